@@ -1,0 +1,97 @@
+"""Every error that the service raises on purpose.
+
+The message names the cause and is safe to show to the caller. A frontend maps the class, or its
+nearest base, to a status; plugins raise these classes or their own subclasses of them.
+"""
+
+__all__ = [
+    "AlreadyStored",
+    "ConfigError",
+    "Conflict",
+    "DataInUse",
+    "DataNotFound",
+    "Forbidden",
+    "GlanceError",
+    "Gone",
+    "Invalid",
+    "InvalidImageData",
+    "InvalidTransition",
+    "LimitExceeded",
+    "NotFound",
+    "RangeNotSatisfiable",
+    "StoreFull",
+    "StoreUnavailable",
+    "Unavailable",
+]
+
+
+class GlanceError(Exception):
+    """The base of them all."""
+
+
+class ConfigError(GlanceError):
+    """The service cannot start as configured. The message is one line, for the operator."""
+
+
+class Invalid(GlanceError):
+    """The request is malformed, or a value in it is out of bounds."""
+
+
+class Forbidden(GlanceError):
+    """The caller may not do this."""
+
+
+class NotFound(GlanceError):
+    """There is no such thing, or the caller may not know that there is."""
+
+
+class Conflict(GlanceError):
+    """The request does not fit the present state."""
+
+
+class InvalidTransition(Conflict):
+    """The status cannot change in the way that the request needs."""
+
+
+class Gone(GlanceError):
+    """The image was deleted while the request ran."""
+
+
+class LimitExceeded(GlanceError):
+    """A size cap or a quota would be exceeded."""
+
+
+class InvalidImageData(GlanceError):
+    """The bytes are not of the declared disk format, or are unsafe to use as one."""
+
+
+class RangeNotSatisfiable(GlanceError):
+    """The range starts outside the image, whose length is `size`."""
+
+    def __init__(self, message: str, size: int = 0) -> None:
+        super().__init__(message)
+        self.size = size
+
+
+class Unavailable(GlanceError):
+    """Something that the service depends on does not work now. The same request may succeed later."""
+
+
+class StoreUnavailable(Unavailable):
+    """A store cannot be reached, read or written."""
+
+
+class StoreFull(LimitExceeded):
+    """A store has no room for the data."""
+
+
+class AlreadyStored(Conflict):
+    """The store already holds data for this image."""
+
+
+class DataInUse(Conflict):
+    """The store cannot delete the data while something depends on it."""
+
+
+class DataNotFound(GlanceError):
+    """The image has no data, or a store holds nothing at the location."""

@@ -1,0 +1,96 @@
+"""What a user may write into an image's record, and how each edit applies."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from glance_core.errors import Conflict, Forbidden, Invalid
+from glance_core.model import values
+from glance_core.model.image import RESERVED_PREFIX, Image, Status, Visibility
+
+READ_ONLY = frozenset(
+    {"id", "status", "created_at", "updated_at", "size", "virtual_size"}
+    | {"checksum", "os_hash_algo", "os_hash_value"}
+    | {"self", "file", "schema", "stores", "direct_url", "locations"}
+)
+RESERVED = frozenset({"location", "deleted", "deleted_at"})
+FORMAT_FIELDS = ("disk_format", "container_format")
+
+_PLAIN_FIELDS: Mapping[str, Callable[[str, object], object]] = {
+    "name": lambda what, value: None if value is None else values.text(what, value),
+    "owner": lambda what, value: None if value in (None, "") else values.text(what, value),
+    "visibility": partial(values.choice, kind=Visibility),
+    "protected": values.flag,
+    "os_hidden": values.flag,
+    "min_disk": partial(values.count, maximum=values.MAX_INT32),
+    "min_ram": partial(values.count, maximum=values.MAX_INT32),
+    "tags": lambda what, value: frozenset(values.texts(what, value)),
+}
+FIELDS = frozenset({*_PLAIN_FIELDS, *FORMAT_FIELDS})
+
+Formats = Mapping[str, Sequence[str]]  # the values allowed for each of FORMAT_FIELDS
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One change to a field or property.
+
+    `set` writes the value. `add` does so only if the name is new, and `replace` only if it is not.
+    `remove` takes a property away.
+    """
+
+    op: Literal["set", "add", "replace", "remove"]
+    name: str
+    value: object = None
+
+
+def checked_field(name: str, value: object, formats: Formats) -> Any:
+    if name in FORMAT_FIELDS:
+        return None if value is None else values.one_of(name, value, formats[name])
+    if name not in FIELDS:
+        _check_writable(name)
+        raise Invalid(f"An image has no field {values.quoted(name)}; other names go in its properties.")
+    return _PLAIN_FIELDS[name](name, value)
+
+
+def checked_property(name: str, value: object) -> str | None:
+    _check_writable(values.text("A property's name", name))
+    if name in FIELDS:
+        raise Invalid(f"{name} is a field of the image, not a property.")
+    return None if value is None else values.text(f"Property {values.quoted(name)}", value, max_length=None)
+
+
+def checked_edit(edit: Edit, formats: Formats) -> Edit:
+    """Refuse what no image could accept. Return the edit with its value as the model holds it."""
+    values.one_of("An edit's op", edit.op, ("set", "add", "replace", "remove"))
+    if edit.name not in FIELDS:
+        return replace(edit, value=checked_property(edit.name, edit.value))
+    if edit.op == "remove":
+        raise Forbidden(f"Attribute '{edit.name}' is a field of every image and cannot be removed.")
+    return replace(edit, value=checked_field(edit.name, edit.value, formats))
+
+
+def apply_edit(image: Image, edit: Edit) -> Image:
+    """Apply an edit that has been through `checked_edit`."""
+    exists = edit.name in FIELDS or edit.name in image.properties
+    if exists and edit.op == "add":
+        raise Conflict(f"Property {values.quoted(edit.name)} is already present.")
+    if not exists and edit.op in ("replace", "remove"):
+        raise Conflict(f"Property {values.quoted(edit.name)} does not exist.")
+    if edit.name in FORMAT_FIELDS and image.status not in (Status.QUEUED, Status.IMPORTING):
+        raise Forbidden(f"{edit.name} can change only while the image is queued, and it is {image.status}.")
+    change: dict[str, Any] = {edit.name: edit.value}
+    if edit.name in FIELDS:
+        return replace(image, **change)
+    properties = {**image.properties, **change}
+    if edit.op == "remove":
+        del properties[edit.name]
+    return replace(image, properties=properties)
+
+
+def _check_writable(name: str) -> None:
+    if name in READ_ONLY:
+        raise Forbidden(f"Attribute '{name}' is read-only.")
+    if name in RESERVED or name.startswith(RESERVED_PREFIX):
+        raise Forbidden(f"Attribute {values.quoted(name)} is reserved.")

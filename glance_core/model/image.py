@@ -1,0 +1,79 @@
+"""An image's record, and the places where its data lies."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+RESERVED_PREFIX = "os_glance"  # properties that only the service writes
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    SAVING = "saving"
+    ACTIVE = "active"
+    KILLED = "killed"
+    DELETED = "deleted"
+    UPLOADING = "uploading"
+    IMPORTING = "importing"
+    PENDING_DELETE = "pending_delete"
+    DEACTIVATED = "deactivated"
+
+
+class Visibility(StrEnum):
+    COMMUNITY = "community"
+    PUBLIC = "public"
+    PRIVATE = "private"
+    SHARED = "shared"
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """One copy of an image's data. The URL may hold credentials, so `repr` leaves it out."""
+
+    url: str = field(repr=False)
+    metadata: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def store(self) -> str | None:
+        """The id of the store that holds the copy; None in the single-store config style."""
+        store = self.metadata.get("store")
+        return store if isinstance(store, str) and store else None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Image:
+    """An image as it was when it was read. Times are in UTC and carry their zone."""
+
+    id: str
+    created_at: datetime
+    updated_at: datetime
+    status: Status = Status.QUEUED
+    name: str | None = None
+    owner: str | None = None
+    visibility: Visibility = Visibility.SHARED
+    protected: bool = False
+    os_hidden: bool = False
+    disk_format: str | None = None
+    container_format: str | None = None
+    min_disk: int = 0
+    min_ram: int = 0
+    size: int | None = None
+    virtual_size: int | None = None
+    checksum: str | None = None
+    os_hash_algo: str | None = None
+    os_hash_value: str | None = None
+    tags: frozenset[str] = frozenset()
+    properties: Mapping[str, str | None] = field(default_factory=dict)
+    locations: tuple[Location, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content:
+    """What one pass over an image's data measured."""
+
+    size: int
+    virtual_size: int | None
+    checksum: str
+    os_hash_algo: str
+    os_hash_value: str

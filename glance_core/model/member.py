@@ -1,0 +1,22 @@
+"""A project with which an image is shared."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class MemberStatus(StrEnum):
+    PENDING = "pending"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    """A member can read the image in any status; it has the image in its default list once it accepts."""
+
+    image_id: str
+    member_id: str
+    status: MemberStatus
+    created_at: datetime
+    updated_at: datetime

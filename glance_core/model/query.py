@@ -1,0 +1,119 @@
+"""What a listing asks for, and the page that it gets."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Generic, Literal, TypeVar
+
+from glance_core.errors import Invalid
+from glance_core.model import values
+
+TEXT_FIELDS = frozenset(
+    {"id", "name", "status", "owner", "disk_format", "container_format"}
+    | {"checksum", "os_hash_algo", "os_hash_value"}
+)
+NUMBER_FIELDS = frozenset({"size", "virtual_size", "min_disk", "min_ram"})
+FLAG_FIELDS = frozenset({"protected", "os_hidden"})
+TIME_FIELDS = frozenset({"created_at", "updated_at"})
+SORT_KEYS = ("name", "status", "container_format", "disk_format", "size", "id", "created_at", "updated_at")
+COMPARISONS = ("eq", "neq", "gt", "gte", "lt", "lte")
+
+# SQLite refuses deeper expressions and more parameters somewhere above these.
+MAX_CONDITIONS = 256
+MAX_CHOICES = 5000
+
+Item = TypeVar("Item")
+Order = Sequence[tuple[str, str]]  # pairs of a key and "asc" or "desc"
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A condition on one field. Text takes `eq` and `in`, flags `eq`, numbers and times all but `in`.
+
+    Times compare by whole seconds, as the API shows them. A time with no zone is in UTC.
+    """
+
+    field: str
+    op: Literal["eq", "neq", "gt", "gte", "lt", "lte", "in"]
+    value: object
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    """Give `next_marker` as the marker to get the following page. It is None after the last one."""
+
+    items: Sequence[Item]
+    next_marker: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageQuery:
+    """A checked query. `order` is total: it always reaches the id."""
+
+    filters: Sequence[Filter]
+    tags: Sequence[str]
+    properties: Sequence[tuple[str, str]]
+    visibility: str | None
+    member_status: str
+    order: Order
+    limit: int
+
+    def __post_init__(self) -> None:
+        conditions = len(self.filters) + len(self.tags) + len(self.properties)
+        choices = sum(len(each.value) for each in self.filters if isinstance(each.value, list))
+        if conditions > MAX_CONDITIONS or choices > MAX_CHOICES:
+            raise Invalid(f"A query may have {MAX_CONDITIONS} conditions and {MAX_CHOICES} values for 'in'.")
+
+
+def checked_filter(condition: Filter) -> Filter:
+    field, op, value = condition.field, condition.op, condition.value
+    what = f"The filter on {field}"
+    if field in TEXT_FIELDS:
+        values.one_of(f"The operator for {field}", op, ("eq", "in"))
+        return Filter(field, "in", search_terms(what, value if op == "in" else [value]))
+    if field in FLAG_FIELDS:
+        values.one_of(f"The operator for {field}", op, ("eq",))
+        return Filter(field, op, values.flag(what, value))
+    values.one_of("A filter's field", field, sorted(TEXT_FIELDS | FLAG_FIELDS | NUMBER_FIELDS | TIME_FIELDS))
+    values.one_of(f"The operator for {field}", op, COMPARISONS)
+    if field in TIME_FIELDS:
+        return Filter(field, op, _utc(what, value))
+    if isinstance(value, bool) or not isinstance(value, int) or abs(value) > values.MAX_INT64:
+        raise Invalid(f"{what} needs a whole number of at most 63 bits, not {values.quoted(value)}.")
+    return condition
+
+
+def search_terms(what: str, terms: object) -> list[str]:
+    """Any string may be searched for, also one that could never have been stored."""
+    if isinstance(terms, Iterable) and not isinstance(terms, str | bytes):
+        listed = list(terms)
+        if all(isinstance(term, str) for term in listed):
+            return [str(term) for term in listed]
+    raise Invalid(f"{what} needs a list of strings, not {values.quoted(terms)}.")
+
+
+def total_order(sort: Order, keys: Sequence[str]) -> Order:
+    """Check the order, and add the tie-breakers that keep pages stable."""
+    order: dict[str, str] = {}
+    for key, direction in sort:
+        values.one_of("A sort direction", direction, ("asc", "desc"))
+        order.setdefault(values.one_of("A sort key", key, keys), direction)
+    tie_direction = "asc" if set(order.values()) == {"asc"} else "desc"
+    for key in ("created_at", "id"):
+        order.setdefault(key, tie_direction)
+    return list(order.items())
+
+
+def shown_time_bounds(moment: datetime) -> tuple[datetime, datetime]:
+    """Return the span [start, end) of stored times that are shown as `moment`.
+
+    It is empty if `moment` has a fraction, for no time is shown with one.
+    """
+    end = moment.replace(microsecond=0) + timedelta(seconds=1)
+    return (end if moment.microsecond else moment), end
+
+
+def _utc(what: str, value: object) -> datetime:
+    if not isinstance(value, datetime) or not 1 < value.year < 9999:
+        raise Invalid(f"{what} needs a time between the years 2 and 9998.")
+    return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)

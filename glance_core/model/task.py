@@ -1,0 +1,32 @@
+"""The record of a piece of background work."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+
+class TaskStatus(StrEnum):
+    PENDING = "pending"
+    PROCESSING = "processing"
+    SUCCESS = "success"
+    FAILURE = "failure"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """A task that has ended is kept until `expires_at`."""
+
+    id: str
+    type: str
+    status: TaskStatus
+    owner: str
+    created_at: datetime
+    updated_at: datetime
+    expires_at: datetime | None = None
+    image_id: str | None = None
+    user_id: str | None = None
+    request_id: str | None = None
+    input: Mapping[str, object] | None = field(default=None, repr=False)
+    result: Mapping[str, object] | None = None
+    message: str = ""

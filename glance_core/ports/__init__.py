@@ -1,0 +1,46 @@
+"""What a plugin implements. A released Protocol never gains a member; a request may gain a field."""
+
+from glance_core.model.usage import Quota, Usage
+from glance_core.ports.hooks import Event, HookSpecs, StreamTap, hookimpl
+from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector
+from glance_core.ports.policy import PolicyEngine
+from glance_core.ports.store import (
+    Access,
+    Described,
+    FileBacked,
+    Read,
+    Reader,
+    Stat,
+    Store,
+    WritableStore,
+    Write,
+    Writer,
+)
+from glance_core.ports.upgrades import Phase, SchemaState, UpgradeRunner
+
+__all__ = [
+    "Access",
+    "Described",
+    "Event",
+    "FileBacked",
+    "Findings",
+    "HookSpecs",
+    "Inspect",
+    "Inspection",
+    "Inspector",
+    "Phase",
+    "PolicyEngine",
+    "Quota",
+    "Read",
+    "Reader",
+    "SchemaState",
+    "Stat",
+    "Store",
+    "StreamTap",
+    "UpgradeRunner",
+    "Usage",
+    "WritableStore",
+    "Write",
+    "Writer",
+    "hookimpl",
+]

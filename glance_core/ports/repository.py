@@ -1,0 +1,97 @@
+"""The catalog's storage. Private: only the built-in `sql` plugin implements it.
+
+A repository decides nothing about access. It raises `Unavailable` when its database is out of reach. No
+method is called with another's transaction open, and none spans store I/O.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from glance_core.model.image import Image
+from glance_core.model.lifecycle import REMOVED
+from glance_core.model.member import Member, MemberStatus
+from glance_core.model.query import ImageQuery, Order, shown_time_bounds
+from glance_core.model.task import Task
+from glance_core.model.usage import Usage
+from glance_core.model.values import is_storable
+from glance_core.model.visibility import Viewer
+
+__all__ = [
+    "REMOVED",
+    "ImageQuery",
+    "ImageRepository",
+    "MemberRepository",
+    "Order",
+    "Repository",
+    "TaskRepository",
+    "Viewer",
+    "is_storable",
+    "shown_time_bounds",
+]
+
+
+class ImageRepository(Protocol):
+    def add(self, image: Image) -> None:
+        """Raise `Conflict` if the id was ever used."""
+
+    def get(self, image_id: str, *, or_deleted: bool = False) -> Image | None: ...
+
+    def find(self, query: ImageQuery, viewer: Viewer, *, after: Image | None) -> Sequence[Image]: ...
+
+    def update(self, image_id: str, change: Callable[[Image], Image]) -> Image:
+        """Apply `change` to the present record, with no other writer in between, and store what differs.
+
+        `change` is pure, for it may run again after a deadlock. If it raises, nothing is written. A status
+        in `REMOVED` deletes the image with its properties, tags, locations and members. Raise `NotFound`
+        if the image is absent or deleted.
+        """
+
+    def usage(self, project_id: str) -> Usage: ...
+
+
+class MemberRepository(Protocol):
+    def get(self, image_id: str, member_id: str) -> Member | None: ...
+
+    def find(self, image_id: str) -> Sequence[Member]: ...
+
+    def add(self, member: Member, *, check_count: Callable[[int], None]) -> None:
+        """Call `check_count` with the number that there will be. Raise `Conflict` for a second addition."""
+
+    def set_status(self, member: Member, status: MemberStatus) -> Member:
+        """Raise `NotFound` if the membership has ended."""
+
+    def remove(self, member: Member) -> None:
+        """Raise `NotFound` if the membership has ended."""
+
+
+class TaskRepository(Protocol):
+    """Tasks that expired before `now` do not exist for a reader."""
+
+    def add(self, task: Task) -> None: ...
+
+    def get(self, task_id: str, *, now: datetime) -> Task | None: ...
+
+    def find(
+        self, equal: Mapping[str, str], *, order: Order, after: Task | None, limit: int | None, now: datetime
+    ) -> Sequence[Task]: ...
+
+    def update(self, task_id: str, change: Callable[[Task], Task]) -> Task:
+        """As `ImageRepository.update`."""
+
+
+class Repository(Protocol):
+    @property
+    def images(self) -> ImageRepository: ...
+
+    @property
+    def members(self) -> MemberRepository: ...
+
+    @property
+    def tasks(self) -> TaskRepository: ...
+
+    def now(self) -> datetime:
+        """The present time, no finer than the database keeps it."""
+
+    def is_ready(self) -> bool:
+        """Does the database have the schema that this release needs? Leaves no connection open."""

@@ -1,0 +1,111 @@
+"""The `glance_core.stores` port: where bytes live.
+
+A store only moves bytes; the core limits, hashes and inspects them. It is shared by all threads, and
+`glance_core.testing.StoreContract` tests each promise made here. Messages of its errors reach users, so
+they hold no credentials.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from glance_core.model.caller import Caller
+from glance_core.model.image import Location
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """Every request carries the caller, for the backends that act with the user's token."""
+
+    caller: Caller
+
+
+@dataclass(frozen=True, kw_only=True)
+class Read(Access):
+    """Read `length` bytes from `offset`; to the end if `length` is None or reaches past it."""
+
+    offset: int = 0
+    length: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write(Access):
+    """Both ids are safe as file names. `attempt_id` is unique, and `size` is None if it is not known."""
+
+    image_id: str
+    attempt_id: str
+    size: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stat:
+    size: int
+
+
+class Reader(Protocol):
+    """An open range of one stored object, used by one thread at a time."""
+
+    @property
+    def size(self) -> int | None:
+        """The size of the whole object, whatever the range; None if the backend does not tell."""
+
+    def read(self, size: int, /) -> bytes:
+        """Return from 1 to `size` bytes, or none at the end of the range. May raise `StoreUnavailable`."""
+
+    def close(self) -> None:
+        """Let go of the object. Safe to repeat."""
+
+
+@runtime_checkable
+class FileBacked(Protocol):
+    """Optional, on a reader: the object is a local file, which the kernel can send without copying."""
+
+    def fileno(self) -> int:
+        """A descriptor of the whole object, positioned at the next byte that `read` would return."""
+
+
+class Writer(Protocol):
+    """One attempt to store an image's bytes. Readers see nothing until `commit`.
+
+    Its calls never overlap, but may come from different threads.
+    """
+
+    def write(self, chunk: bytes | memoryview, /) -> None:
+        """Append all of `chunk`, which is valid only during the call.
+
+        Raise `StoreFull` or `StoreUnavailable` on failure.
+        """
+
+    def commit(self) -> Location:
+        """Make the bytes durable and readable. Raise `AlreadyStored` rather than overwrite."""
+
+    def abort(self) -> None:
+        """Discard this attempt and no other. Safe to repeat; does nothing after `commit` has returned."""
+
+
+class Store(Protocol):
+    def owns(self, url: str, /) -> bool:
+        """Does this URL lie in this store? Answer from the URL alone, and never raise."""
+
+    def open(self, url: str, request: Read, /) -> Reader:
+        """Raise `DataNotFound` or `StoreUnavailable` at once, not on the first read."""
+
+    def stat(self, url: str, request: Access, /) -> Stat:
+        """Raise `DataNotFound` or `StoreUnavailable`."""
+
+
+@runtime_checkable
+class WritableStore(Store, Protocol):
+    def create(self, request: Write, /) -> Writer:
+        """Begin an attempt. Attempts for one image may run at once; the first to commit wins."""
+
+    def delete(self, url: str, request: Access, /) -> None:
+        """Remove the object for good. Raise `DataNotFound`, `DataInUse` or `StoreUnavailable`."""
+
+
+@runtime_checkable
+class Described(Protocol):
+    """Optional, on a store: settings that /v2/info/stores/detail shows to admins and services."""
+
+    def describe(self) -> Mapping[str, object]:
+        """Return values that JSON can hold, and no secrets."""

@@ -1,0 +1,28 @@
+"""Local mode: a whole service in one folder."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+from glance_core.errors import ConfigError
+
+STORE = "local"
+
+
+def prepare(folder: Path) -> dict[tuple[str, str], object]:
+    """Make the folder, and return the options that nothing may override.
+
+    Local mode trusts its user as an admin, so no stray variable may point it at a cloud's database.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"{folder}: cannot be used as a folder: {error.strerror}") from None
+    return {
+        ("database", "connection"): f"sqlite:///{quote(str(folder / 'glance.sqlite'))}",
+        ("DEFAULT", "enabled_backends"): {STORE: "file"},
+        ("glance_store", "default_backend"): STORE,
+        (STORE, "filesystem_store_datadir"): str(folder / "images"),
+        (STORE, "filesystem_thin_provisioning"): True,
+        ("oslo_policy", "policy_file"): str(folder / "policy.yaml"),
+        ("oslo_policy", "policy_dirs"): [],
+    }
