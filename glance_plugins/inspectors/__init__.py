@@ -1,0 +1,1 @@
+"""The built-in plugins of `glance_core.inspectors`."""
