@@ -1,5 +1,37 @@
-"""tmp"""
-from glance_core import errors
-from glance_core.runtime.context import PluginContext
+"""An image service as a library.
 
-__all__ = ["PluginContext", "errors"]
+The public names are these, and those of `glance_core.errors`, `glance_core.ports` and `glance_core.testing`.
+"""
+
+from glance_core import errors
+from glance_core._facade import Glance, Session
+from glance_core.model.caller import Caller
+from glance_core.model.edits import Edit
+from glance_core.model.image import Image, Location, Status, Visibility
+from glance_core.model.member import Member, MemberStatus
+from glance_core.model.query import Filter, Page
+from glance_core.model.task import Task, TaskStatus
+from glance_core.runtime.context import PluginContext
+from glance_core.runtime.download import Download
+from glance_core.runtime.stores import StoreInfo
+
+__all__ = [
+    "Caller",
+    "Download",
+    "Edit",
+    "Filter",
+    "Glance",
+    "Image",
+    "Location",
+    "Member",
+    "MemberStatus",
+    "Page",
+    "PluginContext",
+    "Session",
+    "Status",
+    "StoreInfo",
+    "Task",
+    "TaskStatus",
+    "Visibility",
+    "errors",
+]

@@ -1,7 +1,7 @@
 """Every error that the service raises on purpose.
 
-The message names the cause and is safe to show to the caller. A frontend maps the class, or its
-nearest base, to a status; plugins raise these classes or their own subclasses of them.
+The message names the cause and is safe to show to the caller; details for the log alone go in `add_note`.
+A frontend maps the class, or its nearest base, to a status. Plugins raise these or their own subclasses.
 """
 
 __all__ = [

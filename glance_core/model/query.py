@@ -9,8 +9,7 @@ from glance_core.errors import Invalid
 from glance_core.model import values
 
 TEXT_FIELDS = frozenset(
-    {"id", "name", "status", "owner", "disk_format", "container_format"}
-    | {"checksum", "os_hash_algo", "os_hash_value"}
+    {"id", "name", "status", "owner", "disk_format", "container_format"} | {"checksum", "os_hash_algo", "os_hash_value"}
 )
 NUMBER_FIELDS = frozenset({"size", "virtual_size", "min_disk", "min_ram"})
 FLAG_FIELDS = frozenset({"protected", "os_hidden"})

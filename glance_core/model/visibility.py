@@ -26,7 +26,12 @@ def can_see(viewer: Viewer, image: Image, is_member: Callable[[str], bool]) -> b
 
 
 def is_listed(
-    viewer: Viewer, image: Image, membership: MemberStatus | None, *, visibility: str | None, member_status: str
+    viewer: Viewer,
+    image: Image,
+    membership: MemberStatus | None,
+    *,
+    visibility: str | None,
+    member_status: str,
 ) -> bool:
     """Is the image in the viewer's list? The repository's query is tested against this."""
     if visibility is None:

@@ -51,9 +51,7 @@ class HookSpecs(Protocol):
         """Veto: the image is about to be added to the catalog."""
 
     @_hookspec
-    def check_upload(
-        self, caller: Caller, image: Image, size: int | None, usage: Callable[[str], Usage]
-    ) -> None:
+    def check_upload(self, caller: Caller, image: Image, size: int | None, usage: Callable[[str], Usage]) -> None:
         """Veto: the image is `saving`, and its data is about to be read. `size` is what was declared."""
 
     @_hookspec

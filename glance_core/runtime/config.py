@@ -43,16 +43,14 @@ def read_text(path: str | os.PathLike[str]) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def default_paths() -> list[str]:
-    """Where a Glance deployment keeps its config."""
+def default_paths(*programs: str) -> list[str]:
+    """Where a Glance deployment keeps the API's config, and after it that of any other program."""
     if folder := os.environ.get("OS_GLANCE_CONFIG_DIR", "").strip():
         optional = Path(folder, "glance-image-import.conf")
         return [*([str(optional)] if optional.exists() else []), str(Path(folder, "glance-api.conf"))]
-    return [
-        *cfg.find_config_files(PROJECT, "glance-image-import"),
-        *cfg.find_config_files(PROJECT, "glance-api"),
-        *cfg.find_config_dirs(PROJECT, "glance-api"),
-    ]
+    programs = ("glance-image-import", "glance-api", *programs)
+    finders = (cfg.find_config_files, cfg.find_config_dirs)
+    return list(dict.fromkeys(path for find in finders for name in programs for path in find(PROJECT, name)))
 
 
 def parse(conf: cfg.ConfigOpts, paths: Sequence[str | os.PathLike[str]]) -> list[ConfigFile]:
@@ -79,6 +77,14 @@ def parse(conf: cfg.ConfigOpts, paths: Sequence[str | os.PathLike[str]]) -> list
     neighbours = [*(file.path for file in files), *(folder / "*.conf" for folder in reversed(folders))]
     conf.set_override("config_file", [str(path).replace("$", "$$") for path in neighbours])
     return files
+
+
+def places(conf: cfg.ConfigOpts, name: str, *, confined: bool) -> list[str]:
+    """The paths that `conf.find_file` tries; if `confined`, only those beside the config."""
+    folders = [os.path.dirname(path) for path in reversed(conf.config_file)]
+    if not confined:
+        folders += map(os.path.expanduser, (f"~/.{PROJECT}", "~", f"/etc/{PROJECT}", "/etc"))
+    return list(dict.fromkeys(os.path.join(folder, name) for folder in folders))
 
 
 def read_option(conf: cfg.ConfigOpts, files: Sequence[ConfigFile], section: str, opt: cfg.Opt) -> Any:

@@ -65,6 +65,13 @@ class PluginContext:
         """Return the error to raise for an option's value. It names the file that set the option."""
         return config.option_error(self._files, section or self.section, name, cause)
 
+    def places(self, name: str) -> list[str]:
+        """Where to look for a file that an option names, best first: beside the config files, as Glance does."""
+        return config.places(self.conf, name, confined=bool(self._fixed))
+
+    def find_file(self, name: str) -> str | None:
+        return next(filter(os.path.exists, self.places(name)), None)
+
     def read_text(self, path: str | os.PathLike[str]) -> str:
         """Read an operator's file of up to 4 MiB, with any line ends or byte-order mark."""
         return config.read_text(path)

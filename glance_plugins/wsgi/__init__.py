@@ -1,1 +1,13 @@
+"""The Images API v2 over HTTP.
 
+`make_app` gives the WSGI application. A plugin in the entry-point group `glance_wsgi.routes` is a factory that
+returns more `Route`s; their handlers raise the core's errors and may use the helpers named here.
+"""
+
+from glance_plugins.wsgi.bodies import read_json
+from glance_plugins.wsgi.pipeline import make_app
+from glance_plugins.wsgi.queries import Query
+from glance_plugins.wsgi.responses import json_response
+from glance_plugins.wsgi.routing import Route
+
+__all__ = ["Query", "Route", "json_response", "make_app", "read_json"]

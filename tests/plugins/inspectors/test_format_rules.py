@@ -49,17 +49,13 @@ def test_only_bare_data_is_inspected(inspect, container_format):
         pytest.param(lambda: over_an_iso("qcow2"), "qcow2", "qcow2 and iso", id="qcow2 and iso"),
         pytest.param(lambda: over_an_iso("qcow2"), "iso", "qcow2 and iso", id="iso and qcow2"),
         pytest.param(lambda: over_an_iso("qcow2"), "raw", "qcow2 and iso", id="two formats as raw"),
-        pytest.param(
-            lambda: over_an_iso("qcow2", "-o cluster_size=512"), "qcow2", "and iso", id="small clusters, iso"
-        ),
+        pytest.param(lambda: over_an_iso("qcow2", "-o cluster_size=512"), "qcow2", "and iso", id="small clusters, iso"),
         pytest.param(lambda: over_an_iso("vdi"), "vdi", "vdi and iso", id="vdi and iso"),
         pytest.param(lambda: over_an_iso("vpc"), "vhd", "vhd and iso", id="vhd and iso"),
         pytest.param(lambda: over_an_iso("vmdk"), "vmdk", "vmdk and iso", id="vmdk and iso"),
         pytest.param(lambda: patched(disk("vdi"), 0, b"conectix"), "vdi", "vhd and vdi", id="vhd and vdi"),
         pytest.param(lambda: patched(disk(), 510, b"\x55\xaa"), "qcow2", "qcow2 and gpt", id="qcow2 and gpt"),
-        pytest.param(
-            lambda: convert(disk(), "vhd", "subformat=fixed"), "vhd", "qcow2 and vhd", id="qcow2, fixed vhd"
-        ),
+        pytest.param(lambda: convert(disk(), "vhd", "subformat=fixed"), "vhd", "qcow2 and vhd", id="qcow2, fixed vhd"),
     ],
 )
 def test_mismatch_is_refused_unless_the_option_is_off(inspect, build, declared, reason):

@@ -78,9 +78,7 @@ def test_empty_odd_and_huge_sizes(inspect, tmp_path, fmt, arguments):
         pytest.param("cp base disk; qemu-img snapshot -c before disk", id="snapshot"),
         pytest.param("cp base disk; qemu-img bitmap --add disk changes", id="bitmap"),
         pytest.param("cp base disk; qemu-img amend -o compat=0.10 disk", id="downgraded"),
-        pytest.param(
-            "qemu-img create -f qcow2 -b base -F qcow2 disk; qemu-img rebase -b '' disk", id="flattened"
-        ),
+        pytest.param("qemu-img create -f qcow2 -b base -F qcow2 disk; qemu-img rebase -b '' disk", id="flattened"),
         pytest.param(
             f"qemu-img create -f qcow2 {SECRET} -o encrypt.format=aes,encrypt.key-secret=key disk 4M",
             id="AES",

@@ -16,9 +16,7 @@ from tests.support.disks import DISK_SIZE, MIB, disk, noise
 
 SPECIMENS = {
     "qcow2": disk,
-    "qcow2 with small clusters": lambda: specimens.with_iso_signature_in_guest_data(
-        "qcow2", "cluster_size=1k"
-    ),
+    "qcow2 with small clusters": lambda: specimens.with_iso_signature_in_guest_data("qcow2", "cluster_size=1k"),
     "vhd": lambda: specimens.with_iso_signature_in_guest_data("vhd", ""),
     "vhd fixed": lambda: disk("vhd", "subformat=fixed"),
     "vhdx": lambda: specimens.small_vhdx()[: 4 * MIB],

@@ -1,0 +1,95 @@
+"""The way in: a service, and one caller's session with it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+from glance_core.model.caller import Caller
+from glance_core.ports import Event
+from glance_core.runtime.context import PluginContext
+from glance_core.runtime.parts import Parts, open_repository
+from glance_core.runtime.upgrades import sync_database
+from glance_core.services.access import Access
+from glance_core.services.images import Images
+from glance_core.services.info import Info
+from glance_core.services.members import Members
+from glance_core.services.tasks import Tasks
+
+
+class Session:
+    """What one caller can do. It is cheap to make and holds nothing that needs closing."""
+
+    def __init__(self, parts: Parts, access: Access) -> None:
+        self._parts, self._access = parts, access
+        self.caller = access.caller
+        self.images = Images(parts, access)
+        self.members = Members(parts, access)
+        self.tasks = Tasks(parts, access)
+        self.info = Info(parts, access)
+
+    @property
+    def is_admin(self) -> bool:
+        """The verdict of the rule `context_is_admin`, asked once per session."""
+        return self._access.viewer.is_admin
+
+    def decide(self, action: str, targets: Sequence[Mapping[str, object]]) -> Sequence[bool]:
+        """For plugins with use cases of their own: ask the policy engine about each target."""
+        return self._access.decide(action, targets)
+
+    def announce(self, name: str, subject: Mapping[str, object]) -> None:
+        """For plugins with use cases of their own: tell the hooks of something that has been committed."""
+        self._parts.hooks.announce(Event(name=name, caller=self.caller, subject=subject))
+
+
+class Glance:
+    """An image service. Threads may share it, and a process may hold several.
+
+    It takes over `context`, and closes it with itself. Start-up problems raise `ConfigError`.
+    """
+
+    def __init__(self, context: PluginContext) -> None:
+        self.context = context
+        with _closed_on_error(context):
+            self._parts = Parts.assemble(context)
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> Self:
+        """Open the catalog in a folder, creating or upgrading it as needed: SQLite and a file store."""
+        context = PluginContext.local(folder)
+        with _closed_on_error(context):
+            if not context.shared(open_repository).is_ready():
+                sync_database(context)
+        return cls(context)
+
+    @classmethod
+    def from_config(cls, *paths: str | os.PathLike[str]) -> Self:
+        """Open a deployment from its config files or folders. This never changes the schema."""
+        return cls(PluginContext.from_config(*paths))
+
+    def acting_as(self, caller: Caller) -> Session:
+        """Act under the policy, visibility and property protections that apply to `caller`."""
+        return Session(self._parts, Access(self._parts, caller, unrestricted=False))
+
+    def as_admin(self, project_id: str = "admin") -> Session:
+        """Act as the operator, whom no policy rule restricts. New images belong to `project_id`."""
+        caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
+        return Session(self._parts, Access(self._parts, caller, unrestricted=True))
+
+    def close(self) -> None:
+        self.context.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+@contextmanager
+def _closed_on_error(context: PluginContext) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        context.close()
+        raise

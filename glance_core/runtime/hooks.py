@@ -1,0 +1,52 @@
+"""Calling the hook plugins: vetoes fail closed, and events never fail."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pluggy
+
+from glance_core.errors import ConfigError, GlanceError, Unavailable
+from glance_core.ports.hooks import PROJECT, Event, HookSpecs
+
+LOG = logging.getLogger(__name__)
+GROUP = "glance_core.hooks"
+
+
+class Hooks:
+    def __init__(self, plugins: list[object]) -> None:
+        self._manager = pluggy.PluginManager(PROJECT)
+        self._manager.add_hookspecs(HookSpecs)
+        try:
+            for plugin in plugins:
+                self._manager.register(plugin)
+            self._manager.check_pending()
+        except pluggy.PluginValidationError as error:
+            raise ConfigError(" ".join(str(error).split())) from None
+        # Called one by one, because pluggy skips the other listeners when one raises.
+        self._listeners = self._manager.hook.on_event.get_hookimpls()
+
+    def ask(self, hook: str, **arguments: object) -> list[Any]:
+        """Call every implementation; return the answers that are not None."""
+        with failing_closed(hook):
+            answers: list[Any] = getattr(self._manager.hook, hook)(**arguments)
+        return answers
+
+    def announce(self, event: Event) -> None:
+        for listener in self._listeners:
+            try:
+                listener.function(*[event for _ in listener.argnames])
+            except Exception:
+                LOG.exception("%s failed on event %s", type(listener.plugin).__name__, event.name)
+
+
+@contextmanager
+def failing_closed(hook: str) -> Iterator[None]:
+    try:
+        yield
+    except GlanceError:
+        raise
+    except Exception as error:
+        LOG.exception("A plugin failed in %s", hook)
+        raise Unavailable(f"A plugin failed in {hook} ({type(error).__name__}); see the service's log.") from error

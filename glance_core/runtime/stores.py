@@ -1,0 +1,152 @@
+"""The configured stores, in either config style, and which of them holds a location."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from oslo_config import cfg
+
+from glance_core.errors import Invalid, StoreUnavailable
+from glance_core.model.image import Location
+from glance_core.model.values import quoted
+from glance_core.ports import Store, WritableStore
+from glance_core.runtime import discovery
+from glance_core.runtime.context import PluginContext
+
+GROUP = "glance_core.stores"
+SECTION = "glance_store"
+SHARED_SECTION = "backend_defaults"
+_TYPE_ALIASES = {"filesystem": "file", "https": "http"}
+
+OPTS = [cfg.DictOpt("enabled_backends", help="The stores, as ID:TYPE pairs. Each has its options in section [ID].")]
+SELECTION_OPTS = [
+    cfg.StrOpt("default_backend", help="The store in enabled_backends that takes data unless another is named."),
+    cfg.ListOpt("stores", default=["file"], help="Store types to load if enabled_backends is not set."),
+    cfg.StrOpt("default_store", default="file", help="The store type for new data if enabled_backends is not set."),
+]
+BACKEND_OPTS = [
+    cfg.StrOpt("store_description", help="What users read about this store."),
+    cfg.IntOpt("weight", default=0, help="Downloads try the store with the highest weight first."),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreInfo:
+    """A store of `enabled_backends`. `details` is filled only where the caller asked for it, and may."""
+
+    id: str
+    type: str
+    description: str | None = None
+    weight: int = 0
+    is_default: bool = False
+    read_only: bool = False
+    details: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Backend:
+    info: StoreInfo
+    driver: Store
+
+
+class Stores:
+    def __init__(self, context: PluginContext) -> None:
+        enabled = context.options(OPTS).enabled_backends
+        selection = context.options(SELECTION_OPTS, SECTION)
+        self.are_named = bool(enabled)
+        if self.are_named:
+            backends = _named_backends(context, enabled, selection.default_backend)
+        else:
+            backends = _typed_backends(context, selection.stores, selection.default_store)
+        self.backends = {backend.info.id: backend for backend in backends}
+        self._default = next(name for name, backend in self.backends.items() if backend.info.is_default)
+
+    def destination(self, store_id: str | None) -> tuple[str, WritableStore]:
+        """Where new data goes. The single-store style has no ids, so there `store_id` means nothing."""
+        name = store_id if self.are_named and store_id is not None else self._default
+        driver = self.named(name).driver
+        if not isinstance(driver, WritableStore):
+            raise Invalid(f"Store {name} is read-only.")
+        return name, driver
+
+    def named(self, store_id: str) -> Backend:
+        if store_id not in self.backends:
+            raise Invalid(f"There is no store {quoted(store_id)}; there is: {', '.join(self.backends)}.")
+        return self.backends[store_id]
+
+    def label(self, location: Location, store_id: str) -> Location:
+        if not self.are_named:
+            return location
+        return replace(location, metadata={**location.metadata, "store": store_id})
+
+    def holder(self, location: Location) -> Backend:
+        backend = self._labelled(location) or self._owner(location) or self._same_type(location)
+        if backend is None:
+            what = location.store or location.url.partition(":")[0]
+            raise StoreUnavailable(f"The data is in a store ({quoted(what)}) that this node does not have.")
+        return backend
+
+    def ranked(self, locations: Sequence[Location]) -> tuple[Location, ...]:
+        """Sort by weight, and label the locations that were written before their store had its id."""
+        if not self.are_named:
+            return tuple(locations)
+        weighted = []
+        for location in locations:
+            backend = self._labelled(location)
+            if backend is None and (backend := self._owner(location)):
+                location = self.label(location, backend.info.id)
+            weighted.append((backend.info.weight if backend else 0, location))
+        return tuple(location for _, location in sorted(weighted, key=lambda pair: -pair[0]))
+
+    def _labelled(self, location: Location) -> Backend | None:
+        return self.backends.get(location.store or "") if self.are_named else None
+
+    def _owner(self, location: Location) -> Backend | None:
+        return next((each for each in self.backends.values() if each.driver.owns(location.url)), None)
+
+    def _same_type(self, location: Location) -> Backend | None:
+        """For data that stayed behind when a store's folder or bucket was changed."""
+        if self.are_named and location.store:
+            return None  # another node's store
+        kind = _store_type(location.url.partition(":")[0])
+        return next((each for each in self.backends.values() if each.info.type == kind), None)
+
+
+def _store_type(name: str) -> str:
+    return _TYPE_ALIASES.get(name, name)
+
+
+def _check_installed(context: PluginContext, kind: str, option: str, section: str) -> None:
+    if kind not in (installed := discovery.names(GROUP)):
+        cause = f"no plugin for stores of type {kind!r} is installed; there is: {', '.join(installed)}"
+        raise context.bad_option(option, cause, section)
+
+
+def _named_backends(context: PluginContext, enabled: Mapping[str, str], default: str | None) -> Iterator[Backend]:
+    if default not in enabled:
+        raise context.bad_option("default_backend", f"must be one of {', '.join(enabled)}", SECTION)
+    for name, kind in enabled.items():
+        if name.startswith("os_glance_"):
+            raise context.bad_option("enabled_backends", f"{name}: ids that start with os_glance_ are reserved")
+        _check_installed(context, _store_type(kind), "enabled_backends", "DEFAULT")
+        store_context = context._in_section(name, fallback=SHARED_SECTION)
+        options = store_context.options(BACKEND_OPTS)
+        driver = store_context.load(GROUP, _store_type(kind))
+        info = StoreInfo(
+            id=name,
+            type=_store_type(kind),
+            description=options.store_description,
+            weight=options.weight,
+            is_default=name == default,
+            read_only=not isinstance(driver, WritableStore),
+        )
+        yield Backend(info, driver)
+
+
+def _typed_backends(context: PluginContext, kinds: Sequence[str], default: str) -> Iterator[Backend]:
+    types = dict.fromkeys(map(_store_type, kinds))
+    if _store_type(default) not in types:
+        raise context.bad_option("default_store", f"must be one of {', '.join(types)}", SECTION)
+    for kind in types:
+        _check_installed(context, kind, "stores", SECTION)
+        info = StoreInfo(id=kind, type=kind, is_default=kind == _store_type(default))
+        yield Backend(info, context._in_section(SECTION).load(GROUP, kind))

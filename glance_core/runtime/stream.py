@@ -1,0 +1,72 @@
+"""One pass over a stream of bytes, in constant memory, for any number of consumers."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Protocol
+
+from glance_core.errors import Invalid
+
+CHUNK_SIZE = 1 << 20
+WINDOW = 8  # chunks by which the source may lead the slowest consumer
+
+Consumer = Callable[[bytes], object]
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+Source = Readable | Iterable[bytes] | bytes
+
+
+def fan_out(chunks: Iterable[bytes], consumers: Sequence[Consumer]) -> None:
+    """Give every chunk, in order, to every consumer, each on its own thread.
+
+    Hashing and writing release the GIL, so the pass takes as long as its slowest consumer, cores
+    permitting. The first error ends it. No consumer is running once this returns or raises.
+    """
+    with ExitStack() as stack:
+        lanes = [ThreadPoolExecutor(1, thread_name_prefix="stream") for _ in consumers]
+        for lane in lanes:
+            stack.callback(lane.shutdown, cancel_futures=True)
+        pending: deque[Future[object]] = deque()
+        for chunk in chunks:
+            pending.extend(lane.submit(consume, chunk) for lane, consume in zip(lanes, consumers, strict=True))
+            while pending and (pending[0].done() or len(pending) > WINDOW * len(lanes)):
+                pending.popleft().result()
+        for future in pending:
+            future.result()
+
+
+def in_chunks(source: Source) -> Iterator[bytes]:
+    """Yield the source in chunks of about CHUNK_SIZE, for consumers pay by the call as well as by the byte."""
+    gathered = bytearray()
+    for piece in _pieces(source):
+        if isinstance(piece, bytes) and len(piece) == CHUNK_SIZE and not gathered:
+            yield piece
+            continue
+        if not isinstance(piece, bytes | bytearray | memoryview):
+            raise Invalid(f"Image data must be bytes, not {type(piece).__name__}; open files with mode 'rb'.")
+        view = memoryview(piece).cast("B")
+        while view:
+            room = CHUNK_SIZE - len(gathered)
+            gathered += view[:room]
+            view = view[room:]
+            if len(gathered) == CHUNK_SIZE:
+                yield bytes(gathered)
+                gathered.clear()
+    if gathered:
+        yield bytes(gathered)
+
+
+def _pieces(source: object) -> Iterator[object]:
+    if hasattr(source, "read"):
+        # None, from a non-blocking file, is not the end of the data.
+        while (piece := source.read(CHUNK_SIZE)) != b"":
+            yield piece
+    elif isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | memoryview):
+        yield from source
+    else:
+        yield source

@@ -1,0 +1,9 @@
+"""All the use cases of an image, under one name."""
+
+from glance_core.services.listing import Listing
+from glance_core.services.records import Records
+from glance_core.services.transfers import Transfers
+
+
+class Images(Records, Listing, Transfers):
+    """The images that one caller can reach."""

@@ -1,0 +1,68 @@
+"""The `oslo` policy engine: the default rules under the operator's overrides, reloaded when they change."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from oslo_policy import policy
+
+from glance_core import Caller, PluginContext
+from glance_core.errors import ConfigError
+from glance_plugins.policy.defaults import ADMIN, list_rules
+from glance_plugins.policy.overrides import Overrides, Stamp
+from glance_plugins.policy.rulebook import Rulebook
+
+LOG = logging.getLogger(__name__)
+
+# The former defaults allowed anyone and left ownership to Glance's code. Here it stays in the rules.
+_OWNERSHIP = {
+    "add_member": f"{ADMIN} or project_id:%(project_id)s",
+    "delete_member": f"{ADMIN} or project_id:%(project_id)s",
+    "modify_member": f"{ADMIN} or not project_id:%(project_id)s",
+}
+
+
+class OsloPolicy:
+    def __init__(self, context: PluginContext) -> None:
+        self._conf = context.conf
+        self._overrides = Overrides(context)
+        self._defaults = {rule.name: rule for rule in list_rules()}
+        self._reloading = threading.Lock()
+        self._stamps = self._overrides.stamps()
+        self._rulebook = self._load(self._stamps)
+
+    def decide(self, caller: Caller, action: str, targets: Sequence[Mapping[str, object]], /) -> Sequence[bool]:
+        if self._overrides.stamps() != self._stamps:
+            self._reload()
+        return self._rulebook.decide(caller, action, targets)
+
+    def _reload(self) -> None:
+        with self._reloading:
+            if (stamps := self._overrides.stamps()) != self._stamps:
+                try:
+                    self._rulebook = self._load(stamps)
+                except ConfigError as error:
+                    LOG.error("Keeping the policy as it was: %s", error)
+                self._stamps = stamps
+
+    def _load(self, stamps: Sequence[Stamp]) -> Rulebook:
+        overrides = self._overrides.read(stamps)
+        checks: dict[str, Any] = {name: rule.check for name, rule in self._defaults.items()}
+        try:
+            checks |= policy.Rules.from_dict(overrides)
+            if not self._overrides.options.enforce_new_defaults:
+                self._admit_former_defaults(checks, overrides)
+            enforcer = policy.Enforcer(self._conf, rules=checks, use_conf=False)
+            enforcer.registered_rules = self._defaults  # for their scopes
+            enforcer.check_rules()  # warns of undefined and circular rules
+            return Rulebook(enforcer)
+        except RecursionError:
+            raise ConfigError(f"{stamps[-1][0]}: a rule is nested too deeply") from None
+
+    def _admit_former_defaults(self, checks: dict[str, Any], overrides: Mapping[str, object]) -> None:
+        for name, rule in self._defaults.items():
+            if rule.deprecated_rule and name not in overrides:
+                checks[name] = policy.OrCheck([rule.check, rule.deprecated_rule.check])
+        for name, check in policy.Rules.from_dict(_OWNERSHIP).items():
+            checks[name] = policy.AndCheck([checks[name], check])

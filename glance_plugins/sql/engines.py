@@ -1,0 +1,76 @@
+"""Making the engine from an operator's [database] section."""
+
+import sqlite3
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+from oslo_db.options import database_opts
+from sqlalchemy import URL, Engine, QueuePool, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from glance_core import PluginContext
+
+SECTION = "database"
+BUSY_SECONDS = 30
+
+# For a URL that names no driver: SQLAlchemy's first choice, and the one that our extra installs.
+_DRIVERS = {"mysql": ("MySQLdb", "pymysql"), "postgresql": ("psycopg", "psycopg2")}
+_SERVER_OPTIONS = (
+    *("mysql_sql_mode", "mysql_wsrep_sync_wait", "max_pool_size", "max_overflow", "pool_timeout"),
+    *("connection_recycle_time", "connection_debug", "connection_trace", "connection_parameters"),
+)
+
+
+def make_engine(context: PluginContext) -> Engine:
+    options = context.options(database_opts, SECTION)
+    if not options.connection:
+        raise context.bad_option("connection", "is not set; give a config with --config-dir, or use --local", SECTION)
+    try:
+        url = make_url(options.connection)
+    except (ArgumentError, ValueError):
+        raise context.bad_option("connection", "is not a database URL", SECTION) from None
+    if url.get_backend_name() == "sqlite":
+        if url.database in (None, "", ":memory:"):
+            raise context.bad_option("connection", "SQLite needs a file, as in sqlite:////var/lib/glance/db", SECTION)
+        return _sqlite_engine(url, options)
+    backend = url.get_backend_name().replace("mariadb", "mysql")
+    if backend not in _DRIVERS:
+        raise context.bad_option("connection", "must be a sqlite, mysql or postgresql URL", SECTION)
+    preferred, ours = _DRIVERS[backend]
+    driver = url.drivername.partition("+")[2] or (preferred.lower() if find_spec(preferred) else ours)
+    try:
+        return _server_engine(url.set(drivername=f"{backend}+{driver}"), options)
+    except (ImportError, ArgumentError):
+        cause = f"the driver {driver} is not installed; the extra [{backend}] of glance-core brings {ours}"
+        raise context.bad_option("connection", cause, SECTION) from None
+
+
+def _server_engine(url: URL, options: SimpleNamespace) -> Engine:
+    from oslo_db.sqlalchemy import engines  # slow to import, and of no use to SQLite
+
+    chosen = {name: getattr(options, name) for name in _SERVER_OPTIONS}
+    engine: Engine = engines.create_engine(
+        url.render_as_string(hide_password=False), thread_checkin=False, max_retries=0, **chosen
+    )
+    engine.hide_parameters = True  # a location may hold credentials
+    return engine
+
+
+def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:
+    """oslo.db would open the file anew for each request, and begin transactions in a way that writers lose."""
+    engine = create_engine(
+        url,
+        poolclass=QueuePool,
+        max_overflow=-1,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, record: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA synchronous = {'FULL' if options.sqlite_synchronous else 'OFF'}")
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    return engine

@@ -1,0 +1,37 @@
+"""Conditions and orderings that mean the same on every database."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, and_, false, literal, or_, true
+
+from glance_core.ports.repository import is_storable
+
+Key = tuple[ColumnElement[Any], str]  # an expression that is never NULL, and "asc" or "desc"
+
+
+def equals(column: ColumnElement[Any], *texts: str) -> ColumnElement[bool]:
+    """Match any of a user's strings. One that could never be stored would make the driver fail."""
+    storable = [text for text in texts if is_storable(text)]
+    if len(storable) == 1:
+        return column == storable[0]
+    return column.in_(storable) if storable else false()
+
+
+def live(table: FromClause) -> ColumnElement[bool]:
+    # Written as `= false`, this tempts planners into the index on `deleted`, which matches nearly all rows.
+    return table.c.deleted.is_not(true())
+
+
+def ordered(keys: Sequence[Key]) -> list[ColumnElement[Any]]:
+    return [key.asc() if direction == "asc" else key.desc() for key, direction in keys]
+
+
+def following(keys: Sequence[Key], marker: Sequence[object]) -> ColumnElement[bool]:
+    """The rows that come after the one whose keys have the values in `marker`."""
+    (key, direction), value = keys[0], literal(marker[0], keys[0][0].type)
+    beyond, reached = (key > value, key >= value) if direction == "asc" else (key < value, key <= value)
+    if len(keys) == 1:
+        return beyond
+    # The leading bound is what lets the database seek in an index.
+    return and_(reached, or_(beyond, following(keys[1:], marker[1:])))

@@ -1,0 +1,28 @@
+"""The `sql` repository plugin."""
+
+from datetime import datetime
+
+from glance_core import PluginContext
+from glance_plugins.sql import baseline, versions
+from glance_plugins.sql.database import Database
+from glance_plugins.sql.images import SqlImages
+from glance_plugins.sql.members import SqlMembers
+from glance_plugins.sql.tasks import SqlTasks
+
+
+class SqlRepository:
+    def __init__(self, context: PluginContext) -> None:
+        self._database = context.shared(Database)
+        self.images = SqlImages(self._database)
+        self.members = SqlMembers(self._database)
+        self.tasks = SqlTasks(self._database)
+
+    def now(self) -> datetime:
+        return self._database.now()
+
+    def is_ready(self) -> bool:
+        self._database.wait_until_reachable()
+        try:
+            return self._database.read(versions.glance_revisions) == {baseline.VERSION}
+        finally:
+            self._database.close()  # a server forks its workers next, and they must not inherit a connection

@@ -1,0 +1,121 @@
+"""Finding, reading and deleting image files."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from glance_core import Location, PluginContext
+from glance_core.errors import DataNotFound, StoreFull
+from glance_core.ports import Access, Read, Stat, Write
+from glance_plugins.stores.file.failures import translated
+from glance_plugins.stores.file.options import Options
+from glance_plugins.stores.file.writer import FileWriter, already_stored, sync_folder
+
+
+class FileReader:
+    def __init__(self, path: Path, request: Read) -> None:
+        self._file = path.open("rb", buffering=0)
+        self.size = os.fstat(self._file.fileno()).st_size
+        self._file.seek(request.offset)
+        self._left = self.size if request.length is None else request.length
+
+    def read(self, size: int, /) -> bytes:
+        with translated("read the data"):
+            data = self._file.read(min(size, self._left))
+        self._left -= len(data)
+        return data
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class FileStore:
+    def __init__(self, context: PluginContext) -> None:
+        self._options = Options.read(context)
+        self._folders = list(self._options.priorities)
+        for folder in self._folders:
+            try:
+                _prepare(folder, self._options.mode)
+            except OSError as error:
+                cause = f"cannot make the folder {folder}: {error.strerror}"
+                raise context.bad_option("filesystem_store_datadir", cause) from None
+
+    def owns(self, url: str, /) -> bool:
+        path = _path(url)
+        return path is not None and path.parent in self._folders
+
+    def open(self, url: str, request: Read, /) -> FileReader:
+        with self._file_at(url, "open the data") as path:
+            return FileReader(path, request)
+
+    def stat(self, url: str, request: Access, /) -> Stat:
+        with self._file_at(url, "reach the data") as path:
+            return Stat(size=path.stat().st_size)
+
+    def create(self, request: Write, /) -> FileWriter:
+        with translated("create the file"):
+            path = self._roomiest(request.size or 0) / request.image_id
+            if any((folder / request.image_id).exists() for folder in self._folders):
+                raise already_stored(path)  # now, rather than after the whole transfer
+        mount = next((each for each in self._options.mounts if path.is_relative_to(each["mountpoint"])), {})
+        location = Location(f"file://{path}", dict(mount))
+        return FileWriter(path, request.attempt_id, location, mode=self._options.mode, sparse=self._options.sparse)
+
+    def delete(self, url: str, request: Access, /) -> None:
+        with self._file_at(url, "delete the data") as path:
+            path.unlink()
+            sync_folder(path.parent)
+
+    def describe(self) -> Mapping[str, object]:
+        return {
+            "data_dir": str(self._folders[0]),
+            "chunk_size": self._options.chunk_size,
+            "thin_provisioning": self._options.sparse,
+        }
+
+    @contextmanager
+    def _file_at(self, url: str, action: str) -> Iterator[Path]:
+        path = _path(url)
+        if path is None:
+            raise DataNotFound("The location is not a file.")
+        with translated(action):
+            if path.parent not in self._folders:
+                # The folder was moved or copied with its database. A copy must not touch the original's files.
+                path = next((each / path.name for each in self._folders if (each / path.name).exists()), path)
+            try:
+                yield path
+            except FileNotFoundError:
+                raise DataNotFound(f"The file store has no file {path.name}.") from None
+
+    def _roomiest(self, size: int) -> Path:
+        if len(self._folders) == 1:
+            return self._folders[0]
+        free = {folder: shutil.disk_usage(folder).free for folder in self._folders}
+        with_room = [folder for folder in self._folders if free[folder] >= max(size, 1)]
+        if not with_room:
+            raise StoreFull(f"No folder of the file store has room for {size} bytes.")
+        return max(with_room, key=lambda folder: (self._options.priorities[folder], free[folder]))
+
+
+def _path(url: str) -> Path | None:
+    """Glance writes the path into the URL as it is, with no escaping."""
+    scheme, _, path = url.partition("://")
+    if scheme not in ("file", "filesystem") or not path or "\0" in path:
+        return None
+    return Path(os.path.abspath(path))
+
+
+def _prepare(folder: Path, mode: int | None) -> None:
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for made in missing:
+        sync_folder(made.parent)
+    # Whoever may read the files must be able to enter the folder.
+    if mode is not None and (entry := (0o010 if mode & 0o070 else 0) | (0o001 if mode & 0o007 else 0)):
+        with suppress(PermissionError):
+            folder.chmod(folder.stat().st_mode | entry)

@@ -1,0 +1,77 @@
+"""The order of the middleware. It is code; [paste_deploy] flavor chooses among its forms."""
+
+import logging
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from oslo_config import cfg
+
+from glance_core import Glance, PluginContext
+from glance_plugins.wsgi import local, middleware, table
+from glance_plugins.wsgi.api import Api
+from glance_plugins.wsgi.bodies import lingering
+from glance_plugins.wsgi.deployment import Site
+from glance_plugins.wsgi.identity import Identities
+from glance_plugins.wsgi.routing import Router
+from glance_plugins.wsgi.versions import negotiating
+
+LOG = logging.getLogger(__name__)
+
+SECTION = "paste_deploy"
+OPTS = [
+    cfg.StrOpt(
+        "flavor",
+        default="keystone",
+        help="keystone, or trusted-auth to believe the identity headers that a proxy of yours sets. "
+        "Either may end in +caching or +cachemanagement.",
+    )
+]
+_CACHE_FLAVORS = ("caching", "cachemanagement")
+
+
+def make_app(glance: Glance) -> WSGIApplication:
+    """Return the API as a WSGI application. Callers are authenticated as the config's flavor says."""
+    context, site = glance.context, Site.of(glance)
+    app: WSGIApplication = Api(glance, _router(glance, site), Identities(context).caller)
+    if _authentication(context) == "keystone":
+        app = middleware.authenticating(app, context)
+    app = middleware.profiling(app, context)
+    app = negotiating(app, site)
+    app = middleware.behind_proxy(app, context)
+    app = middleware.cross_origin(app, context)
+    return lingering(_with_healthcheck(app, context))
+
+
+def make_local_app(glance: Glance) -> WSGIApplication:
+    """Everyone is the one admin, so only requests from this machine's own programs get in."""
+    site = Site.of(glance)
+    app = negotiating(Api(glance, _router(glance, site), local.admin), site)
+    return lingering(local.refusing_foreigners(_with_healthcheck(app, glance.context)))
+
+
+def _router(glance: Glance, site: Site) -> Router:
+    brought = [route for routes in glance.context.load_all("glance_wsgi.routes") for route in routes]
+    return Router([*table.routes(site), *brought])
+
+
+def _authentication(context: PluginContext) -> str:
+    flavor = context.options(OPTS, SECTION).flavor or "keystone"
+    if flavor in _CACHE_FLAVORS:  # open to all in Glance
+        flavor = f"keystone+{flavor}"
+    authentication, _, cache = flavor.partition("+")
+    if authentication not in ("keystone", "trusted-auth") or cache not in ("", *_CACHE_FLAVORS):
+        cause = f"must be keystone or trusted-auth, alone or with +caching or +cachemanagement; not {flavor!r}"
+        raise context.bad_option("flavor", cause, SECTION)
+    if cache:
+        LOG.warning("There is no image cache: every download is served from its store.")
+    return authentication
+
+
+def _with_healthcheck(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
+    healthcheck = middleware.healthcheck(context)
+
+    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        is_probe = environ.get("PATH_INFO", "").rstrip("/") == "/healthcheck"
+        return (healthcheck if is_probe else app)(environ, start_response)
+
+    return serve

@@ -1,0 +1,76 @@
+"""Answers: JSON documents, and the one table that turns the core's errors into statuses."""
+
+import reprlib
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import orjson
+from webob import Response, exc
+
+from glance_core import errors
+
+STATUSES: Mapping[type[errors.GlanceError], int] = {
+    errors.DataNotFound: 204,
+    errors.Invalid: 400,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Gone: 410,
+    errors.LimitExceeded: 413,
+    errors.InvalidImageData: 415,
+    errors.RangeNotSatisfiable: 416,
+    errors.GlanceError: 503,
+}
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 80
+quoted = _SHORT.repr  # a user's value in a message: on one line, escaped, and cut short
+
+
+class Refusal(errors.GlanceError):
+    """An error that exists only in HTTP."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.headers = status, headers or {}
+
+
+def json_response(document: object, status: int = 200) -> Response:
+    """Times are written in whole seconds, as in 2027-01-31T12:00:00Z."""
+    body = orjson.dumps(document, option=orjson.OPT_UTC_Z | orjson.OPT_OMIT_MICROSECONDS)
+    headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
+    return Response(status=status, headerlist=headers, app_iter=[body])
+
+
+def no_content() -> Response:
+    return Response(status=204)
+
+
+def error_response(error: errors.GlanceError) -> Response:
+    """Clients parse webob's error pages, which come as HTML, JSON or text according to Accept."""
+    if isinstance(error, Refusal):
+        status, headers = error.status, error.headers
+    else:
+        status, headers = next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), {}
+    if isinstance(error, errors.RangeNotSatisfiable):
+        headers = {"Content-Range": f"bytes */{error.size}"}
+    if status == 204:
+        return no_content()
+    page = _page_class(status)(headers=dict(headers))
+    page.explanation = str(error)
+    return page
+
+
+@cache
+def _page_class(status: int) -> type[exc.WSGIHTTPException]:
+    def plain_body(page: exc.WSGIHTTPException, environ: Any) -> str:
+        # webob's own would drop whatever in the message looks like a tag.
+        return f"{page.status}\n\n{page.explanation}\n\n   "
+
+    stock = exc.status_map[status]
+    return type(
+        "ErrorPage",
+        (exc.WSGIHTTPException,),
+        {"code": status, "title": stock.title, "plain_body": plain_body},
+    )

@@ -1,0 +1,140 @@
+"""Embedded gunicorn."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from wsgiref.types import WSGIApplication
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.workers.gthread import ThreadWorker
+from oslo_config import cfg
+
+from glance_core import Glance
+from glance_core.errors import ConfigError
+
+OPTS = [
+    cfg.HostAddressOpt("bind_host", default="0.0.0.0", help="The address to listen on."),
+    cfg.PortOpt("bind_port", default=9292, help="The port to listen on."),
+    cfg.IntOpt("workers", min=0, help="Server processes. The default is one for each core, up to 8."),
+    cfg.IntOpt("threads", default=128, min=1, help="Requests that one worker serves at once."),
+    cfg.IntOpt(
+        "client_socket_timeout",
+        default=900,
+        min=0,
+        help="Seconds that a client may be silent in the middle of a body; 0 means for ever.",
+    ),
+    cfg.IntOpt(
+        "graceful_shutdown_timeout",
+        default=3600,
+        min=0,
+        help="Seconds that running requests get after SIGTERM, before they are rolled back; 0 means no limit.",
+    ),
+]
+
+_ROLLBACK_SECONDS = 15
+_YEAR = 365 * 24 * 3600
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family, backlog=4096, dualstack_ipv6=host == "::")
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise ConfigError(f"cannot listen on {host} port {port}: {cause}") from None
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    """The service is built before the workers fork, so that they share its memory and its errors come early."""
+
+    def __init__(
+        self, glance: Glance, app: WSGIApplication, listener: socket.socket, *, workers: int | None = None
+    ) -> None:
+        self.glance, self._app = glance, app
+        self.options = glance.context.options(OPTS)
+        self.drain_seconds = self.options.graceful_shutdown_timeout or _YEAR
+        if self.options.workers is not None:
+            workers = self.options.workers
+        self._workers = min(os.cpu_count() or 1, 8) if workers is None else max(workers, 1)
+        self._descriptor = listener.detach()
+        super().__init__()
+
+    def load_config(self) -> None:
+        settings = {
+            "bind": f"fd://{self._descriptor}",
+            "workers": self._workers,
+            "worker_class": f"{__name__}.Worker",
+            "threads": self.options.threads,
+            "worker_connections": self.options.threads + 1000,
+            "backlog": 4096,
+            "keepalive": 75,
+            "graceful_timeout": self.drain_seconds + _ROLLBACK_SECONDS,
+            "limit_request_line": 8190,
+            "limit_request_field_size": 65535,
+            "forwarded_allow_ips": "",  # [oslo_middleware] enable_proxy_headers_parsing decides that
+            "control_socket_disable": True,
+            "loglevel": "warning",
+            "proc_name": "glance-api",
+        }
+        for name, value in settings.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> WSGIApplication:
+        return self._app
+
+
+class Worker(ThreadWorker):  # type: ignore[misc]
+    """On the way out it ends connections rather than threads, so that every upload is rolled back."""
+
+    def init_process(self) -> None:
+        self._busy: set[Any] = set()
+        super().init_process()
+
+    def run(self) -> None:
+        try:
+            super().run()
+        finally:
+            self._hang_up()
+            self.tpool.shutdown()
+            self.app.glance.close()
+
+    def handle(self, connection: Any) -> Any:
+        self._busy.add(connection)
+        try:
+            return super().handle(connection)
+        finally:
+            self._busy.discard(connection)
+
+    def handle_request(self, request: Any, connection: Any) -> Any:
+        if request.method != "GET":
+            connection.sock.settimeout(self.app.options.client_socket_timeout or None)
+        return super().handle_request(request, connection)
+
+    def handle_exit(self, *signal: Any) -> None:
+        _after(self.app.drain_seconds, self._hang_up)
+        super().handle_exit(*signal)
+
+    def handle_quit(self, *signal: Any) -> None:
+        self._hang_up()
+        super().handle_exit(*signal)
+
+    def set_accept_enabled(self, enabled: bool) -> None:
+        super().set_accept_enabled(enabled)
+        if not self.alive:
+            # Refuse new connections during the drain, so that a load balancer turns elsewhere at once.
+            for listener in self.sockets:
+                listener.close()
+
+    def _hang_up(self) -> None:
+        for connection in list(self._busy):
+            with suppress(OSError):
+                connection.sock.shutdown(socket.SHUT_RDWR)
+
+
+def _after(seconds: float, action: Callable[[], None]) -> None:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
