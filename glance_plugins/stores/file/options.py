@@ -63,7 +63,7 @@ def _prioritised(context: PluginContext, entry: str) -> tuple[Path, int]:
     folder, colon, priority = entry.rpartition(":")
     if not colon:
         folder, priority = entry, ""
-    if not folder.strip() or not (priority.strip().lstrip("-") or "0").isdecimal():
+    if not folder.strip() or not (priority.strip().removeprefix("-") or "0").isdecimal():
         raise context.bad_option("filesystem_store_datadirs", f"{entry!r} is neither PATH nor PATH:PRIORITY")
     return _absolute(folder.strip()), int(priority.strip() or 0)
 

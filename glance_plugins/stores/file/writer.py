@@ -2,6 +2,7 @@
 
 import errno
 import os
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from glance_core import Location
 from glance_core.errors import AlreadyStored
 from glance_plugins.stores.file.failures import translated
 
-_WRITEBACK_STEP = 8 << 20
+_FLUSH_STEP = 16 << 20
 _HOLE_SIZE = 64 << 10
 _ZEROS = bytes(_HOLE_SIZE)
 
@@ -20,6 +21,8 @@ class FileWriter:
         self._partial = path.with_name(f".{path.name}.{attempt_id}.partial")
         self._mode, self._sparse = mode, sparse
         self._size = self._flushed = 0
+        self._flusher = ThreadPoolExecutor(1, thread_name_prefix="flush")
+        self._flush: Future[None] | None = None
         with translated("create the file"):
             # With its mode from the start, so that nobody else can open a private image while it is written.
             self._file = open(  # noqa: SIM115 - it lives until commit or abort
@@ -37,13 +40,13 @@ class FileWriter:
             else:
                 self._write_at(view, self._size)
             self._size += len(view)
-            if self._size - self._flushed >= _WRITEBACK_STEP and hasattr(os, "posix_fadvise"):
-                # On dirty pages this starts the disk writing now, and leaves the last fsync little to do.
-                os.posix_fadvise(self._file.fileno(), self._flushed, 0, os.POSIX_FADV_DONTNEED)
-                self._flushed = self._size
+            self._flush_behind()
 
     def commit(self) -> Location:
         with translated("save the data"):
+            self._flusher.shutdown()
+            if self._flush is not None:
+                self._flush.result()  # the kernel reports a failed write to one fsync only
             if self._sparse:
                 self._file.truncate(self._size)
             if self._mode is not None:
@@ -61,10 +64,19 @@ class FileWriter:
         return self._location
 
     def abort(self) -> None:
+        self._flusher.shutdown()
         with suppress(OSError):
             self._file.close()
         with suppress(OSError):
             self._partial.unlink()
+
+    def _flush_behind(self) -> None:
+        """Keep the disk busy while the data still arrives, so that the commit's fsync has little left to do."""
+        if self._flush is not None and self._flush.done():
+            self._flush.result()
+            self._flush = None
+        if self._flush is None and self._size - self._flushed >= _FLUSH_STEP:
+            self._flush, self._flushed = self._flusher.submit(os.fsync, self._file.fileno()), self._size
 
     def _publish(self) -> None:
         """Give the file its name. A plain rename would replace another attempt's data."""

@@ -85,6 +85,8 @@ def requested_range(request: Request) -> tuple[int | None, int | None]:
         found = _RANGE.fullmatch(text.strip())
     elif (text := request.headers.get("Content-Range")) is not None:  # Glance's older way to ask
         found = _CONTENT_RANGE.fullmatch(text.strip())
+        if found and found[3] and int(found[2]) >= int(found[3]):
+            found = None
     else:
         return None, None
     first, last = (None if part is None else int(part) for part in found.group(1, 2)) if found else (None, None)

@@ -1,0 +1,275 @@
+"""One test for each promise of the store port."""
+
+import json
+import os
+import random
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from glance_core.errors import AlreadyStored, DataNotFound
+from glance_core.model.caller import Caller
+from glance_core.model.image import Location
+from glance_core.ports import Access, Described, FileBacked, Read, Reader, Store, WritableStore, Write, Writer
+
+MIB = 1 << 20
+
+Put = Callable[[bytes], str]
+
+
+def _noise(size: int, seed: int = 1) -> bytes:
+    return random.Random(seed).randbytes(size)
+
+
+def _drain(reader: Reader, step: int = MIB) -> bytes:
+    pieces = []
+    with closing(reader):
+        while piece := reader.read(step):
+            assert len(piece) <= step
+            pieces.append(piece)
+    return b"".join(pieces)
+
+
+class ReadOnlyStoreContract:
+    """For any store. Supply these fixtures:
+
+    - `store`: the store;
+    - `put`: a function that places bytes in it and returns their URL;
+    - `missing_url`: a URL that it owns, with nothing there.
+    """
+
+    @pytest.fixture
+    def caller(self) -> Caller:
+        """Override this if the backend needs a real token."""
+        return Caller(project_id="contract", user_id="contract", roles={"member"})
+
+    @pytest.mark.parametrize("size", [0, 1, 4097, 3 * MIB + 1])
+    def test_returns_exactly_what_it_holds(self, store: Store, put: Put, caller: Caller, size: int) -> None:
+        url = put(data := _noise(size))
+
+        reader = store.open(url, Read(caller=caller))
+        assert reader.size in (size, None)
+        assert _drain(reader) == data
+        assert store.stat(url, Access(caller=caller)).size == size
+
+    @pytest.mark.parametrize(
+        ("offset", "length"),
+        [(0, 1), (0, 5000), (1, None), (100, 900), (4999, 1), (4999, None), (4000, 9000), (10, 0)],
+    )
+    def test_reads_a_range(self, store: Store, put: Put, caller: Caller, offset: int, length: int | None) -> None:
+        url = put(data := _noise(5000))
+
+        reader = store.open(url, Read(caller=caller, offset=offset, length=length))
+        assert reader.size in (5000, None)
+        assert _drain(reader, step=777) == data[offset:][:length]
+
+    def test_readers_do_not_disturb_each_other(self, store: Store, put: Put, caller: Caller) -> None:
+        url = put(data := _noise(200_000))
+        first, second = store.open(url, Read(caller=caller)), store.open(url, Read(caller=caller, offset=7))
+
+        head = first.read(100)
+        assert _drain(second) == data[7:]
+        assert head + _drain(first) == data
+
+    def test_a_reader_can_be_closed_early_and_twice(self, store: Store, put: Put, caller: Caller) -> None:
+        url = put(data := _noise(2 * MIB))
+        reader = store.open(url, Read(caller=caller))
+        reader.read(1)
+        reader.close()
+        reader.close()
+
+        assert _drain(store.open(url, Read(caller=caller))) == data
+
+    def test_a_file_backed_reader_is_positioned_at_its_offset(self, store: Store, put: Put, caller: Caller) -> None:
+        with closing(store.open(put(data := _noise(1000)), Read(caller=caller, offset=300))) as reader:
+            if not isinstance(reader, FileBacked):
+                pytest.skip("the store's readers are not file-backed")
+            assert os.lseek(reader.fileno(), 0, os.SEEK_CUR) == 300
+            assert os.pread(reader.fileno(), 1000, 0) == data
+
+    def test_missing_data_is_reported_at_once(self, store: Store, missing_url: str, caller: Caller) -> None:
+        with pytest.raises(DataNotFound):
+            store.open(missing_url, Read(caller=caller))
+        with pytest.raises(DataNotFound):
+            store.stat(missing_url, Access(caller=caller))
+
+    def test_owns_its_own_urls(self, store: Store, put: Put, missing_url: str) -> None:
+        assert store.owns(put(b"data"))
+        assert store.owns(missing_url)
+
+    @pytest.mark.parametrize("url", ["", "nonsense", "://", "other://[", "other://host/image", "other://\0"])
+    def test_disowns_other_urls_without_raising(self, store: Store, url: str) -> None:
+        assert not store.owns(url)
+
+    def test_a_description_is_json(self, store: Store) -> None:
+        if not isinstance(store, Described):
+            pytest.skip("the store does not describe itself")
+        assert json.loads(json.dumps(dict(store.describe()))).keys() == store.describe().keys()
+
+
+class StoreContract(ReadOnlyStoreContract):
+    """For a writable store. Supply the fixture `store`.
+
+    Override `contents` too, with a function that lists everything in the backend, partial data included.
+    The tests that need it are skipped otherwise.
+    """
+
+    @pytest.fixture
+    def contents(self) -> Callable[[], set[object]]:
+        pytest.skip("the fixture `contents` is not supplied")
+
+    @pytest.fixture
+    def begin(self, store: WritableStore, caller: Caller) -> Callable[..., Writer]:
+        def begin(image_id: str | None = None, size: int | None = None) -> Writer:
+            image_id = image_id or str(uuid.uuid4())
+            return store.create(Write(caller=caller, image_id=image_id, attempt_id=uuid.uuid4().hex, size=size))
+
+        return begin
+
+    @pytest.fixture
+    def put(self, begin: Callable[..., Writer]) -> Put:
+        return lambda data: self._store(begin(size=len(data)), data).url
+
+    @pytest.fixture
+    def missing_url(self, store: WritableStore, put: Put, caller: Caller) -> str:
+        store.delete(url := put(b"soon gone"), Access(caller=caller))
+        return url
+
+    @staticmethod
+    def _store(writer: Writer, data: bytes) -> Location:
+        try:
+            for start in range(0, len(data), MIB):
+                writer.write(data[start : start + MIB])
+            return writer.commit()
+        finally:
+            writer.abort()
+
+    def test_is_writable(self, store: Store) -> None:
+        assert isinstance(store, WritableStore)
+
+    @pytest.mark.parametrize("size", [0, 1, 11 * MIB + 3])
+    def test_takes_data_of_unknown_size(
+        self, store: Store, begin: Callable[..., Writer], caller: Caller, size: int
+    ) -> None:
+        location = self._store(begin(), data := _noise(size))
+
+        assert _drain(store.open(location.url, Read(caller=caller))) == data
+        assert json.loads(json.dumps(dict(location.metadata))) == location.metadata
+
+    @pytest.mark.parametrize(
+        "data",
+        [
+            pytest.param(bytes(MIB + 5), id="only zeros"),
+            pytest.param(b"a" + bytes(2 * MIB), id="zeros at the end"),
+            pytest.param(bytes(MIB + 70_000) + b"z", id="zeros at the start"),
+            pytest.param(b"\x1f\x8b\x08" + bytes(100), id="looks like gzip"),
+        ],
+    )
+    def test_does_not_interpret_the_data(self, store: Store, put: Put, caller: Caller, data: bytes) -> None:
+        assert _drain(store.open(put(data), Read(caller=caller))) == data
+
+    def test_does_not_keep_the_callers_buffer(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
+        writer, buffer = begin(), bytearray(1000)
+        for letter in b"abc":
+            buffer[:] = bytes([letter]) * 1000
+            writer.write(memoryview(buffer))
+        buffer[:] = bytes(1000)
+
+        assert _drain(store.open(writer.commit().url, Read(caller=caller))) == b"a" * 1000 + b"b" * 1000 + b"c" * 1000
+
+    def test_a_writer_may_move_between_threads(
+        self, store: Store, begin: Callable[..., Writer], caller: Caller
+    ) -> None:
+        writer = begin()
+        with ThreadPoolExecutor(1) as other_thread:
+            other_thread.submit(writer.write, b"data").result()
+
+        assert _drain(store.open(writer.commit().url, Read(caller=caller))) == b"data"
+
+    def test_nothing_is_visible_before_the_commit(
+        self, store: WritableStore, begin: Callable[..., Writer], caller: Caller
+    ) -> None:
+        url = self._store(begin(image_id := str(uuid.uuid4())), b"to learn the URL").url
+        store.delete(url, Access(caller=caller))
+
+        writer = begin(image_id)
+        writer.write(_noise(2 * MIB))
+        with pytest.raises(DataNotFound):
+            store.stat(url, Access(caller=caller))
+        writer.abort()
+
+    def test_abort_leaves_nothing(self, begin: Callable[..., Writer], contents: Callable[[], set[object]]) -> None:
+        before, writer = contents(), begin()
+        for _ in range(12):
+            writer.write(_noise(MIB))
+        writer.abort()
+        writer.abort()
+
+        assert contents() == before
+
+    def test_delete_leaves_nothing(
+        self, store: WritableStore, put: Put, caller: Caller, contents: Callable[[], set[object]]
+    ) -> None:
+        before = contents()
+        store.delete(put(_noise(MIB)), Access(caller=caller))
+
+        assert contents() == before
+
+    def test_an_image_can_be_stored_after_an_abort(
+        self, store: Store, begin: Callable[..., Writer], caller: Caller
+    ) -> None:
+        first = begin(image_id := str(uuid.uuid4()))
+        first.write(b"abandoned")
+        first.abort()
+
+        assert _drain(store.open(self._store(begin(image_id), b"kept").url, Read(caller=caller))) == b"kept"
+
+    def test_abort_after_commit_keeps_the_data(
+        self, store: Store, begin: Callable[..., Writer], caller: Caller
+    ) -> None:
+        writer = begin()
+        writer.write(b"kept")
+        location = writer.commit()
+        writer.abort()
+
+        assert _drain(store.open(location.url, Read(caller=caller))) == b"kept"
+
+    def test_abort_spares_another_attempt(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
+        image_id = str(uuid.uuid4())
+        loser, winner = begin(image_id), begin(image_id)
+        loser.write(b"lost")
+        winner.write(b"won")
+        loser.abort()
+
+        assert _drain(store.open(winner.commit().url, Read(caller=caller))) == b"won"
+
+    def test_the_first_commit_wins(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
+        image_id = str(uuid.uuid4())
+        loser, winner = begin(image_id), begin(image_id)
+        location = self._store(winner, b"won")
+
+        with pytest.raises(AlreadyStored):
+            self._store(loser, b"lost")
+        with pytest.raises(AlreadyStored):
+            self._store(begin(image_id), b"too late")
+        assert _drain(store.open(location.url, Read(caller=caller))) == b"won"
+
+    def test_delete_spares_other_images(self, store: WritableStore, put: Put, caller: Caller) -> None:
+        kept, deleted = put(b"kept"), put(b"deleted")
+        store.delete(deleted, Access(caller=caller))
+
+        assert _drain(store.open(kept, Read(caller=caller))) == b"kept"
+
+    def test_deleting_missing_data_says_so(self, store: WritableStore, missing_url: str, caller: Caller) -> None:
+        with pytest.raises(DataNotFound):
+            store.delete(missing_url, Access(caller=caller))
+
+    def test_threads_can_share_the_store(self, store: Store, put: Put, caller: Caller) -> None:
+        def round_trip(seed: int) -> bool:
+            return _drain(store.open(put(data := _noise(300_000, seed)), Read(caller=caller))) == data
+
+        with ThreadPoolExecutor(6) as pool:
+            assert all(pool.map(round_trip, range(12)))

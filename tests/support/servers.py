@@ -1,0 +1,81 @@
+"""The project's own server, as a process."""
+
+import contextlib
+import http.client
+import os
+import signal
+import socket
+from pathlib import Path
+
+from tests.support.client import MEMBER, OCTETS, Client, until
+from tests.support.config import data_files, sync, write_config
+from tests.support.processes import Daemon, free_port, listens
+from tests.support.programs import BIN, need
+
+
+class Server:
+    """glance-api with its config, database and file stores under `workdir`; options are `write_config`'s."""
+
+    def __init__(self, workdir, config=None, *, workers=1, **options):
+        self.workdir, self.port = Path(workdir), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        config = dict(config or {})
+        own = {"bind_port": self.port, "workers": workers, "worker_self_reference_url": self.url}
+        config["DEFAULT"] = own | config.get("DEFAULT", {})
+        self.etc = write_config(workdir, config, **options)
+        self.log = self.workdir / "server.log"
+        self.client = Client(self.port)
+        self.daemon = None
+
+    def command(self):
+        return [BIN / "glance-api", "--config-dir", self.etc]
+
+    def start(self, **environment):
+        sync(self.etc)
+        environment = {**os.environ, "OS_GLANCE_CONFIG_DIR": str(self.etc), **environment}
+        self.daemon = Daemon(self.command(), self.log, self._answers, env=environment, cwd=self.workdir)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        if self.daemon:
+            self.daemon.stop(how)
+            self.daemon = None
+            until(lambda: not listens(self.port))
+
+    def data_files(self):
+        return data_files(self.workdir)
+
+    def half_upload(self, image, data, *, chunked=False, to="file"):
+        """Send half of an upload, and return the open connection."""
+        half = data[: len(data) // 2]
+        framing = {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": len(data)}
+        headers = {**MEMBER, **OCTETS, "Host": f"127.0.0.1:{self.port}", **framing}
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=30)
+        connection.sendall(f"PUT /v2/images/{image}/{to} HTTP/1.1\r\n{head}\r\n".encode())
+        connection.sendall(b"%x\r\n%b\r\n" % (len(half), half) if chunked else half)
+        until(lambda: self.client.show(image)["status"] != "queued")
+        return connection
+
+    def _answers(self):
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            return self.client.get("/versions").status == 200
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *exception):
+        self.stop()
+
+
+class Uwsgi(Server):
+    """The importable application under uWSGI, with the options that docs/deployment.md gives."""
+
+    def command(self):
+        return [
+            need("pyuwsgi"),
+            *("--http-socket", f"127.0.0.1:{self.port}", "--module", "glance_plugins.wsgi.app:application"),
+            *("--master", "--processes", "2", "--threads", "16", "--need-app", "--die-on-term"),
+            *("--socket-timeout", "60", "--buffer-size", "65535", "--chunked-input-limit", str(64 << 20)),
+            *("--add-header", "Connection: close"),
+        ]
