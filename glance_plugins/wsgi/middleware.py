@@ -66,11 +66,3 @@ def healthcheck(context: PluginContext) -> WSGIApplication:
         return cast(WSGIApplication, Healthcheck(None, context.conf))
     except ValueError as error:
         raise context.bad_option("allowed_source_ranges", str(error), "healthcheck") from None
-
-
-def authenticating(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
-    raise context.bad_option("flavor", "Keystone is not supported; use trusted-auth", "paste_deploy")
-
-
-def profiling(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
-    return app

@@ -7,7 +7,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from oslo_config import cfg
 
 from glance_core import Glance, PluginContext
-from glance_plugins.wsgi import local, middleware, table
+from glance_plugins.wsgi import keystone, local, middleware, profiler, table
 from glance_plugins.wsgi.api import Api
 from glance_plugins.wsgi.bodies import lingering
 from glance_plugins.wsgi.deployment import Site
@@ -34,8 +34,8 @@ def make_app(glance: Glance) -> WSGIApplication:
     context, site = glance.context, Site.of(glance)
     app: WSGIApplication = Api(glance, _router(glance, site), Identities(context).caller)
     if _authentication(context) == "keystone":
-        app = middleware.authenticating(app, context)
-    app = middleware.profiling(app, context)
+        app = keystone.authenticating(app, context)
+    app = profiler.profiling(app, context)
     app = negotiating(app, site)
     app = middleware.behind_proxy(app, context)
     app = middleware.cross_origin(app, context)
