@@ -1,0 +1,41 @@
+"""Location URLs, in the forms that Glance writes and once wrote."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_SCHEMES = ("s3", "s3+http", "s3+https")
+
+
+class Place(NamedTuple):
+    host: str
+    bucket: str
+    key: str
+
+
+def parse(url: str) -> Place | None:
+    """Drop any credentials. They were written unescaped, so a URL parser would cut them at a slash."""
+    scheme, _, rest = url.partition("://")
+    rest = rest.rpartition("@")[2].strip("/")
+    if scheme not in _SCHEMES or rest.count("/") < 2 or not rest.isprintable() or "?" in rest or "#" in rest:
+        return None
+    place = Place(*rest.rsplit("/", 2))
+    return None if place.key in (".", "..") else place
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    """The configured bucket. `host` includes any port and path."""
+
+    tls: bool
+    host: str
+    bucket: str
+
+    @property
+    def endpoint(self) -> str:
+        return f"{'https' if self.tls else 'http'}://{self.host}"
+
+    def url(self, key: str) -> str:
+        return f"{'s3+https' if self.tls else 's3'}://{self.host}/{self.bucket}/{key}"
+
+    def holds(self, place: Place) -> bool:
+        return (place.host.lower(), place.bucket) == (self.host.lower(), self.bucket)

@@ -1,0 +1,65 @@
+"""Requests to the configured bucket. There is no way here to name another."""
+
+import os
+import threading
+from typing import Any
+
+from glance_core.errors import StoreUnavailable
+from glance_plugins.stores.s3.client import new_client
+from glance_plugins.stores.s3.failures import Refused, translated
+from glance_plugins.stores.s3.options import Options
+
+Answer = dict[str, Any]
+
+
+class Bucket:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._clients: dict[int, Any] = {}  # by process, since a forked worker must not share its parent's sockets
+        self._lock = threading.Lock()
+
+    def call(self, operation: str, action: str, /, **arguments: object) -> Answer:
+        """`operation` is a method of boto3's client; `action` is what an error says could not be done."""
+        with translated(action):
+            answer: Answer = getattr(self._client(), operation)(Bucket=self._options.address.bucket, **arguments)
+        return answer
+
+    def head(self, key: str) -> Answer | None:
+        return self._found("head_object", "reach the data", Key=key)
+
+    def prepare(self) -> None:
+        """See that the bucket exists, making it if the options allow."""
+        if self._exists():
+            return
+        if not self._options.create_bucket:
+            name = self._options.address.bucket
+            raise StoreUnavailable(f"The S3 store has no bucket {name}, and s3_store_create_bucket_on_put is off.")
+        region = self._options.region
+        # S3 refuses its default region as a constraint.
+        where = {} if region == "us-east-1" else {"CreateBucketConfiguration": {"LocationConstraint": region}}
+        try:
+            self.call("create_bucket", "make its bucket", **where)
+        except Refused:
+            if not self._exists():  # or else another upload has just made it
+                raise
+
+    def close(self) -> None:
+        if client := self._clients.pop(os.getpid(), None):
+            client.close()
+
+    def _exists(self) -> bool:
+        return self._found("head_bucket", "reach its bucket") is not None
+
+    def _found(self, operation: str, action: str, /, **arguments: object) -> Answer | None:
+        try:
+            return self.call(operation, action, **arguments)
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+
+    def _client(self) -> Any:
+        with self._lock:
+            if (process := os.getpid()) not in self._clients:
+                self._clients[process] = new_client(self._options)
+            return self._clients[process]

@@ -1,0 +1,60 @@
+"""The store port, on one bucket."""
+
+from collections.abc import Mapping
+
+from glance_core import PluginContext
+from glance_core.errors import DataNotFound, StoreUnavailable
+from glance_core.ports import Access, Read, Stat, Write
+from glance_plugins.stores.s3.address import parse
+from glance_plugins.stores.s3.bucket import Bucket
+from glance_plugins.stores.s3.client import require_boto3
+from glance_plugins.stores.s3.failures import already_stored
+from glance_plugins.stores.s3.options import Options
+from glance_plugins.stores.s3.reader import S3Reader, open_object, size_of
+from glance_plugins.stores.s3.writer import S3Writer
+
+
+class S3Store:
+    def __init__(self, context: PluginContext) -> None:
+        require_boto3()
+        self._options = Options.read(context)
+        self._bucket = Bucket(self._options)
+
+    def owns(self, url: str, /) -> bool:
+        place = parse(url)
+        return place is not None and self._options.address.holds(place)
+
+    def open(self, url: str, request: Read, /) -> S3Reader:
+        return open_object(self._bucket, self._key(url), request)
+
+    def stat(self, url: str, request: Access, /) -> Stat:
+        return Stat(size=size_of(self._bucket, self._key(url)))
+
+    def create(self, request: Write, /) -> S3Writer:
+        self._bucket.prepare()
+        if self._bucket.head(request.image_id) is not None:
+            raise already_stored(request.image_id)  # now, rather than after the whole transfer
+        return S3Writer(self._bucket, self._options, request)
+
+    def delete(self, url: str, request: Access, /) -> None:
+        self.stat(url, request)  # S3 deletes a missing object without complaint
+        self._bucket.call("delete_object", "delete the data", Key=self._key(url))
+
+    def describe(self) -> Mapping[str, object]:
+        return {
+            "s3_store_large_object_size": self._options.multipart_from,
+            "s3_store_large_object_chunk_size": self._options.part_size,
+            "s3_store_thread_pools": self._options.parts_in_flight,
+        }
+
+    def close(self) -> None:
+        self._bucket.close()
+
+    def _key(self, url: str) -> str:
+        """The URL's host is never contacted, so data outlives a change of the server's name, as in Glance."""
+        place = parse(url)
+        if place is None:
+            raise DataNotFound("The location is not an S3 object.")
+        if place.bucket != self._options.address.bucket:
+            raise StoreUnavailable("The data is in a bucket other than the S3 store's.")
+        return place.key
