@@ -1,0 +1,56 @@
+import base64
+import hmac
+import json
+import sys
+import uuid
+from wsgiref.util import FileWrapper
+
+import pytest
+from webob import Request
+
+from glance_core.errors import ConfigError
+from tests.support.client import MEMBER
+from tests.support.databases import run_sql
+
+
+def trace_headers(key):
+    info = base64.urlsafe_b64encode(json.dumps({"base_id": str(uuid.uuid4()), "parent_id": str(uuid.uuid4())}).encode())
+    return {"X-Trace-Info": info.decode(), "X-Trace-HMAC": hmac.new(key.encode(), info, "sha1").hexdigest()}
+
+
+def profiler(url):
+    return {"profiler": {"enabled": True, "hmac_keys": "old,new", "connection_string": url}}
+
+
+def test_only_a_request_signed_with_a_known_key_is_traced(make_api, tmp_path):
+    url = f"sqlite:///{tmp_path}/traces.sqlite"
+    api = make_api(profiler(url))
+
+    for headers in ({}, trace_headers("other"), {"X-Trace-Info": "\xe9", "X-Trace-HMAC": "\xe9"}, trace_headers("new")):
+        assert api.get("/v2/images", headers).status == 200
+
+    points = run_sql(url, "SELECT project, service, name FROM osprofiler_traces ORDER BY id")
+    assert points == [("glance", "api", "wsgi-start"), ("glance", "api", "wsgi-stop")]
+
+
+def test_a_traced_download_keeps_its_file_wrapper_even_if_the_collector_fails(make_api, tmp_path):
+    api = make_api(profiler(f"sqlite:///{tmp_path}/absent/traces.sqlite"))
+    request = Request.blank(f"/v2/images/{api.uploaded(b'data')}/file", headers=MEMBER | trace_headers("new"))
+
+    body = api.target({**request.environ, "wsgi.file_wrapper": FileWrapper}, lambda *response: None)
+
+    assert type(body) is FileWrapper
+    body.close()
+
+
+def test_an_unknown_collector_stops_start_up(make_api):
+    with pytest.raises(ConfigError, match=r"\[profiler\] connection_string"):
+        make_api(profiler("nowhere://"))
+
+
+def test_the_library_is_needed_only_when_enabled(make_api, monkeypatch):
+    monkeypatch.setitem(sys.modules, "osprofiler", None)
+    make_api({"profiler": {"enabled": False}})
+
+    with pytest.raises(ConfigError, match=r"glance-wsgi\[profiler\]"):
+        make_api(profiler("messaging://"))
