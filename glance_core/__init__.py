@@ -13,12 +13,15 @@ from glance_core.model.query import Filter, Page
 from glance_core.model.task import Task, TaskStatus
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.download import Download
+from glance_core.runtime.fetcher import Fetched, Fetcher, Transport
 from glance_core.runtime.stores import StoreInfo
 
 __all__ = [
     "Caller",
     "Download",
     "Edit",
+    "Fetched",
+    "Fetcher",
     "Filter",
     "Glance",
     "Image",
@@ -32,6 +35,7 @@ __all__ = [
     "StoreInfo",
     "Task",
     "TaskStatus",
+    "Transport",
     "Visibility",
     "errors",
 ]

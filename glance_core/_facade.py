@@ -12,7 +12,9 @@ from glance_core.runtime.parts import Parts, open_repository
 from glance_core.runtime.upgrades import sync_database
 from glance_core.services.access import Access
 from glance_core.services.images import Images
+from glance_core.services.imports import Imports
 from glance_core.services.info import Info
+from glance_core.services.locations import Locations
 from glance_core.services.members import Members
 from glance_core.services.tasks import Tasks
 
@@ -24,6 +26,8 @@ class Session:
         self._parts, self._access = parts, access
         self.caller = access.caller
         self.images = Images(parts, access)
+        self.imports = Imports(parts, access)
+        self.locations = Locations(parts, access)
         self.members = Members(parts, access)
         self.tasks = Tasks(parts, access)
         self.info = Info(parts, access)
@@ -76,8 +80,12 @@ class Glance:
         caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
         return Session(self._parts, Access(self._parts, caller, unrestricted=True))
 
-    def close(self) -> None:
-        self.context.close()
+    def close(self, timeout: float | None = None) -> None:
+        """Wait for the imports that this process runs; after `timeout` seconds, stop them and roll them back."""
+        try:
+            self._parts.jobs.drain(timeout)
+        finally:
+            self.context.close()
 
     def __enter__(self) -> Self:
         return self

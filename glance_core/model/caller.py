@@ -25,7 +25,8 @@ class Caller:
     service_project_id: str | None = None
     service_project_domain_id: str | None = None
     read_only: bool = False
-    # Neither says who the caller is, so neither takes part in equality.
+    # These do not say who the caller is, so they take no part in equality.
+    service_catalog: str | None = field(default=None, repr=False, compare=False)  # the JSON of X-Service-Catalog
     token: str | None = field(default=None, repr=False, compare=False)
     request_id: str | None = field(default=None, compare=False)
 

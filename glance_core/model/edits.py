@@ -37,12 +37,14 @@ class Edit:
     """One change to a field or property.
 
     `set` writes the value. `add` does so only if the name is new, and `replace` only if it is not.
-    `remove` takes a property away.
+    `remove` takes a property away. For the name `locations`, `add` and `remove` act at `position`, or at the
+    end; a location is a mapping with `url`, `metadata` and perhaps `validation_data`.
     """
 
     op: Literal["set", "add", "replace", "remove"]
     name: str
     value: object = None
+    position: int | None = None
 
 
 def checked_field(name: str, value: object, formats: Formats) -> Any:
@@ -64,6 +66,8 @@ def checked_property(name: str, value: object) -> str | None:
 def checked_edit(edit: Edit, formats: Formats) -> Edit:
     """Refuse what no image could accept. Return the edit with its value as the model holds it."""
     values.one_of("An edit's op", edit.op, ("set", "add", "replace", "remove"))
+    if edit.name == "locations":
+        return edit if edit.position is None else replace(edit, position=values.count("position", edit.position))
     if edit.name not in FIELDS:
         return replace(edit, value=checked_property(edit.name, edit.value))
     if edit.op == "remove":
@@ -87,6 +91,10 @@ def apply_edit(image: Image, edit: Edit) -> Image:
     if edit.op == "remove":
         del properties[edit.name]
     return replace(image, properties=properties)
+
+
+def count_own_properties(image: Image) -> int:
+    return sum(not name.startswith(RESERVED_PREFIX) for name in image.properties)
 
 
 def _check_writable(name: str) -> None:

@@ -21,16 +21,18 @@ WITH_DATA = (Status.ACTIVE, Status.DEACTIVATED)
 REMOVED = (Status.DELETED, Status.PENDING_DELETE)
 
 
+def missing_formats(image: Image) -> list[str]:
+    return [name for name in ("disk_format", "container_format") if not getattr(image, name)]
+
+
 def move(image: Image, status: Status, *, only_from: Status | None = None) -> Image:
     """Change the status. `only_from` makes it a compare-and-swap, for work that began earlier."""
     if status not in TRANSITIONS[image.status] or only_from not in (None, image.status):
         # Cinder and Tempest look for these words.
         raise InvalidTransition(f"Image status transition from {image.status} to {status} is not allowed.")
     takes_data = status in (Status.SAVING, Status.IMPORTING, Status.ACTIVE)
-    if takes_data and image.status in (Status.QUEUED, Status.UPLOADING):
-        missing = [name for name in ("disk_format", "container_format") if not getattr(image, name)]
-        if missing:
-            raise Invalid(f"Set {' and '.join(missing)} on the image before it takes data.")
+    if takes_data and image.status in (Status.QUEUED, Status.UPLOADING) and (missing := missing_formats(image)):
+        raise Invalid(f"Set {' and '.join(missing)} on the image before it takes data.")
     if status is Status.QUEUED:
         return replace(image, status=status, size=None, virtual_size=None)
     return replace(image, status=status)

@@ -30,3 +30,7 @@ class Task:
     input: Mapping[str, object] | None = field(default=None, repr=False)
     result: Mapping[str, object] | None = None
     message: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in (TaskStatus.SUCCESS, TaskStatus.FAILURE)

@@ -1,14 +1,16 @@
 """Checks of single values, with the limits that the baseline schema sets on every database."""
 
+import json
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import TypeVar
 
 from glance_core.errors import Invalid
 
 MAX_NAME_LENGTH = 255
+MAX_TEXT_BYTES = 65535
 MAX_INT32 = 2**31 - 1
 MAX_INT64 = 2**63 - 1
 
@@ -28,6 +30,21 @@ def quoted(value: object) -> str:
 
 def is_storable(text: str) -> bool:
     return _UNSTORABLE.search(text) is None
+
+
+def made_storable(text: str) -> str:
+    return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def document(what: str, value: Mapping[str, object]) -> Mapping[str, object]:
+    """Check that a mapping fits a JSON column."""
+    try:
+        size = len(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError, RecursionError):
+        raise Invalid(f"{what} must hold only what JSON can.") from None
+    if size > MAX_TEXT_BYTES:
+        raise Invalid(f"{what} has {size} bytes as JSON; the limit is {MAX_TEXT_BYTES}.")
+    return value
 
 
 def text(what: str, value: object, *, max_length: int | None = MAX_NAME_LENGTH) -> str:

@@ -2,6 +2,7 @@
 
 from glance_core.model.usage import Quota, Usage
 from glance_core.ports.hooks import Event, HookSpecs, StreamTap, hookimpl
+from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload, Stream, Workspace
 from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector
 from glance_core.ports.policy import PolicyEngine
 from glance_core.ports.store import (
@@ -25,9 +26,13 @@ __all__ = [
     "FileBacked",
     "Findings",
     "HookSpecs",
+    "Import",
+    "ImportMethod",
+    "ImportStep",
     "Inspect",
     "Inspection",
     "Inspector",
+    "Payload",
     "Phase",
     "PolicyEngine",
     "Quota",
@@ -36,9 +41,11 @@ __all__ = [
     "SchemaState",
     "Stat",
     "Store",
+    "Stream",
     "StreamTap",
     "UpgradeRunner",
     "Usage",
+    "Workspace",
     "WritableStore",
     "Write",
     "Writer",

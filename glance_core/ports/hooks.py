@@ -13,6 +13,7 @@ import pluggy
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image
 from glance_core.model.usage import Quota, Usage
+from glance_core.ports.store import Read, Reader
 
 PROJECT = "glance_core"
 hookimpl = pluggy.HookimplMarker(PROJECT)
@@ -52,7 +53,19 @@ class HookSpecs(Protocol):
 
     @_hookspec
     def check_upload(self, caller: Caller, image: Image, size: int | None, usage: Callable[[str], Usage]) -> None:
-        """Veto: the image is `saving`, and its data is about to be read. `size` is what was declared."""
+        """Veto: the image's data is about to be read into the stores, by an upload or import. `size` is as declared."""
+
+    @_hookspec
+    def check_stage(self, caller: Caller, image: Image, size: int | None, usage: Callable[[str], Usage]) -> None:
+        """Veto: the image is `uploading`, and its data is about to be read into the staging area."""
+
+    @_hookspec
+    def check_import(self, caller: Caller, image: Image, usage: Callable[[str], Usage]) -> None:
+        """Veto: an import is about to be accepted."""
+
+    @_hookspec(firstresult=True)
+    def open_download(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Reader | None:
+        """Serve a download that policy has allowed: from elsewhere, or around `from_stores()`. None passes."""
 
     @_hookspec
     def tap_stream(self, caller: Caller, image: Image) -> StreamTap | None:

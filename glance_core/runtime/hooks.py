@@ -27,11 +27,10 @@ class Hooks:
         # Called one by one, because pluggy skips the other listeners when one raises.
         self._listeners = self._manager.hook.on_event.get_hookimpls()
 
-    def ask(self, hook: str, **arguments: object) -> list[Any]:
-        """Call every implementation; return the answers that are not None."""
+    def ask(self, hook: str, **arguments: object) -> Any:
+        """Return a list of the answers that are not None; for a hook that wants the first, that one or None."""
         with failing_closed(hook):
-            answers: list[Any] = getattr(self._manager.hook, hook)(**arguments)
-        return answers
+            return getattr(self._manager.hook, hook)(**arguments)
 
     def announce(self, event: Event) -> None:
         for listener in self._listeners:

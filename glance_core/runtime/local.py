@@ -23,6 +23,7 @@ def prepare(folder: Path) -> dict[tuple[str, str], object]:
         ("glance_store", "default_backend"): STORE,
         (STORE, "filesystem_store_datadir"): str(folder / "images"),
         (STORE, "filesystem_thin_provisioning"): True,
+        ("os_glance_staging_store", "filesystem_store_datadir"): str(folder / "staging"),
         ("oslo_policy", "policy_file"): str(folder / "policy.yaml"),
         ("oslo_policy", "policy_dirs"): [],
     }

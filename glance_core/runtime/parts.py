@@ -5,11 +5,15 @@ from typing import Self
 
 from glance_core.errors import ConfigError
 from glance_core.ports import Inspector, PolicyEngine
-from glance_core.ports.repository import Repository
+from glance_core.ports.repository import ImageRepository, Repository
 from glance_core.runtime import hooks
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.fetcher import Fetcher
+from glance_core.runtime.import_plugins import ImportPlugins
+from glance_core.runtime.jobs import Jobs
 from glance_core.runtime.protections import Protections
 from glance_core.runtime.settings import PLUGIN_OPTS, Settings
+from glance_core.runtime.staging import Staging
 from glance_core.runtime.stores import Stores
 
 
@@ -17,7 +21,12 @@ from glance_core.runtime.stores import Stores
 class Parts:
     settings: Settings
     repository: Repository
+    images: ImageRepository  # the repository's, with any encryption
     stores: Stores
+    staging: Staging
+    imports: ImportPlugins
+    fetcher: Fetcher
+    jobs: Jobs
     inspector: Inspector
     policy: PolicyEngine
     protections: Protections | None
@@ -25,19 +34,33 @@ class Parts:
 
     @classmethod
     def assemble(cls, context: PluginContext) -> Self:
-        chosen = context.options(PLUGIN_OPTS, "plugins")
+        chosen, settings = context.options(PLUGIN_OPTS, "plugins"), Settings.read(context)
+        repository, stores = context.shared(open_repository), Stores(context)
         parts = cls(
-            settings=Settings.read(context),
-            repository=context.shared(open_repository),
-            stores=Stores(context),
+            settings=settings,
+            repository=repository,
+            images=_with_encryption(repository.images, settings.encryption_key),
+            stores=stores,
+            staging=Staging(context, stores_are_named=stores.are_named),
+            imports=ImportPlugins.load(context),
+            fetcher=context.shared(Fetcher),
+            jobs=Jobs(context),
             inspector=context.load("glance_core.inspectors", chosen.inspector),
             policy=context.load("glance_core.policy_engines", chosen.policy_engine),
             protections=Protections.read(context),
             hooks=hooks.Hooks(context.load_all(hooks.GROUP)),
         )
-        if not parts.repository.is_ready():
+        if not repository.is_ready():
             raise ConfigError("the database does not have this release's schema; run: glance-manage db sync")
         return parts
+
+
+def _with_encryption(images: ImageRepository, key: str | None) -> ImageRepository:
+    if not key:
+        return images
+    from glance_core.runtime.encryption import EncryptedImages, UrlCipher  # cryptography is slow to import
+
+    return EncryptedImages(images, UrlCipher(key))
 
 
 def open_repository(context: PluginContext) -> Repository:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from oslo_config import cfg
@@ -18,6 +18,7 @@ OPTS = [
     cfg.IntOpt("image_size_cap", default=1 << 40, min=1, max=MAX_INT64 + 1, help="Largest image, in bytes."),
     cfg.IntOpt("image_member_quota", default=128, help=f"Members that one image may have. {_NO_LIMIT}"),
     cfg.IntOpt("image_property_quota", default=128, help=f"Properties that one image may have. {_NO_LIMIT}"),
+    cfg.IntOpt("image_location_quota", default=10, help=f"Locations that one image may have. {_NO_LIMIT}"),
     cfg.IntOpt("image_tag_quota", default=128, help=f"Tags that one image may have. {_NO_LIMIT}"),
     cfg.StrOpt(
         "user_storage_quota",
@@ -36,7 +37,28 @@ OPTS = [
         default=False,
         help="Keep the data of a deleted image, with the status pending_delete, for a scrubber to remove.",
     ),
-    cfg.StrOpt("metadata_encryption_key", secret=True, help="Not supported: the service refuses to start."),
+    cfg.StrOpt(
+        "metadata_encryption_key",
+        secret=True,
+        help="An AES key of 16, 24 or 32 characters, with which location URLs are encrypted in the database.",
+    ),
+    cfg.BoolOpt(
+        "show_multiple_locations",
+        default=False,
+        help="Show an image's locations, which may hold credentials, and let PATCH change them.",
+    ),
+    cfg.BoolOpt("do_secure_hash", default=True, help="Read the data of an added location, to hash it."),
+    cfg.IntOpt("http_retries", default=3, help="Attempts at reading that data."),
+]
+TASK_OPTS = [
+    cfg.IntOpt(
+        "task_time_to_live",
+        default=48,
+        min=0,
+        max=1_000_000,
+        deprecated_group="DEFAULT",
+        help="Hours that a task's record is kept after it has ended.",
+    )
 ]
 FORMAT_OPTS = [
     cfg.ListOpt(
@@ -65,18 +87,24 @@ class Settings:
     member_quota: int
     property_quota: int
     tag_quota: int
+    location_quota: int
     storage_quota: int | None
     default_page_size: int
     max_page_size: int
     delayed_delete: bool
     formats: Formats
+    shows_locations: bool
+    hashes_locations: bool
+    hash_attempts: int
+    task_hours: int
+    encryption_key: str | None = field(repr=False)
 
     @classmethod
     def read(cls, context: PluginContext) -> Self:
         options = context.options(OPTS)
         formats = context.options(FORMAT_OPTS, "image_format")
-        if options.metadata_encryption_key:
-            raise context.bad_option("metadata_encryption_key", "encrypted locations are not supported")
+        if options.metadata_encryption_key and len(options.metadata_encryption_key.encode()) not in (16, 24, 32):
+            raise context.bad_option("metadata_encryption_key", "must be 16, 24 or 32 bytes long")
         if not is_usable_hash(options.hashing_algorithm):
             cause = f"{options.hashing_algorithm!r} is not a fixed-length hash that hashlib offers"
             raise context.bad_option("hashing_algorithm", cause)
@@ -93,6 +121,12 @@ class Settings:
             storage_quota=None if options.use_keystone_limits else storage_quota or None,
             default_page_size=options.limit_param_default,
             max_page_size=options.api_limit_max,
+            location_quota=options.image_location_quota,
+            shows_locations=options.show_multiple_locations,
+            hashes_locations=options.do_secure_hash,
+            hash_attempts=options.http_retries,
+            task_hours=context.options(TASK_OPTS, "task").task_time_to_live,
+            encryption_key=options.metadata_encryption_key,
             delayed_delete=options.delayed_delete,
             formats={"disk_format": formats.disk_formats, "container_format": formats.container_formats},
         )

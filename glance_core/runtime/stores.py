@@ -20,7 +20,7 @@ _TYPE_ALIASES = {"filesystem": "file", "https": "http"}
 OPTS = [cfg.DictOpt("enabled_backends", help="The stores, as ID:TYPE pairs. Each has its options in section [ID].")]
 SELECTION_OPTS = [
     cfg.StrOpt("default_backend", help="The store in enabled_backends that takes data unless another is named."),
-    cfg.ListOpt("stores", default=["file"], help="Store types to load if enabled_backends is not set."),
+    cfg.ListOpt("stores", default=["file", "http"], help="Store types to load if enabled_backends is not set."),
     cfg.StrOpt("default_store", default="file", help="The store type for new data if enabled_backends is not set."),
 ]
 BACKEND_OPTS = [
@@ -58,15 +58,13 @@ class Stores:
         else:
             backends = _typed_backends(context, selection.stores, selection.default_store)
         self.backends = {backend.info.id: backend for backend in backends}
-        self._default = next(name for name, backend in self.backends.items() if backend.info.is_default)
+        self.default = next(name for name, backend in self.backends.items() if backend.info.is_default)
 
-    def destination(self, store_id: str | None) -> tuple[str, WritableStore]:
-        """Where new data goes. The single-store style has no ids, so there `store_id` means nothing."""
-        name = store_id if self.are_named and store_id is not None else self._default
-        driver = self.named(name).driver
+    def writable(self, store_id: str) -> WritableStore:
+        driver = self.named(store_id).driver
         if not isinstance(driver, WritableStore):
-            raise Invalid(f"Store {name} is read-only.")
-        return name, driver
+            raise Invalid(f"Store {store_id} is read-only.")
+        return driver
 
     def named(self, store_id: str) -> Backend:
         if store_id not in self.backends:
@@ -78,10 +76,21 @@ class Stores:
             return location
         return replace(location, metadata={**location.metadata, "store": store_id})
 
+    def id_of(self, location: Location) -> str | None:
+        backend = self._holder(location)
+        return backend.info.id if backend else None
+
+    def accepting(self, location: Location) -> Backend | None:
+        """The store for a location that a user brings. Never a file store, or any file could be read."""
+        owners = [
+            each for each in self.backends.values() if each.info.type != "file" and each.driver.owns(location.url)
+        ]
+        return next((each for each in owners if each.info.id == location.store), next(iter(owners), None))
+
     def holder(self, location: Location) -> Backend:
-        backend = self._labelled(location) or self._owner(location) or self._same_type(location)
+        backend = self._holder(location)
         if backend is None:
-            what = location.store or location.url.partition(":")[0]
+            what = location.store or location.url.partition(":")[0][:20]
             raise StoreUnavailable(f"The data is in a store ({quoted(what)}) that this node does not have.")
         return backend
 
@@ -96,6 +105,9 @@ class Stores:
                 location = self.label(location, backend.info.id)
             weighted.append((backend.info.weight if backend else 0, location))
         return tuple(location for _, location in sorted(weighted, key=lambda pair: -pair[0]))
+
+    def _holder(self, location: Location) -> Backend | None:
+        return self._labelled(location) or self._owner(location) or self._same_type(location)
 
     def _labelled(self, location: Location) -> Backend | None:
         return self.backends.get(location.store or "") if self.are_named else None

@@ -79,7 +79,7 @@ class Access:
 
     def image(self, image_id: str, action: str = "get_image") -> Image:
         """Fetch an image for an action. A caller who may not get it is not told that it exists."""
-        image = self._parts.repository.images.get(image_id)
+        image = self._parts.images.get(image_id)
         if image is not None and self.can_see(image):
             target = self.target(image)
             if self.allows(action, target):

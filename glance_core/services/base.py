@@ -20,7 +20,7 @@ class Service:
         self._parts.hooks.announce(event)
 
     def _change(self, image: Image, change: Callable[[Image], Image]) -> Image:
-        changed = self._parts.repository.images.update(image.id, change)
+        changed = self._parts.images.update(image.id, change)
         self._announce("image.update", changed)
         return changed
 

@@ -26,6 +26,6 @@ class Info(Service):
         """The limits that plugins hold the caller's project to, with their usage."""
         if self._caller.project_id is None:
             return {}
-        usage = self._parts.repository.images.usage
+        usage = self._parts.images.usage
         reports = self._parts.hooks.ask("report_quotas", project_id=self._caller.project_id, usage=usage)
         return {name: quota for report in reports for name, quota in report.items()}

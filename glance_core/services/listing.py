@@ -85,7 +85,7 @@ class Listing(Service):
         self._access.require("get_images", {"project_id": self._caller.project_id})
         if marker is None:
             return None
-        image = self._parts.repository.images.get(marker, or_deleted=self._access.viewer.is_admin)
+        image = self._parts.images.get(marker, or_deleted=self._access.viewer.is_admin)
         if image is None or not self._access.can_see(image):
             raise Invalid(f"The marker {values.quoted(marker)} is not the id of an image.")
         return image
@@ -95,7 +95,7 @@ class Listing(Service):
         if query.limit == 0 or not all(self._access.may_use_property(name, "read") for name, _ in query.properties):
             return Page([], None)
         while True:
-            found = self._parts.repository.images.find(query, self._access.viewer, after=after)
+            found = self._parts.images.find(query, self._access.viewer, after=after)
             verdicts = self._access.decide("get_image", [self._access.target(image) for image in found])
             allowed = list(compress(found, verdicts))
             is_full = len(found) == query.limit

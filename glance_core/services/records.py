@@ -1,20 +1,21 @@
 """Creating, reading and editing an image's record."""
 
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 from glance_core.errors import Conflict, Forbidden, NotFound
 from glance_core.model import edits as rules
 from glance_core.model import lifecycle, values
 from glance_core.model.edits import Edit
-from glance_core.model.image import RESERVED_PREFIX, Image, Status
+from glance_core.model.image import Image, Status
 from glance_core.runtime.protections import OPERATIONS
-from glance_core.services.base import Service, check_quota
+from glance_core.services.base import check_quota
+from glance_core.services.location_edits import LocationEdits
 
 
-class Records(Service):
+class Records(LocationEdits):
     def create(
         self,
         /,
@@ -48,7 +49,7 @@ class Records(Service):
             if not self._access.may_use_property(name, "create"):
                 raise _protected(name, "create")
         self._check_quotas(image, before=None)
-        repository = self._parts.repository.images
+        repository = self._parts.images
         self._parts.hooks.ask("check_create", caller=self._caller, image=image, usage=repository.usage)
 
         repository.add(image)
@@ -73,28 +74,25 @@ class Records(Service):
         if not edits:
             return self.get(image_id)
 
-        image = self._access.image_to_change(image_id, "modify_image")
-        for edit in edits:
-            if edit.name == "visibility":
-                self._access.require_visibility(edit.value, self._access.target(image))
-            if edit.name == "owner" and not self._access.viewer.is_admin:
-                raise Forbidden("Only an admin may change the owner.")
-        # Asked here, so that no policy engine is called inside the transaction.
-        permitted = {
-            name: [operation for operation in OPERATIONS if self._access.may_use_property(name, operation)]
-            for name in {edit.name for edit in edits} - rules.FIELDS
-        }
+        moves = [edit for edit in edits if edit.name == "locations"]
+        image = self._access.image_to_change(image_id, "get_image" if moves == edits else "modify_image")
+        check_quota("location edits", len(moves), 2 * self._parts.settings.location_quota)  # each asks a store
+        # Prepared here, so that neither a policy engine nor a store is called inside the transaction.
+        steps = [
+            self._location_change(image, edit) if edit.name == "locations" else self._change_for(image, edit)
+            for edit in edits
+        ]
 
         def apply_all(current: Image) -> Image:
-            changed = current
-            for edit in edits:
-                if edit.name in permitted:
-                    _check_protection(changed, edit, permitted[edit.name])
-                changed = rules.apply_edit(changed, edit)
+            changed = reduce(lambda each, step: step(each), steps, current)
             self._check_quotas(changed, before=current)
             return changed
 
-        return self._shown(self._change(image, apply_all))
+        changed = self._change(image, apply_all)
+        if any(edit.op == "remove" for edit in moves):
+            kept = {location.url for location in changed.locations}
+            self._delete_or_restore(changed, [each for each in image.locations if each.url not in kept])
+        return self._shown(changed)
 
     def add_tag(self, image_id: str, tag: str) -> Image:
         tag = values.text("A tag", tag)
@@ -121,6 +119,21 @@ class Records(Service):
     def reactivate(self, image_id: str) -> Image:
         return self._set_activation(image_id, "reactivate", Status.ACTIVE)
 
+    def _change_for(self, image: Image, edit: Edit) -> Callable[[Image], Image]:
+        if edit.name == "visibility":
+            self._access.require_visibility(edit.value, self._access.target(image))
+        if edit.name == "owner" and not self._access.viewer.is_admin:
+            raise Forbidden("Only an admin may change the owner.")
+        if edit.name in rules.FIELDS:
+            return partial(rules.apply_edit, edit=edit)
+        permitted = [operation for operation in OPERATIONS if self._access.may_use_property(edit.name, operation)]
+
+        def change(current: Image) -> Image:
+            _check_protection(current, edit, permitted)
+            return rules.apply_edit(current, edit)
+
+        return change
+
     def _set_activation(self, image_id: str, action: str, status: Status) -> Image:
         image = self._access.image_to_change(image_id, action)
         if image.status is not status:
@@ -133,8 +146,9 @@ class Records(Service):
         if before is None or image.tags - before.tags:
             check_quota("tags", len(image.tags), settings.tag_quota)
         if before is None or image.properties.keys() - before.properties.keys():
-            count = sum(not name.startswith(RESERVED_PREFIX) for name in image.properties)
-            check_quota("properties", count, settings.property_quota)
+            check_quota("properties", rules.count_own_properties(image), settings.property_quota)
+        if before is not None and len(image.locations) > len(before.locations):
+            check_quota("locations", len(image.locations), settings.location_quota)
 
 
 def _check_protection(image: Image, edit: Edit, permitted: Sequence[str]) -> None:

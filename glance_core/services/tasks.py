@@ -1,15 +1,21 @@
-"""Reading the records of background work."""
+"""The records of background work, and the older kind of import that is started as a task."""
 
-from glance_core.errors import Invalid, NotFound
-from glance_core.model import values
+import time
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from typing import Any
+
+from glance_core.errors import GlanceError, Invalid, NotFound
+from glance_core.model import edits, values
 from glance_core.model.query import Order, Page, total_order
 from glance_core.model.task import Task, TaskStatus
-from glance_core.services.base import Service
+from glance_core.services.background import Background, Progress
+from glance_core.services.images import Images
 
 SORT_KEYS = ("created_at", "updated_at", "expires_at", "id", "type", "status", "owner")
 
 
-class Tasks(Service):
+class Tasks(Background):
     """Admins see every task, and others their own project's. A task is gone once it has expired."""
 
     def get(self, task_id: str) -> Task:
@@ -18,6 +24,49 @@ class Tasks(Service):
         if task is None:
             raise NotFound(f"No task found with ID {values.quoted(task_id)}.")
         return task
+
+    def wait(self, task_id: str, timeout: float | None = None) -> Task:
+        """Return a task of the caller's project once it has ended, or as it is after `timeout` seconds."""
+        deadline, pause = time.monotonic() + (float("inf") if timeout is None else timeout), 0.005
+        while True:
+            task = self._visible(task_id)
+            if task is None:
+                raise NotFound(f"No task found with ID {values.quoted(task_id)}.")
+            if task.has_ended or time.monotonic() >= deadline:
+                return task
+            time.sleep(pause := min(pause * 1.5, 0.5))
+
+    def create(self, type: str, input: Mapping[str, Any]) -> Task:
+        """Start a task of type `import`, which makes an image of `image_properties` with the data at `import_from`."""
+        self._access.require_writer()
+        self._access.require("tasks_api_access", {})
+        if type != "import":
+            raise Invalid(f"Only a task of type import can be created, not one of type {values.quoted(type)}.")
+        if not isinstance(input, Mapping) or not isinstance(input.get("image_properties"), Mapping):
+            raise Invalid("The input needs import_from, and an object as image_properties.")
+        self._parts.fetcher.check(url := input.get("import_from"))
+        properties = dict(input["image_properties"])
+        fields = {name: properties.pop(name) for name in (*edits.FIELDS, "id") if name in properties}
+        # As in Glance, the image has no owner unless the input gives one.
+        fields = {"disk_format": "qcow2", "container_format": "bare", "owner": None, **fields}
+
+        def run(progress: Progress) -> str:
+            images = Images(self._parts, self._access)
+            with closing(self._parts.fetcher.open(str(url))) as response:
+                response.require_ok()
+                image = images.create(properties=properties, **fields)
+                try:
+                    return images.upload(
+                        image.id, progress.watching(response, response.length), size=response.length
+                    ).id
+                except BaseException:
+                    with suppress(GlanceError):
+                        images.delete(image.id)
+                    raise
+
+        task = self._new_task(type, None, input)
+        self._parts.repository.tasks.add(task)
+        return self._launch(task, run)
 
     def page(
         self,

@@ -26,6 +26,7 @@ _FIELDS = {
     "project_id": ("HTTP_X_PROJECT_ID", "HTTP_X_TENANT_ID", "HTTP_X_TENANT"),
     "user_id": ("HTTP_X_USER_ID", "HTTP_X_USER"),
     "token": ("HTTP_X_AUTH_TOKEN", "HTTP_X_STORAGE_TOKEN"),
+    "service_catalog": ("HTTP_X_SERVICE_CATALOG",),
     "system_scope": ("HTTP_OPENSTACK_SYSTEM_SCOPE",),
     **{name: (f"HTTP_X_{name.upper()}",) for name in ("domain_id", "user_domain_id", "project_domain_id")},
 }

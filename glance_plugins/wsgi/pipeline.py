@@ -1,6 +1,5 @@
 """The order of the middleware. It is code; [paste_deploy] flavor chooses among its forms."""
 
-import logging
 from collections.abc import Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -14,8 +13,6 @@ from glance_plugins.wsgi.deployment import Site
 from glance_plugins.wsgi.identity import Identities
 from glance_plugins.wsgi.routing import Router
 from glance_plugins.wsgi.versions import negotiating
-
-LOG = logging.getLogger(__name__)
 
 SECTION = "paste_deploy"
 OPTS = [
@@ -33,6 +30,8 @@ def make_app(glance: Glance) -> WSGIApplication:
     """Return the API as a WSGI application. Callers are authenticated as the config's flavor says."""
     context, site = glance.context, Site.of(glance)
     app: WSGIApplication = Api(glance, _router(glance, site), Identities(context).caller)
+    for wrap in context.load_all("glance_wsgi.middleware"):
+        app = wrap(app)
     if _authentication(context) == "keystone":
         app = keystone.authenticating(app, context)
     app = profiler.profiling(app, context)
@@ -62,8 +61,6 @@ def _authentication(context: PluginContext) -> str:
     if authentication not in ("keystone", "trusted-auth") or cache not in ("", *_CACHE_FLAVORS):
         cause = f"must be keystone or trusted-auth, alone or with +caching or +cachemanagement; not {flavor!r}"
         raise context.bad_option("flavor", cause, SECTION)
-    if cache:
-        LOG.warning("There is no image cache: every download is served from its store.")
     return authentication
 
 

@@ -43,6 +43,10 @@ def json_response(document: object, status: int = 200) -> Response:
     return Response(status=status, headerlist=headers, app_iter=[body])
 
 
+def accepted() -> Response:
+    return Response(status=202, headerlist=[("Content-Length", "0")])
+
+
 def no_content() -> Response:
     return Response(status=204)
 

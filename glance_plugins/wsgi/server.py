@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -30,7 +31,7 @@ OPTS = [
         "graceful_shutdown_timeout",
         default=3600,
         min=0,
-        help="Seconds that running requests get after SIGTERM, before they are rolled back; 0 means no limit.",
+        help="Seconds that running requests and imports get after SIGTERM, before their rollback; 0 is no limit.",
     ),
 ]
 
@@ -91,6 +92,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def init_process(self) -> None:
         self._busy: set[Any] = set()
+        self._deadline = float("inf")
         super().init_process()
 
     def run(self) -> None:
@@ -99,7 +101,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         finally:
             self._hang_up()
             self.tpool.shutdown()
-            self.app.glance.close()
+            self._finish_imports()
 
     def handle(self, connection: Any) -> Any:
         self._busy.add(connection)
@@ -114,10 +116,12 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         return super().handle_request(request, connection)
 
     def handle_exit(self, *signal: Any) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + self.app.drain_seconds)
         _after(self.app.drain_seconds, self._hang_up)
         super().handle_exit(*signal)
 
     def handle_quit(self, *signal: Any) -> None:
+        self._deadline = 0
         self._hang_up()
         super().handle_exit(*signal)
 
@@ -127,6 +131,14 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             # Refuse new connections during the drain, so that a load balancer turns elsewhere at once.
             for listener in self.sockets:
                 listener.close()
+
+    def _finish_imports(self) -> None:
+        seconds = min(max(self._deadline - time.monotonic(), 0), self.app.drain_seconds)
+        closing = threading.Thread(target=self.app.glance.close, args=[seconds])
+        closing.start()
+        while closing.is_alive():
+            self.notify()  # or the arbiter would take this worker for hung
+            closing.join(1)
 
     def _hang_up(self) -> None:
         for connection in list(self._busy):

@@ -7,7 +7,7 @@ from webob import Request, Response
 from glance_core import Session
 from glance_plugins.wsgi import schemas
 from glance_plugins.wsgi.deployment import Site
-from glance_plugins.wsgi.handlers import data, images, info, members, tasks
+from glance_plugins.wsgi.handlers import data, images, imports, info, locations, members, tasks
 from glance_plugins.wsgi.responses import json_response
 from glance_plugins.wsgi.routing import Route
 
@@ -24,6 +24,11 @@ def routes(site: Site) -> list[Route]:
         bodiless("DELETE", _IMAGE, images.delete),
         bodiless("GET", _IMAGE + "/file", data.download),
         Route("PUT", _IMAGE + "/file", data.upload),
+        Route("PUT", _IMAGE + "/stage", imports.stage),
+        Route("POST", _IMAGE + "/import", imports.start),
+        Route("GET", _IMAGE + "/locations", locations.list_locations),
+        Route("POST", _IMAGE + "/locations", locations.add),
+        bodiless("DELETE", "/v2/stores/{store_id}/{image_id}", locations.remove),
         bodiless("PUT", _IMAGE + "/tags/{tag*}", images.add_tag),
         bodiless("DELETE", _IMAGE + "/tags/{tag*}", images.remove_tag),
         bodiless("POST", _IMAGE + "/actions/deactivate", images.deactivate),
@@ -35,6 +40,7 @@ def routes(site: Site) -> list[Route]:
         bodiless("DELETE", _IMAGE + "/members/{member_id}", members.remove),
         bodiless("GET", _IMAGE + "/tasks", tasks.of_image),
         Route("GET", "/v2/tasks", tasks.list_tasks),
+        Route("POST", "/v2/tasks", tasks.create),
         Route("GET", "/v2/tasks/{task_id}", tasks.show),
         Route("DELETE", "/v2/tasks/{task_id}", tasks.refuse_deletion),
         bodiless("GET", "/v2/info/import", partial(info.import_methods, site)),

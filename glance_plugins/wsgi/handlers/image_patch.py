@@ -45,13 +45,16 @@ def _edit(change: dict[str, Any], schema: ImageSchema, *, is_draft_4: bool) -> E
     name, *below = _tokens(pointer)
     if len(below) != (name == "locations" and op != "replace"):
         raise Invalid(f"The path {quoted(pointer)} is not one that {op} can take on an image.")
+    if below and not re.fullmatch("-|[0-9]{1,9}", below[0]):
+        raise Invalid(f"A location's position must be a number or -, not {quoted(below[0])}.")
+    position = int(below[0]) if below and below[0] != "-" else None
     if op == "remove":
-        return Edit(op, name)
+        return Edit(op, name, position=position)
     if "value" not in change:
         raise Invalid(f"The operation {op} needs a value.")
     value = change["value"] if name in schema.field_names else schema.property_value(name, change["value"])
     # Since draft 10, add also overwrites.
-    return Edit("set" if op == "add" and not is_draft_4 else op, name, value)
+    return Edit("set" if op == "add" and not is_draft_4 else op, name, value, position)
 
 
 def _tokens(pointer: object) -> list[str]:

@@ -1,11 +1,15 @@
 """/v2/images: records, tags and actions."""
 
+from contextlib import suppress
+
 from webob import Request, Response
 
 from glance_core import Image, Session
 from glance_core.errors import Invalid
 from glance_plugins.wsgi.bodies import read_json_object
 from glance_plugins.wsgi.deployment import Site
+from glance_plugins.wsgi.forwarding import NodeUnreachable, forward, other_node
+from glance_plugins.wsgi.handlers import locations
 from glance_plugins.wsgi.handlers.image_patch import parse_patch
 from glance_plugins.wsgi.handlers.image_query import parse_listing
 from glance_plugins.wsgi.queries import Query
@@ -51,6 +55,11 @@ def patch(site: Site, request: Request, session: Session, image_id: str) -> Resp
 
 
 def delete(request: Request, session: Session, image_id: str) -> Response:
+    if node := other_node(request, session, image_id):
+        # If that node is down, the image goes all the same, and its staged file stays behind there.
+        with suppress(NodeUnreachable):
+            if (answer := forward(request, node)).status_code < 500:
+                return answer
     session.images.delete(image_id)
     return no_content()
 
@@ -108,7 +117,7 @@ def view(site: Site, image: Image) -> dict[str, object]:
         "schema": "/v2/schemas/image",
     }
     if site.shows_locations:
-        document["locations"] = [{"url": each.url, "metadata": dict(each.metadata)} for each in image.locations]
+        document["locations"] = [locations.view(each) for each in image.locations]
     if site.shows_direct_url and image.locations:
         document["direct_url"] = image.locations[0].url
     if site.store_ids and (stores := [store for each in image.locations if (store := each.store)]):

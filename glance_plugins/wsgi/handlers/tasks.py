@@ -7,6 +7,7 @@ from webob import Request, Response
 
 from glance_core import Session, Task
 from glance_core.errors import Forbidden, Invalid
+from glance_plugins.wsgi.bodies import read_json_object
 from glance_plugins.wsgi.queries import Query
 from glance_plugins.wsgi.responses import Refusal, json_response, quoted
 from glance_plugins.wsgi.schemas import TASK_TYPES
@@ -29,6 +30,16 @@ def list_tasks(request: Request, session: Session) -> Response:
     return json_response(
         {"tasks": summaries, "schema": "/v2/schemas/tasks", **query.links("/v2/tasks", page.next_marker)}
     )
+
+
+def create(request: Request, session: Session) -> Response:
+    document = read_json_object(request)
+    if document.keys() != {"type", "input"}:
+        raise Invalid('The body needs "type" and "input", and nothing else.')
+    task = session.tasks.create(document["type"], document["input"])
+    response = json_response(_view(task), 201)
+    response.location = f"/v2/tasks/{task.id}"
+    return response
 
 
 def show(request: Request, session: Session, task_id: str) -> Response:

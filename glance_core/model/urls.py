@@ -1,0 +1,28 @@
+"""Showing URLs without the secrets that they may carry."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_URL = re.compile(r"\s*([a-zA-Z][a-zA-Z0-9+.-]{0,30}://)(.*)", re.DOTALL)
+
+
+def redacted(text: str) -> str:
+    """Drop a URL's credentials and hide its query, which may be a signature. Other text stays as it is."""
+    found = _URL.fullmatch(text)
+    if not found:
+        return text
+    # Up to the last @ anywhere, because people do not escape the / ? and # in their passwords.
+    rest, _, fragment = found[2].rpartition("@")[2].partition("#")
+    address, question_mark, _ = rest.partition("?")
+    if "?" in found[2].rpartition("@")[0]:
+        return f"{found[1]}***"  # the @ may be in the query
+    return found[1] + address + ("?***" if question_mark else "") + (f"#{redacted(fragment)}" if fragment else "")
+
+
+def redacted_document(node: Any) -> Any:
+    if isinstance(node, Mapping):
+        return {key: redacted_document(value) for key, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [redacted_document(value) for value in node]
+    return redacted(node) if isinstance(node, str) else node

@@ -1,0 +1,90 @@
+"""The `glance_core.import_methods` and `glance_core.import_steps` ports.
+
+A method says where an import's bytes come from. The steps then change them, in the configured order. The core
+limits, hashes, inspects and stores whatever the last step returns. Both kinds are shared by all threads, and
+the message of a GlanceError that they raise becomes the task's message.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from glance_core.model.caller import Caller
+from glance_core.model.image import Image, Status
+from glance_core.ports.inspector import Findings
+
+
+class Stream(Protocol):
+    def read(self, size: int, /) -> bytes:
+        """Return from 1 to `size` bytes, or none at the true end. A stream that was cut short raises."""
+
+    def close(self) -> None:
+        """Safe to repeat. The core closes every stream that a method or step has returned."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Payload:
+    """The data on its way, and what the image's record will say if the import succeeds.
+
+    `size` is verified if it is given. `path` names a local file with exactly the bytes of `stream`, if there
+    is one; a step that replaces the stream sets both anew. A format of None keeps the image's own.
+    """
+
+    stream: Stream
+    size: int | None = None
+    path: Path | None = None
+    disk_format: str | None = None
+    container_format: str | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+class Workspace(Protocol):
+    """What the core offers to one import. Plugins call it and never implement it, so it may gain members."""
+
+    def staged(self) -> Payload:
+        """The data that was staged for the image."""
+
+    def stored(self) -> Payload:
+        """The data that an active image already has."""
+
+    def scratch_path(self) -> Path:
+        """An unused name in the staging area. The file is removed when the import ends."""
+
+    def spool(self, payload: Payload, /) -> Path:
+        """A file with the payload's bytes, written under the size cap if need be. It uses up the stream."""
+
+    def inspect(self, path: Path, disk_format: str, /) -> Findings:
+        """Run the inspector on a file, as a bare disk of that format. Raise `InvalidImageData` as it does."""
+
+    def checkpoint(self) -> None:
+        """Call this every second or so during long work. It raises if the import should stop."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Import:
+    """`parameters` is the request's `method` object, as the user sent it."""
+
+    caller: Caller
+    image: Image
+    parameters: Mapping[str, object]
+
+
+class ImportMethod(Protocol):
+    @property
+    def starts_from(self) -> Status:
+        """The status that the image must have: QUEUED, UPLOADING for staged data, or ACTIVE for a copy.
+
+        A copy is governed by the rule `copy_image`, skips the steps, and must match the recorded hashes.
+        """
+
+    def check(self, request: Import, /) -> None:
+        """Before the import is accepted: raise `Invalid` for parameters that cannot work."""
+
+    def open(self, request: Import, workspace: Workspace, /) -> Payload:
+        """In the background: begin to read the data."""
+
+
+class ImportStep(Protocol):
+    def apply(self, payload: Payload, request: Import, workspace: Workspace, /) -> Payload:
+        """Return the payload, changed with `dataclasses.replace` or not. Its formats are filled in."""

@@ -1,0 +1,68 @@
+"""Writing one stream to several stores, each of which may fail on its own."""
+
+import logging
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Self
+
+from glance_core import ports
+from glance_core.errors import GlanceError
+from glance_core.model.caller import Caller
+from glance_core.model.image import Location
+from glance_core.runtime.stores import Stores
+from glance_core.runtime.stream import Consumer
+
+LOG = logging.getLogger(__name__)
+
+
+class Delivery:
+    """Unless `all_or_nothing`, it goes on while any store is left. Leaving it aborts what is not committed."""
+
+    def __init__(self, stores: Stores, caller: Caller, store_ids: Sequence[str], *, all_or_nothing: bool) -> None:
+        self._stores, self._caller, self._all_or_nothing = stores, caller, all_or_nothing
+        self.store_ids = store_ids
+        self.failures: dict[str, GlanceError] = {}
+        self.committed: list[Location] = []
+        self._writers: dict[str, ports.Writer] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for writer in self._writers.values():
+            with suppress(GlanceError):
+                writer.abort()
+
+    def begin(self, image_id: str, size: int | None, *, lanes: int = 1) -> list[Consumer]:
+        """Return the consumers of the stream. Each writes to its share of the stores in turn."""
+        request = ports.Write(caller=self._caller, image_id=image_id, attempt_id=uuid.uuid4().hex, size=size)
+        for store_id in self.store_ids:
+            with self._noting_failure(store_id):
+                self._writers[store_id] = self._stores.writable(store_id).create(request)
+        begun = list(self._writers)
+        return [partial(self._write, begun[lane::lanes]) for lane in range(min(lanes, len(begun)))]
+
+    def commit(self) -> None:
+        """If this raises, `committed` holds what the caller has to delete."""
+        for store_id, writer in self._writers.items():
+            if store_id not in self.failures:
+                with self._noting_failure(store_id):
+                    self.committed.append(self._stores.label(writer.commit(), store_id))
+
+    def _write(self, store_ids: Sequence[str], chunk: bytes) -> None:
+        for store_id in store_ids:
+            if store_id not in self.failures:
+                with self._noting_failure(store_id):
+                    self._writers[store_id].write(chunk)
+
+    @contextmanager
+    def _noting_failure(self, store_id: str) -> Iterator[None]:
+        try:
+            yield
+        except GlanceError as error:
+            self.failures[store_id] = error
+            if self._all_or_nothing or len(self.failures) == len(self.store_ids):
+                raise
+            LOG.warning("Going on without store %s: %s", store_id, error)

@@ -1,0 +1,63 @@
+"""The import methods and steps that the config turns on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from oslo_config import cfg, types
+
+from glance_core.ports import ImportMethod, ImportStep
+from glance_core.runtime import discovery
+from glance_core.runtime.context import PluginContext
+
+SECTION = "image_import_opts"
+OPTS = [
+    cfg.ListOpt(
+        "enabled_import_methods",
+        item_type=types.String(quotes=True),
+        bounds=True,
+        default=["glance-direct", "web-download", "copy-image"],
+        help="The glance_core.import_methods plugins that users may choose from.",
+    )
+]
+STEP_OPTS = [
+    cfg.ListOpt(
+        "image_import_plugins",
+        item_type=types.String(quotes=True),
+        bounds=True,
+        default=[],
+        help="The glance_core.import_steps plugins that imported data goes through, in order.",
+    ),
+    cfg.IntOpt(
+        "max_parallel_stores",
+        default=1,
+        min=1,
+        help="Threads that write an import to its stores. The data is read once however many there are.",
+    ),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportPlugins:
+    methods: Mapping[str, ImportMethod]
+    steps: Sequence[ImportStep]
+    lanes: int
+
+    @classmethod
+    def load(cls, context: PluginContext) -> Self:
+        def loaded(group: str, names: Sequence[str], option: str, section: str) -> dict[str, Any]:
+            installed = discovery.names(group)
+            if unknown := [name for name in names if name not in installed]:
+                cause = f"no plugin {unknown[0]!r} is installed; there is: {', '.join(installed)}"
+                raise context.bad_option(option, cause, section)
+            return {name: context.load(group, name) for name in names}
+
+        method_names, options = context.options(OPTS).enabled_import_methods, context.options(STEP_OPTS, SECTION)
+        step_names = [name for name in options.image_import_plugins if name != "no_op"]
+        # Every other step needs the unpacked data, so Glance runs this one first wherever it is listed.
+        step_names.sort(key=lambda name: name != "image_decompression")
+        return cls(
+            methods=loaded("glance_core.import_methods", method_names, "enabled_import_methods", "DEFAULT"),
+            steps=list(loaded("glance_core.import_steps", step_names, "image_import_plugins", SECTION).values()),
+            lanes=options.max_parallel_stores,
+        )

@@ -1,0 +1,88 @@
+"""What the core offers to the method and steps of one import."""
+
+import errno
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from glance_core import ports
+from glance_core.errors import DataNotFound, Invalid, StoreFull, StoreUnavailable
+from glance_core.model.image import Image
+from glance_core.runtime.intake import Ceiling
+from glance_core.runtime.parts import Parts
+from glance_core.runtime.stream import in_chunks
+from glance_core.services.background import Progress
+
+
+class ImportWorkspace:
+    """Whatever it opens or names is closed or removed by `cleanup`."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        image: Image,
+        *,
+        open_stored: Callable[[], ports.Reader],
+        size_cap: Ceiling,
+        progress: Progress,
+        cleanup: ExitStack,
+    ) -> None:
+        self._parts, self._image, self._open_stored = parts, image, open_stored
+        self._size_cap, self._progress, self._cleanup = size_cap, progress, cleanup
+
+    def staged(self) -> ports.Payload:
+        path = self._parts.staging.path(self._image.id)
+        try:
+            stream = self._cleanup.enter_context(path.open("rb", buffering=0))
+        except OSError as error:
+            raise DataNotFound(f"The staged data cannot be read on this node: {error.strerror}.") from None
+        if (size := os.fstat(stream.fileno()).st_size) != self._image.size:
+            raise Invalid(f"The staged data has {size} bytes, where {self._image.size} were staged.")
+        return ports.Payload(stream=stream, size=size, path=path)
+
+    def stored(self) -> ports.Payload:
+        reader = self._open_stored()
+        self._cleanup.callback(reader.close)
+        return ports.Payload(stream=reader, size=self._image.size)
+
+    def scratch_path(self) -> Path:
+        staging = self._parts.staging
+        staging.make_folder()
+        path = staging.folder / f".{self._image.id}.{uuid.uuid4().hex}.partial"
+        self._cleanup.callback(staging.discard, path)
+        return path
+
+    def spool(self, payload: ports.Payload, /) -> Path:
+        if payload.path is not None:
+            return payload.path
+        self._size_cap.check(payload.size or 0)
+        path, size = self.scratch_path(), 0
+        try:
+            with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+                for chunk in self.chunks(payload):
+                    size += len(chunk)
+                    self._size_cap.check(size)
+                    file.write(chunk)
+        except OSError as error:
+            kind = StoreFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreUnavailable
+            raise kind(f"The staging area cannot take the data: {error.strerror}.") from None
+        if payload.size not in (None, size):
+            raise Invalid(f"The data has {size} bytes, not the declared {payload.size}.")
+        return path
+
+    def inspect(self, path: Path, disk_format: str, /) -> ports.Findings:
+        inspection = self._parts.inspector.begin(ports.Inspect(disk_format=disk_format, container_format="bare"))
+        with path.open("rb", buffering=0) as file:
+            for chunk in in_chunks(file):
+                inspection.feed(chunk)
+                self.checkpoint()
+        return inspection.finish()
+
+    def checkpoint(self) -> None:
+        self._progress.advance()
+
+    def chunks(self, payload: ports.Payload) -> Iterator[bytes]:
+        return in_chunks(self._progress.watching(payload.stream, payload.size))

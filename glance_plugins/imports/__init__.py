@@ -1,0 +1,1 @@
+"""Import methods and import steps."""

@@ -1,0 +1,41 @@
+"""Passing a request on to the node that holds an image's staged data."""
+
+from urllib.parse import quote
+
+import urllib3
+from webob import Request, Response
+
+from glance_core import Session
+from glance_plugins.wsgi.responses import Refusal
+
+TIMEOUT = urllib3.Timeout(connect=10, read=60)
+
+_MARK = "X-Glance-Forwarded"
+
+
+class NodeUnreachable(Refusal):
+    pass
+
+
+def other_node(request: Request, session: Session, image_id: str) -> str | None:
+    """A request is passed on once at most, so that a wrong worker_self_reference_url cannot make a loop."""
+    return None if _MARK in request.headers else session.imports.node_of(image_id)
+
+
+def forward(request: Request, node: str, body: bytes | None = None) -> Response:
+    """The node's URL comes from that node's config: users cannot write it, and redirects are not followed."""
+    headers = {
+        name: value
+        for name, value in request.headers.items()
+        if name.lower().startswith(("x-", "openstack-", "accept")) and not name.lower().startswith("x-forwarded-")
+    }
+    url = node.rstrip("/") + quote(request.environ["PATH_INFO"], encoding="latin-1")
+    try:
+        with urllib3.PoolManager(timeout=TIMEOUT, retries=False) as pool:
+            answer = pool.request(request.method, url, body=body, headers={**headers, _MARK: "1"}, redirect=False)
+    except (urllib3.exceptions.HTTPError, ValueError) as error:
+        failure = NodeUnreachable(504, "The node that holds this image's staged data cannot be reached.")
+        failure.add_note(f"{node}: {type(error).__name__}")
+        raise failure from None
+    kept = [(name, answer.headers[name]) for name in ("Content-Type",) if name in answer.headers and answer.data]
+    return Response(status=answer.status, headerlist=kept, body=answer.data)
