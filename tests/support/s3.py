@@ -63,7 +63,6 @@ class SeaweedFS:
             *("-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"),
             *(f"-{name}={port}" for name, port in ports.items()),
         ]
-        # For its first 15 s the server makes one volume only, and each bucket with data needs its own.
         self.bucket = "images"
         environment = {"HOME": str(folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         self.daemon = Daemon(command, folder / "log", self._takes_data, cwd=folder, env=environment)
@@ -89,4 +88,5 @@ class SeaweedFS:
         with contextlib.suppress(BotoCoreError, ClientError):
             self.client.create_bucket(Bucket=self.bucket)
         with contextlib.suppress(BotoCoreError, ClientError):
-            return self.client.put_object(Bucket=self.bucket, Key="probe", Body=b"data")
+            # A new server takes one write, then holds the next until it is 15 s old.
+            return [self.client.put_object(Bucket=self.bucket, Key="probe", Body=b"data") for _ in range(2)]
