@@ -16,6 +16,7 @@ from glance_core.services.imports import Imports
 from glance_core.services.info import Info
 from glance_core.services.locations import Locations
 from glance_core.services.members import Members
+from glance_core.services.scrubbing import Scrubber
 from glance_core.services.tasks import Tasks
 
 
@@ -30,6 +31,7 @@ class Session:
         self.locations = Locations(parts, access)
         self.members = Members(parts, access)
         self.tasks = Tasks(parts, access)
+        self.scrubber = Scrubber(parts, access)
         self.info = Info(parts, access)
 
     @property

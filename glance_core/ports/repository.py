@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
-from glance_core.model.image import Image
+from glance_core.model.image import Image, Location
 from glance_core.model.lifecycle import REMOVED
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
@@ -80,6 +80,22 @@ class TaskRepository(Protocol):
         """As `ImageRepository.update`."""
 
 
+class PendingDeletes(Protocol):
+    """Deleted images that still have data."""
+
+    def due(self, cutoff: datetime, *, after: str, limit: int) -> Sequence[str]:
+        """The ids of those deleted by `cutoff`, in order, from the first above `after`."""
+
+    def condemn(self, image_id: str) -> Mapping[int, Location] | None:
+        """Put the image beyond restoring, and return its copies by key; None if it has been restored."""
+
+    def forget(self, key: int) -> None:
+        """The copy is gone. Until this is said of all of them, the image stays due."""
+
+    def restore(self, image_id: str) -> None:
+        """Raise `NotFound`, or `Conflict` unless the image is `pending_delete`."""
+
+
 class Repository(Protocol):
     @property
     def images(self) -> ImageRepository: ...
@@ -89,6 +105,9 @@ class Repository(Protocol):
 
     @property
     def tasks(self) -> TaskRepository: ...
+
+    @property
+    def pending(self) -> PendingDeletes: ...
 
     def now(self) -> datetime:
         """The present time, no finer than the database keeps it."""

@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-
 from glance_core.model.image import Image
 from glance_core.model.query import ImageQuery
 from glance_core.model.usage import Usage
@@ -20,11 +18,16 @@ class UrlCipher:
     """URL-safe base64 of an IV and the AES-CBC text, which is the URL, a NUL, and padding with no NUL."""
 
     def __init__(self, key: str) -> None:
-        self._key = algorithms.AES(key.encode())
+        from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes  # slow, and seldom needed
+
+        def cipher(vector: bytes) -> Cipher[modes.CBC]:
+            return Cipher(algorithms.AES(key.encode()), modes.CBC(vector))
+
+        self._cipher = cipher
 
     def encrypt(self, url: str) -> str:
         plain, vector = url.encode() + b"\0", os.urandom(_BLOCK)
-        encryptor = Cipher(self._key, modes.CBC(vector)).encryptor()
+        encryptor = self._cipher(vector).encryptor()
         sealed = encryptor.update(plain + b"\1" * (-len(plain) % _BLOCK)) + encryptor.finalize()
         return base64.urlsafe_b64encode(vector + sealed).decode()
 
@@ -34,7 +37,7 @@ class UrlCipher:
             return text
         try:
             sealed = base64.urlsafe_b64decode(text)
-            decryptor = Cipher(self._key, modes.CBC(sealed[:_BLOCK])).decryptor()
+            decryptor = self._cipher(sealed[:_BLOCK]).decryptor()
             url = (decryptor.update(sealed[_BLOCK:]) + decryptor.finalize()).rpartition(b"\0")[0].decode()
         except ValueError:
             return text

@@ -8,6 +8,7 @@ from glance_core.ports import Inspector, PolicyEngine
 from glance_core.ports.repository import ImageRepository, Repository
 from glance_core.runtime import hooks
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.encryption import EncryptedImages, UrlCipher
 from glance_core.runtime.fetcher import Fetcher
 from glance_core.runtime.import_plugins import ImportPlugins
 from glance_core.runtime.jobs import Jobs
@@ -22,6 +23,7 @@ class Parts:
     settings: Settings
     repository: Repository
     images: ImageRepository  # the repository's, with any encryption
+    cipher: UrlCipher | None
     stores: Stores
     staging: Staging
     imports: ImportPlugins
@@ -36,10 +38,12 @@ class Parts:
     def assemble(cls, context: PluginContext) -> Self:
         chosen, settings = context.options(PLUGIN_OPTS, "plugins"), Settings.read(context)
         repository, stores = context.shared(open_repository), Stores(context)
+        cipher = UrlCipher(settings.encryption_key) if settings.encryption_key else None
         parts = cls(
             settings=settings,
             repository=repository,
-            images=_with_encryption(repository.images, settings.encryption_key),
+            images=EncryptedImages(repository.images, cipher) if cipher else repository.images,
+            cipher=cipher,
             stores=stores,
             staging=Staging(context, stores_are_named=stores.are_named),
             imports=ImportPlugins.load(context),
@@ -53,14 +57,6 @@ class Parts:
         if not repository.is_ready():
             raise ConfigError("the database does not have this release's schema; run: glance-manage db sync")
         return parts
-
-
-def _with_encryption(images: ImageRepository, key: str | None) -> ImageRepository:
-    if not key:
-        return images
-    from glance_core.runtime.encryption import EncryptedImages, UrlCipher  # cryptography is slow to import
-
-    return EncryptedImages(images, UrlCipher(key))
 
 
 def open_repository(context: PluginContext) -> Repository:

@@ -35,8 +35,10 @@ OPTS = [
     cfg.BoolOpt(
         "delayed_delete",
         default=False,
-        help="Keep the data of a deleted image, with the status pending_delete, for a scrubber to remove.",
+        help="Keep the data of a deleted image, with the status pending_delete, for glance-scrubber to remove.",
     ),
+    cfg.IntOpt("scrub_time", default=0, min=0, max=10**10, help="Seconds that such data is kept at least."),
+    cfg.IntOpt("scrub_pool_size", default=1, min=1, help="Images that glance-scrubber works on at once."),
     cfg.StrOpt(
         "metadata_encryption_key",
         secret=True,
@@ -92,6 +94,8 @@ class Settings:
     default_page_size: int
     max_page_size: int
     delayed_delete: bool
+    scrub_seconds: int
+    scrub_threads: int
     formats: Formats
     shows_locations: bool
     hashes_locations: bool
@@ -127,6 +131,8 @@ class Settings:
             hash_attempts=options.http_retries,
             task_hours=context.options(TASK_OPTS, "task").task_time_to_live,
             encryption_key=options.metadata_encryption_key,
+            scrub_seconds=options.scrub_time,
+            scrub_threads=options.scrub_pool_size,
             delayed_delete=options.delayed_delete,
             formats={"disk_format": formats.disk_formats, "container_format": formats.container_formats},
         )

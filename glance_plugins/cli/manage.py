@@ -1,39 +1,25 @@
 """glance-manage: find the commands, read the config, run one."""
 
 import argparse
-import logging
-import sys
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
 from glance_core import PluginContext
-from glance_core.errors import GlanceError
-from glance_core.ports.commands import Command, add_config_arguments, one_line
-from glance_core.runtime import config, discovery
+from glance_core.ports.commands import Command, add_config_arguments
+from glance_core.runtime import discovery
+from glance_plugins.cli.running import open_context, reporting_errors
 
 GROUP = "glance_core.commands"
 
 
+@reporting_errors("glance-manage")
 def main(argv: Sequence[str] | None = None) -> int:
-    try:
-        parser = _parser()
-        arguments = parser.parse_args(argv)
-        if arguments.local and arguments.config:
-            parser.error("--local takes its config from its folder; leave out --config-dir and --config-file")
-        logging.basicConfig(format="%(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
-        if arguments.local:
-            context = PluginContext.local(arguments.local)
-        else:
-            context = PluginContext.from_config(*(arguments.config or config.default_paths("glance-manage")))
-        with closing(context):
-            status: int = arguments.command.run(context, arguments) or 0
-        return status
-    except GlanceError as error:
-        print(f"glance-manage: {one_line(error)}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    with closing(open_context(parser, arguments)) as context:
+        status: int = arguments.command.run(context, arguments) or 0
+    return status
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -7,6 +7,7 @@ from glance_plugins.sql import baseline, versions
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.images import SqlImages
 from glance_plugins.sql.members import SqlMembers
+from glance_plugins.sql.pending import SqlPendingDeletes
 from glance_plugins.sql.tasks import SqlTasks
 
 
@@ -15,6 +16,7 @@ class SqlRepository:
         self._database = context.shared(Database)
         self.images = SqlImages(self._database)
         self.members = SqlMembers(self._database)
+        self.pending = SqlPendingDeletes(self._database)
         self.tasks = SqlTasks(self._database)
 
     def now(self) -> datetime:

@@ -1,0 +1,38 @@
+"""What the operator's commands share: finding the config, and ending with one line in place of a traceback."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+from glance_core import PluginContext
+from glance_core.errors import GlanceError
+from glance_core.ports.commands import one_line
+from glance_core.runtime import config
+
+Main = Callable[[Sequence[str] | None], int]
+
+
+def open_context(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> PluginContext:
+    if arguments.local is not None and arguments.config:
+        parser.error("--local takes its config from its folder; leave out --config-dir and --config-file")
+    logging.basicConfig(format="%(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
+    if arguments.local is not None:
+        return PluginContext.local(arguments.local)
+    return PluginContext.from_config(*(arguments.config or config.default_paths(parser.prog)))
+
+
+def reporting_errors(program: str) -> Callable[[Main], Callable[..., int]]:
+    def decorate(main: Main) -> Callable[..., int]:
+        def run(argv: Sequence[str] | None = None) -> int:
+            try:
+                return main(argv)
+            except GlanceError as error:
+                print(f"{program}: {one_line(error)}", file=sys.stderr)
+                return 1
+            except KeyboardInterrupt:
+                return 130
+
+        return run
+
+    return decorate

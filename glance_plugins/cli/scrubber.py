@@ -1,0 +1,58 @@
+"""glance-scrubber: the other half of delayed delete."""
+
+import argparse
+import logging
+import signal
+import threading
+from collections.abc import Sequence
+
+from oslo_config import cfg
+
+from glance_core import Glance
+from glance_core.errors import Unavailable
+from glance_core.ports.commands import add_config_arguments, one_line
+from glance_plugins.cli.running import open_context, reporting_errors
+
+LOG = logging.getLogger(__name__)
+
+OPTS = [
+    cfg.BoolOpt("daemon", default=False, help="glance-scrubber keeps running, as with --daemon."),
+    cfg.IntOpt("wakeup_time", default=300, min=0, help="Seconds between the passes of glance-scrubber's daemon."),
+]
+
+
+@reporting_errors("glance-scrubber")
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="glance-scrubber", description="Remove the data of deleted images.")
+    add_config_arguments(parser)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("-D", "--daemon", action="store_true", default=None, help="repeat every wakeup_time seconds")
+    mode.add_argument("--nodaemon", dest="daemon", action="store_false", help="run once, whatever the config says")
+    mode.add_argument("--restore", metavar="IMAGE_ID", help="make a pending_delete image active again")
+    arguments = parser.parse_args(argv)
+    with Glance(open_context(parser, arguments)) as glance:
+        options = glance.context.options(OPTS)
+        if arguments.restore is not None:
+            print(f"Image {glance.as_admin().scrubber.restore(arguments.restore).id} is active again.")
+            return 0
+        if options.daemon if arguments.daemon is None else arguments.daemon:
+            _repeat(glance, options.wakeup_time)
+            return 0
+        return _scrub(glance)
+
+
+def _scrub(glance: Glance) -> int:
+    outcome = glance.as_admin().scrubber.run()
+    print(f"Scrubbed {outcome.removed} image(s); {outcome.failed} failed.", flush=True)
+    return 1 if outcome.failed else 0
+
+
+def _repeat(glance: Glance, seconds: int) -> None:
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    while not stop.is_set():
+        try:
+            _scrub(glance)
+        except Unavailable as error:
+            LOG.error("This pass failed: %s", one_line(error))
+        stop.wait(max(seconds, 1))
