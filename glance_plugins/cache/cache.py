@@ -1,0 +1,178 @@
+"""The cache of one node. Its whole state is in the folder and the index, which the workers share."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+from glance_core import Image, PluginContext
+from glance_core.errors import GlanceError
+from glance_core.ports import Read, Reader
+from glance_plugins.cache.filling import Filling, recorded_hash
+from glance_plugins.cache.folder import Folder, is_image_id
+from glance_plugins.cache.indexes import Entry, open_index
+from glance_plugins.cache.readers import Hit, Tee
+
+LOG = logging.getLogger(__name__)
+_CLOCK_SKEW_SECONDS = 300
+
+
+class Cache:
+    def __init__(self, context: PluginContext, options: SimpleNamespace) -> None:
+        self._max_size: int = options.image_cache_max_size
+        self._stall_seconds: int = options.image_cache_stall_time
+        self.folder = Folder(Path(options.image_cache_dir).absolute())
+        try:
+            self.folder.prepare()
+        except OSError as error:
+            raise context.bad_option("image_cache_dir", f"cannot make {error.filename}: {error.strerror}") from None
+        self.index = open_index(context, options, self.folder)
+
+    def open(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Reader:
+        """Serve a download. Only the stores' errors come out of this."""
+        is_whole = request.offset == 0 and request.length is None
+        if hit := self._hit(image, request, from_stores):
+            if is_whole:
+                self._count_hit(image.id)
+            return hit
+        source = from_stores()
+        filling = self.begin_filling(image) if is_whole else None
+        return source if filling is None else Tee(source, filling, image.size or 0)
+
+    def objection(self, image: Image) -> str | None:
+        """Why the image can never enter this cache."""
+        if not is_image_id(image.id):
+            return "its id is not a UUID"
+        if image.size is None or recorded_hash(image) is None:
+            return "it has no recorded size and hash to verify the data with"
+        if image.size > self._max_size:
+            return f"it is larger than the cache's limit of {self._max_size} bytes"
+        return None
+
+    def begin_filling(self, image: Image) -> Filling | None:
+        """None if the image has a writer already, or cannot be written."""
+        expected = recorded_hash(image)
+        if expected is None or self.objection(image):
+            return None
+        try:
+            return Filling(self.folder, image, expected, on_cached=partial(self._admit, image.id))
+        except OSError as error:
+            if not _is_taken(error, image.id):
+                LOG.warning("Image %s is not cached: %s", image.id, error)
+            return None
+
+    def enqueue(self, image_id: str) -> None:
+        marker = self.folder.queue.path(image_id)
+        if not self.folder.cached.holds(image_id):
+            self.folder.prepare()
+            marker.open("a").close()
+
+    def entries(self) -> list[Entry]:
+        """A file that the index lacks, after a crash or a change of driver, gets its entry here."""
+        files, entries = self.folder.cached.contents(), self.index.entries()
+        if unlisted := files.keys() - {entry["image_id"] for entry in entries}:
+            for image_id in unlisted:
+                self._record(image_id)
+            entries = self.index.entries()
+        return [entry for entry in entries if entry["image_id"] in files]
+
+    def remove(self, image_id: str) -> bool:
+        """Return whether the image was cached."""
+        was_cached = self.folder.cached.remove(image_id)
+        if is_image_id(image_id):
+            self.index.forget(image_id)
+        return was_cached
+
+    def evict(self, image_id: str) -> None:
+        """Leave nothing of the image, in the order that stops one on its way in."""
+        self.folder.queue.remove(image_id)
+        self.folder.incomplete.remove(image_id)
+        self.remove(image_id)
+
+    def clear(self) -> int:
+        count = sum(map(self.remove, self.folder.cached.contents()))
+        self._forget_missing()
+        return count
+
+    def clear_queue(self) -> int:
+        return sum(map(self.folder.queue.remove, self.folder.queue.contents()))
+
+    def clean(self) -> None:
+        self.folder.invalid.sweep()
+        self.folder.incomplete.sweep(written_before=time.time() - self._stall_seconds)
+        self._forget_missing()
+
+    def prune(self) -> list[int]:
+        """Remove the images that were used longest ago until the rest fit. Return the sizes of those removed."""
+        sizes = {image_id: status.st_size for image_id, status in self.folder.cached.contents().items()}
+        excess, freed = sum(sizes.values()) - self._max_size, []
+        for entry in sorted(self.entries(), key=lambda entry: entry["last_accessed"]) if excess > 0 else ():
+            size = sizes.get(entry["image_id"], 0)
+            if self.remove(entry["image_id"]):
+                freed.append(size)
+            if (excess := excess - size) <= 0:
+                break
+        return freed
+
+    def _hit(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Hit | None:
+        def recover() -> Reader:
+            self._drop(image.id, "it cannot be read to its end")
+            return from_stores()
+
+        if image.size is None or not is_image_id(image.id):
+            return None
+        with suppress(OSError), ExitStack() as unless_served:
+            file = unless_served.enter_context(self.folder.cached.path(image.id).open("rb", buffering=0))
+            status = os.fstat(file.fileno())
+            if status.st_size != image.size:
+                self._drop(image.id, f"it has {status.st_size} bytes in place of {image.size}")
+            elif status.st_mtime < image.created_at.timestamp() - _CLOCK_SKEW_SECONDS:
+                self._drop(image.id, "it is of an earlier image with this id")
+            else:
+                hit = Hit(file, request, recover)
+                unless_served.pop_all()
+                return hit
+        return None
+
+    def _count_hit(self, image_id: str) -> None:
+        with logging_failure(f"count a hit of image {image_id}"):
+            if not self.index.count_hit(image_id):
+                self._record(image_id)
+                self.index.count_hit(image_id)
+
+    def _admit(self, image_id: str) -> None:
+        with logging_failure(f"list image {image_id}"):
+            self.folder.queue.remove(image_id)
+            self._record(image_id)
+
+    def _record(self, image_id: str) -> None:
+        with suppress(FileNotFoundError):
+            status = self.folder.cached.path(image_id).stat()
+            self.index.add(image_id, status.st_size, status.st_mtime)
+
+    def _drop(self, image_id: str, reason: str) -> None:
+        LOG.warning("The cached file of image %s is rejected: %s", image_id, reason)
+        with logging_failure(f"remove image {image_id}"):
+            self.remove(image_id)
+
+    def _forget_missing(self) -> None:
+        for entry in self.index.entries():
+            if not self.folder.cached.holds(entry["image_id"]):
+                self.index.forget(entry["image_id"])
+
+
+@contextmanager
+def logging_failure(action: str) -> Iterator[None]:
+    """For work that no caller waits for, or that must not fail its caller."""
+    try:
+        yield
+    except (OSError, GlanceError) as error:
+        LOG.warning("The cache failed to %s: %s", action, error)
+
+
+def _is_taken(error: OSError, image_id: str) -> bool:
+    return isinstance(error, FileExistsError) and Path(error.filename).name == image_id

@@ -1,0 +1,112 @@
+"""Writing one image into the cache: by one writer at a time, and unseen until it is verified."""
+
+import fcntl
+import hashlib
+import logging
+import os
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from glance_core import Image
+from glance_plugins.cache.folder import Folder
+
+LOG = logging.getLogger(__name__)
+ABANDONED_SECONDS = 300  # Glance takes no lock, so an unlocked file may still have a writer
+
+
+def recorded_hash(image: Image) -> tuple[str, str] | None:
+    """The algorithm and the value to verify the data with."""
+    for algorithm, value in ((image.os_hash_algo, image.os_hash_value), ("md5", image.checksum)):
+        if algorithm and value:
+            with suppress(ValueError):
+                if hashlib.new(algorithm, usedforsecurity=False).digest_size:
+                    return algorithm, value.lower()
+    return None
+
+
+class Filling:
+    """Making one raises `FileExistsError` if the image has a writer already, or another `OSError`.
+
+    After that nothing raises: a failure is logged and ends the attempt, and later calls do nothing.
+    """
+
+    def __init__(self, folder: Folder, image: Image, expected: tuple[str, str], on_cached: Callable[[], None]) -> None:
+        self._folder, self._image, self._on_cached = folder, image, on_cached
+        self._hash, self._expected = hashlib.new(expected[0], usedforsecurity=False), expected[1]
+        self.written = 0
+        self._path = folder.incomplete.path(image.id)
+        folder.prepare()
+        _remove_if_abandoned(self._path)
+        self._file = self._path.open("xb", buffering=0)
+        with suppress(OSError):
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._file.closed
+
+    def write(self, chunk: bytes) -> None:
+        if not self.is_open:
+            return
+        self._hash.update(chunk)
+        self.written += len(chunk)
+        try:
+            rest = memoryview(chunk)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            self._fail(error)
+
+    def finish(self) -> None:
+        """Cache what was written, if it is the image's data."""
+        if not self.is_open:
+            return
+        try:
+            if (self.written, self._hash.hexdigest()) != (self._image.size, self._expected):
+                LOG.warning("Image %s is not cached: its data does not have the recorded size and hash", self._image.id)
+                self._move_to(self._folder.invalid.path(self._image.id))
+            else:
+                os.fsync(self._file.fileno())  # or a power cut could leave zeros of the right size
+                if self._move_to(self._folder.cached.path(self._image.id)):
+                    self._on_cached()
+        except OSError as error:
+            self._fail(error)
+        self.abort()
+
+    def abort(self) -> None:
+        if self.is_open:
+            with suppress(OSError), self._file:
+                if self._is_at(self._path):
+                    self._path.unlink()
+
+    def _move_to(self, destination: Path) -> bool:
+        """Return false if the file was evicted or cleaned away, in which case its name may be another writer's."""
+        if not self._is_at(self._path):
+            return False
+        # Only under a name that nobody else uses can the check not be overtaken.
+        private = self._path.with_suffix(f".{uuid.uuid4().hex}")
+        self._path = self._path.rename(private)
+        if not self._is_at(private):
+            private.unlink()
+            return False
+        private.rename(destination)
+        return True
+
+    def _is_at(self, path: Path) -> bool:
+        with suppress(FileNotFoundError):
+            return os.path.samestat(path.stat(), os.fstat(self._file.fileno()))
+        return False
+
+    def _fail(self, error: OSError) -> None:
+        LOG.warning("Image %s is not cached: %s", self._image.id, error)
+        self.abort()
+
+
+def _remove_if_abandoned(path: Path) -> None:
+    with suppress(OSError), path.open("r+b") as file:
+        if time.time() - os.fstat(file.fileno()).st_mtime > ABANDONED_SECONDS:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.unlink()

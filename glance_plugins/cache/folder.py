@@ -1,0 +1,72 @@
+"""The cache's files. Worker processes share them, so any file may vanish at any moment."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from glance_core.errors import Invalid
+
+_IMAGE_ID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+
+
+def is_image_id(text: str) -> bool:
+    return _IMAGE_ID.fullmatch(text) is not None
+
+
+class Shelf:
+    """A folder with a file for each image. Files of other names are not its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, image_id: str) -> Path:
+        """The one place where an id becomes a path."""
+        if not is_image_id(image_id):
+            raise Invalid("An image id is a UUID, such as 71c675ab-d94f-49cd-a114-e12490b328d9.")
+        return self.folder / image_id
+
+    def holds(self, image_id: str) -> bool:
+        return is_image_id(image_id) and os.path.isfile(self.path(image_id))
+
+    def contents(self) -> dict[str, os.stat_result]:
+        """By image id, oldest first."""
+        return {path.name: status for path, status in self._files() if is_image_id(path.name)}
+
+    def remove(self, image_id: str) -> bool:
+        """Return whether there was such a file."""
+        with suppress(FileNotFoundError):
+            if self.holds(image_id):
+                self.path(image_id).unlink()
+                return True
+        return False
+
+    def sweep(self, written_before: float = float("inf")) -> None:
+        """Remove files of any name."""
+        for path, status in self._files():
+            if status.st_mtime < written_before:
+                path.unlink(missing_ok=True)
+
+    def _files(self) -> list[tuple[Path, os.stat_result]]:
+        files = []
+        with suppress(FileNotFoundError), os.scandir(self.folder) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    if entry.is_file():
+                        files.append((Path(entry.path), entry.stat()))
+        return sorted(files, key=lambda file: (file[1].st_mtime_ns, file[0]))
+
+
+class Folder:
+    """Glance's layout."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.cached = Shelf(root)
+        self.incomplete = Shelf(root / "incomplete")
+        self.invalid = Shelf(root / "invalid")
+        self.queue = Shelf(root / "queue")
+
+    def prepare(self) -> None:
+        for shelf in (self.incomplete, self.invalid, self.queue):
+            shelf.folder.mkdir(parents=True, exist_ok=True)

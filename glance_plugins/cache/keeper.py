@@ -1,0 +1,100 @@
+"""The cache's background work: fetching queued images, pruning and cleaning."""
+
+import queue
+import threading
+import time
+from contextlib import suppress
+
+from glance_core import Glance, Image, Status
+from glance_core.errors import GlanceError, Invalid, Unavailable
+from glance_plugins.cache.cache import Cache, logging_failure
+
+ROUND_SECONDS = 60.0
+_STOP_SECONDS = 10
+
+
+class Keeper:
+    """One thread in each worker. It starts on first use, so a server may fork after making this."""
+
+    def __init__(self, cache: Cache, glance: Glance) -> None:
+        self._cache, self._glance = cache, glance
+        self._wanted: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._closed = False
+
+    def start(self) -> None:
+        with self._starting:
+            if not self._closed and not (self._thread and self._thread.is_alive()):
+                self._thread = threading.Thread(target=self._run, name="cache-keeper", daemon=True)
+                self._thread.start()
+
+    def fetch_soon(self, image_id: str) -> None:
+        self._wanted.put(image_id)
+        self.start()
+
+    def close(self) -> None:
+        """An image that is half fetched stays in the queue."""
+        with self._starting:
+            self._closed = True
+        self._wanted.put(None)
+        if self._thread is not None:
+            self._thread.join(_STOP_SECONDS)
+
+    def _run(self) -> None:
+        next_round = time.monotonic() + ROUND_SECONDS
+        while not self._closed:
+            with suppress(queue.Empty):
+                if image_id := self._wanted.get(timeout=max(next_round - time.monotonic(), 0)):
+                    with logging_failure(f"fetch image {image_id}"):
+                        self._fetch(image_id)
+            if time.monotonic() >= next_round and not self._closed:
+                self._make_round()
+                next_round = time.monotonic() + ROUND_SECONDS
+
+    def _make_round(self) -> None:
+        with logging_failure("prune and clean"):
+            self._cache.prune()
+            self._cache.clean()
+        if self._wanted.empty():
+            with logging_failure("read its queue"):
+                for image_id, marker in self._cache.folder.queue.contents().items():
+                    if time.time() - marker.st_mtime >= ROUND_SECONDS:
+                        self._wanted.put(image_id)
+
+    def _fetch(self, image_id: str) -> None:
+        """The image stays in the queue only if a later attempt may do better."""
+        folder = self._cache.folder
+        try:
+            if folder.queue.holds(image_id) and (folder.cached.holds(image_id) or self._attempt(image_id)):
+                folder.queue.remove(image_id)
+        except Unavailable:
+            raise
+        except GlanceError:
+            folder.queue.remove(image_id)
+            raise
+
+    def _attempt(self, image_id: str) -> bool:
+        """Return whether the attempt came to an end, good or bad."""
+        images = self._glance.as_admin().images
+        image = images.get(image_id)
+        check_fetchable(self._cache, image)
+        # Claimed first, so that the download below passes the cache by.
+        if (filling := self._cache.begin_filling(image)) is None:
+            return False
+        try:
+            with images.download(image.id) as data:
+                while filling.is_open and (chunk := data.read1()):
+                    if self._closed:
+                        return False
+                    filling.write(chunk)
+            filling.finish()
+        finally:
+            filling.abort()
+        return True
+
+
+def check_fetchable(cache: Cache, image: Image) -> None:
+    objection = cache.objection(image) if image.status is Status.ACTIVE else f"it is {image.status}, not active"
+    if objection:
+        raise Invalid(f"Image {image.id} cannot be cached: {objection}.")

@@ -1,0 +1,74 @@
+"""The two ways in which a download meets the cache."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from io import FileIO
+
+from glance_core.ports import Read, Reader
+from glance_plugins.cache.filling import Filling
+
+_SKIP_BYTES = 1 << 20
+_QUICK_TO_SYNC_BYTES = 64 << 20
+
+
+class Hit:
+    """A cached file. If it fails part of the way, `recover` gives a reader of the same range to go on with."""
+
+    def __init__(self, file: FileIO, request: Read, recover: Callable[[], Reader]) -> None:
+        self._file, self._recover = file, recover
+        self.size = os.fstat(file.fileno()).st_size
+        file.seek(request.offset)
+        self._length = self.size - request.offset if request.length is None else request.length
+        self._delivered = 0
+        self._substitute: Reader | None = None
+
+    def read(self, size: int, /) -> bytes:
+        if self._substitute is None:
+            if self._delivered == self._length:
+                return b""
+            with suppress(OSError):
+                if data := self._file.read(min(size, self._length - self._delivered)):
+                    self._delivered += len(data)
+                    return data
+            self._substitute = self._recover()
+            _skip(self._substitute, self._delivered)
+        return self._substitute.read(size)
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+        if self._substitute is not None:
+            self._substitute.close()
+
+
+class Tee:
+    """A store's whole image, copied into the cache on its way to the client."""
+
+    def __init__(self, source: Reader, filling: Filling, image_size: int) -> None:
+        self._source, self._filling, self._image_size = source, filling, image_size
+        self.size = source.size
+
+    def read(self, size: int, /) -> bytes:
+        data = self._source.read(size)
+        self._filling.write(data)
+        # A small image is listed by the time its client has it. A large one's client does not wait for the disk.
+        if self._filling.written >= self._image_size and self._image_size <= _QUICK_TO_SYNC_BYTES:
+            self._filling.finish()
+        return data
+
+    def close(self) -> None:
+        try:
+            self._source.close()
+        finally:
+            if self._filling.written >= self._image_size:
+                self._filling.finish()
+            self._filling.abort()
+
+
+def _skip(reader: Reader, count: int) -> None:
+    while count and (data := reader.read(min(count, _SKIP_BYTES))):
+        count -= len(data)
