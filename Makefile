@@ -1,16 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TOOLS := $(VENV)/tools
 CATALOG ?= catalog
 PORT ?= 9292
 
-.PHONY: serve test lint format wheels clean
+# Servers and suites that tests run from environments of their own.
+keystone_REQUIRES := keystone==30.0.0 gunicorn
+barbican_REQUIRES := barbican gunicorn
+tempest_REQUIRES := tempest==47.0.0 glance-tempest-plugin==0.17.0
+
+.PHONY: serve test test-install lint format tools conformance reference wheels clean
 
 serve: $(VENV)/runtime.stamp
 	$(BIN)/glance-api --local $(CATALOG) --port $(PORT)
 
 test: $(VENV)/dev.stamp
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
@@ -22,7 +28,20 @@ format: $(VENV)/dev.stamp
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+tools: $(TOOLS)/keystone.stamp $(TOOLS)/barbican.stamp $(TOOLS)/tempest.stamp $(TOOLS)/seaweedfs/bin/weed
+
+test-install: wheels
+	PYTHON=$(PYTHON) bash tests/packaging/install.sh
+
+conformance: $(VENV)/dev.stamp $(TOOLS)/keystone.stamp $(TOOLS)/tempest.stamp
+	$(BIN)/python -m tests.conformance.tempest $(ARGS)
+
+reference: $(VENV)/dev.stamp
+	$(BIN)/oslo-config-generator --config-file etc/config-generator.conf --output-file etc/glance-api.conf.sample
+	$(BIN)/python -m tests.support.option_reference > docs/options.md
+
 wheels: $(VENV)/runtime.stamp
+	rm -rf build dist
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist . ./glance_plugins/wsgi
 
 clean:
@@ -38,3 +57,11 @@ $(VENV)/runtime.stamp: setup.cfg entry_points.txt glance_plugins/wsgi/pyproject.
 $(VENV)/dev.stamp: $(VENV)/runtime.stamp requirements-dev.txt
 	$(BIN)/pip install --quiet -e '.[all]' -e './glance_plugins/wsgi[all]' -r requirements-dev.txt
 	touch $@
+
+$(TOOLS)/%.stamp: | $(BIN)/pip
+	$(PYTHON) -m venv --clear $(TOOLS)/$*
+	$(TOOLS)/$*/bin/pip install --quiet $($*_REQUIRES)
+	touch $@
+
+$(TOOLS)/seaweedfs/bin/weed: | $(BIN)/pip
+	micromamba create --quiet --yes --prefix $(abspath $(TOOLS))/seaweedfs --channel conda-forge seaweedfs

@@ -9,6 +9,7 @@ from glance_plugins.wsgi import make_app
 from tests.support import databases
 from tests.support.client import Client
 from tests.support.config import open_glance
+from tests.support.origin import Origin
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -61,3 +62,9 @@ def make_api(make_glance):
 @pytest.fixture
 def api(make_api):
     return make_api()
+
+
+@pytest.fixture
+def origin():
+    with contextlib.closing(Origin()) as server:
+        yield server

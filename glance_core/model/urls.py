@@ -20,6 +20,12 @@ def redacted(text: str) -> str:
     return found[1] + address + ("?***" if question_mark else "") + (f"#{redacted(fragment)}" if fragment else "")
 
 
+def without_s3_keys(url: str) -> str:
+    """Older releases of Glance wrote the store's own keys into its locations. Nobody needs them from there."""
+    scheme, separator, rest = url.partition("://")
+    return scheme + separator + rest.rpartition("@")[2] if scheme in ("s3", "s3+http", "s3+https") else url
+
+
 def redacted_document(node: Any) -> Any:
     if isinstance(node, Mapping):
         return {key: redacted_document(value) for key, value in node.items()}

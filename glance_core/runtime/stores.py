@@ -15,7 +15,7 @@ from glance_core.runtime.context import PluginContext
 GROUP = "glance_core.stores"
 SECTION = "glance_store"
 SHARED_SECTION = "backend_defaults"
-_TYPE_ALIASES = {"filesystem": "file", "https": "http"}
+_TYPE_ALIASES = {"filesystem": "file", "https": "http", "s3+http": "s3", "s3+https": "s3"}
 
 OPTS = [cfg.DictOpt("enabled_backends", help="The stores, as ID:TYPE pairs. Each has its options in section [ID].")]
 SELECTION_OPTS = [

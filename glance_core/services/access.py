@@ -7,6 +7,7 @@ from functools import cached_property
 from glance_core.errors import Forbidden, NotFound
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image, Status, Visibility
+from glance_core.model.urls import without_s3_keys
 from glance_core.model.values import quoted
 from glance_core.model.visibility import Viewer, can_see
 from glance_core.runtime.parts import Parts
@@ -120,4 +121,7 @@ class Access:
             image = replace(image, properties={k: v for k, v in image.properties.items() if k not in hidden})
         withheld = image.status is Status.DEACTIVATED and not self.viewer.is_admin
         locations = () if withheld else self._parts.stores.ranked(image.locations)
+        locations = tuple(
+            replace(each, url=without_s3_keys(each.url)) if "@" in each.url else each for each in locations
+        )
         return image if locations == image.locations else replace(image, locations=locations)

@@ -16,8 +16,8 @@ from tests.support.programs import BIN, need
 class Server:
     """glance-api with its config, database and file stores under `workdir`; options are `write_config`'s."""
 
-    def __init__(self, workdir, config=None, *, workers=1, **options):
-        self.workdir, self.port = Path(workdir), free_port()
+    def __init__(self, workdir, config=None, *, workers=1, port=None, **options):
+        self.workdir, self.port = Path(workdir), port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         config = dict(config or {})
         own = {"bind_port": self.port, "workers": workers, "worker_self_reference_url": self.url}

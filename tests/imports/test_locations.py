@@ -1,0 +1,198 @@
+import hashlib
+import itertools
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import pytest
+
+from glance_core import Caller, Edit, Status
+from glance_core.errors import Conflict, Forbidden, Invalid, NotFound, StoreUnavailable
+from glance_core.runtime.encryption import UrlCipher
+from tests.support.client import until
+from tests.support.config import STORES, data_files
+
+DATA = b"image data" * 100
+SHA512 = hashlib.sha512(DATA).hexdigest()
+WITH_HTTP = {"enabled_backends": "store1:file,store2:file,store3:file,web:http"}
+EDITABLE = {"DEFAULT": WITH_HTTP | {"show_multiple_locations": True}}
+KEY = "0123456789abcdef"
+
+
+@pytest.fixture
+def session(make_session):
+    return make_session({"DEFAULT": WITH_HTTP})
+
+
+def queued(session):
+    return session.images.create(disk_format="raw", container_format="bare").id
+
+
+def in_all_stores(session):
+    session.imports.stage(image_id := queued(session), DATA)
+    session.tasks.wait(session.imports.start(image_id, "glance-direct", all_stores=True).id)
+    return image_id
+
+
+def offer(url, **more):
+    return {"url": url, "metadata": {}, **more}
+
+
+def test_a_location_is_usable_at_once_and_hashed_later(session, origin):
+    image_id = queued(session)
+
+    task = session.locations.add(image_id, origin.trickling("/disk", DATA))
+
+    image = until(lambda: (each := session.images.get(image_id)).status is Status.ACTIVE and each)
+    assert (image.size, image.os_hash_algo, image.os_hash_value) == (len(DATA), "sha512", None)
+    origin.released.set()
+    assert session.tasks.wait(task.id).status == "success"
+    image = session.images.get(image_id)
+    assert (image.os_hash_value, image.checksum) == (SHA512, hashlib.md5(DATA).hexdigest())
+    assert (image.locations[0].store, image.properties) == ("web", {})
+
+
+@pytest.mark.parametrize(("claimed", "status"), [(SHA512.upper(), Status.ACTIVE), ("0" * 128, Status.QUEUED)])
+def test_a_claimed_hash_decides_whether_the_image_becomes_active(session, origin, claimed, status):
+    image_id, url = queued(session), origin.serve("/disk", DATA)
+
+    task = session.tasks.wait(session.locations.add(image_id, url, os_hash_algo="sha512", os_hash_value=claimed).id)
+
+    image = session.images.get(image_id)
+    assert (image.status, bool(image.locations), image.properties) == (status, status is Status.ACTIVE, {})
+    assert (SHA512 in task.message) is (status is Status.QUEUED)
+
+
+def test_a_location_with_nothing_there_leaves_the_image_queued(session, origin):
+    task = session.tasks.wait(session.locations.add(image_id := queued(session), origin.url + "/missing").id)
+
+    assert "404" in task.message
+    assert session.images.get(image_id).status is Status.QUEUED
+
+
+def test_deleting_the_image_ends_the_hashing(session, origin):
+    task = session.locations.add(image_id := queued(session), origin.trickling("/disk", DATA * 100))
+    until(lambda: len(origin.seen) == 2)
+
+    session.images.delete(image_id)
+
+    assert session.tasks.wait(task.id, timeout=5).message == "The image was deleted."
+
+
+@pytest.mark.parametrize("url", ["file:///etc/passwd", "file://{folder}/store1/x", "rbd://pool/x", "http://127.0.0.2/"])
+def test_not_even_a_service_can_name_a_file_or_an_unknown_place(session, tmp_path, url):
+    service = session.glance.acting_as(Caller(project_id="p1", roles={"service", "reader"}))
+
+    with pytest.raises(Invalid):
+        service.locations.add(queued(session), url.format(folder=tmp_path))
+
+
+def test_only_services_read_locations(session):
+    image_id = in_all_stores(session)
+    service = session.glance.acting_as(Caller(project_id="p1", roles={"service"}))
+
+    assert [location.store for location in service.locations.list(image_id)] == list(STORES)
+    with pytest.raises(Forbidden):
+        session.locations.list(image_id)
+
+
+def test_racing_removals_leave_one_copy(session, tmp_path):
+    image_id, admin = in_all_stores(session), session.glance.as_admin()
+
+    def remove(store):
+        with suppress(Forbidden):
+            admin.locations.remove(image_id, store)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(remove, STORES))
+
+    (location,) = session.images.get(image_id).locations
+    assert data_files(tmp_path) == {tmp_path / location.store / image_id}
+
+
+def test_a_copy_that_its_store_keeps_stays_recorded(session, tmp_path):
+    image_id = in_all_stores(session)
+    (tmp_path / "store2" / image_id).unlink()
+    (tmp_path / "store2" / image_id).mkdir()
+
+    with pytest.raises(StoreUnavailable):
+        session.glance.as_admin().locations.remove(image_id, "store2")
+    assert {location.store for location in session.images.get(image_id).locations} == set(STORES)
+
+
+@pytest.mark.parametrize(("store", "error"), [("web", NotFound), ("nowhere", Conflict)])
+def test_removal_from_a_store_with_no_copy(session, store, error):
+    with pytest.raises(error):
+        session.glance.as_admin().locations.remove(in_all_stores(session), store)
+
+
+def test_edits_of_locations_are_off_by_default(session, origin):
+    with pytest.raises(Forbidden, match="show_multiple_locations"):
+        session.images.edit(queued(session), [Edit("set", "locations", offer(origin.serve("/disk", DATA)))])
+
+
+def test_locations_can_be_added_reordered_and_removed(make_session, origin):
+    session = make_session(EDITABLE)
+    a, b = origin.serve("/a", DATA), origin.serve("/b", DATA)
+    image_id, hashes = queued(session), {"os_hash_algo": "sha512", "os_hash_value": SHA512}
+
+    def urls_after(*edits):
+        session.glance.as_admin().images.edit(image_id, edits)
+        return [location.url for location in session.images.get(image_id).locations]
+
+    assert urls_after(Edit("set", "locations", offer(a, validation_data=hashes))) == [a]
+    assert urls_after(Edit("set", "locations", offer(b), position=0)) == [b, a]
+    assert urls_after(Edit("replace", "locations", [offer(a), offer(b)])) == [a, b]
+    assert urls_after(Edit("remove", "locations", position=0)) == [b]
+    image = session.images.get(image_id)
+    assert (image.status, image.size, image.os_hash_value) == (Status.ACTIVE, len(DATA), SHA512)
+    with pytest.raises(Forbidden, match="only copy"):
+        urls_after(Edit("remove", "locations", position=0))
+
+
+@pytest.mark.parametrize(
+    ("edit", "error"),
+    [
+        (Edit("set", "locations", "text"), Invalid),
+        (Edit("set", "locations", {"url": 5, "metadata": {}}), Invalid),
+        (Edit("set", "locations", {"url": "http://127.0.0.1/", "metadata": {"n": 1}}), Invalid),
+        (Edit("set", "locations", offer("file:///etc/passwd") | {"metadata": {"store": "store1"}}), Invalid),
+        (Edit("replace", "locations", [offer("file:///etc/passwd")]), Invalid),
+        (Edit("replace", "locations", {}), Invalid),
+        (Edit("replace", "locations", []), Forbidden),
+        (Edit("remove", "locations", position=7), Invalid),
+    ],
+)
+def test_a_bad_edit_of_locations_changes_nothing(make_session, edit, error):
+    admin = make_session(EDITABLE).glance.as_admin()
+    before = admin.images.upload(queued(admin), DATA)
+
+    with pytest.raises(error):
+        admin.images.edit(before.id, [Edit("set", "name", "changed"), edit])
+    assert admin.images.get(before.id) == before
+
+
+def test_locations_are_encrypted_in_the_database(make_session, tmp_path):
+    session = make_session({"DEFAULT": {"metadata_encryption_key": KEY}})
+    image_id = in_all_stores(session)
+    session.images.update(image_id, name="edited")
+
+    with closing(sqlite3.connect(tmp_path / "glance.sqlite")) as database:
+        stored = list(itertools.chain(*database.execute("SELECT value FROM image_locations")))
+    assert len(stored) == 3
+    assert not any("file:" in value for value in stored)
+    assert session.images.download(image_id).read() == DATA
+    session.images.delete(image_id)
+    assert not data_files(tmp_path)
+
+
+def test_a_url_that_glance_encrypted_is_read():
+    assert (
+        UrlCipher(KEY).decrypt("-NOIdM0aYPDFEWsgtVUA1rjHcD7nEm1XGwD1diY5UQuQhnaaB1EtOEwVVc5FpOzZ")
+        == "file:///images/disk"
+    )
+
+
+@pytest.mark.parametrize("text", ["file:///from/before/the/key", "AAAA", "", "A" * 64])
+def test_text_that_the_key_did_not_encrypt_is_left_alone(text):
+    assert UrlCipher(KEY).decrypt(text) == text
