@@ -1,0 +1,87 @@
+"""Local mode, as a new user meets it: with the stock clients, and then the library."""
+
+import os
+import re
+import shlex
+import socket
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from glance_core import Glance
+from tests.support.client import Client
+from tests.support.disks import DISK_SIZE, disk
+from tests.support.processes import Daemon
+from tests.support.programs import need
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("local")
+    log = workdir / "log"
+    command = [need("glance-api"), "--local", "my catalog", "--port", "0"]
+    daemon = Daemon(command, log, lambda: "image list" in log.read_text(), cwd=workdir)
+    try:
+        url, port = re.search(r"http://127\.0\.0\.1:(\d+)", log.read_text()).group(0, 1)
+        yield SimpleNamespace(workdir=workdir, welcome=log.read_text(), url=url, api=Client(int(port), {}))
+    finally:
+        daemon.stop()
+
+
+def run(local, program, *arguments):
+    """Run a client with none of the user's own clouds, proxies or caches."""
+    environment = {"HOME": str(local.workdir), "PATH": os.environ["PATH"]}
+    options = {"cwd": local.workdir, "env": environment, "stdin": subprocess.DEVNULL}
+    done = subprocess.run([need(program), *arguments], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_disk_goes_in_by_the_printed_command_and_comes_back_three_ways(local):
+    (local.workdir / "disk.qcow2").write_bytes(disk())
+
+    run(local, *shlex.split(re.search("openstack --os.* image create .*", local.welcome)[0]))
+
+    (image,) = local.api.listed("name=my-disk")
+    openstack = ("openstack", "--os-auth-type", "none", "--os-endpoint", local.url)
+    run(local, *openstack, "image", "save", "--file", "saved", "my-disk")
+    glance = ("glance", "--os-image-url", local.url, "--os-auth-token", "unused")
+    run(local, *glance, "image-download", "--file", "downloaded", image)
+    assert (local.workdir / "saved").read_bytes() == disk()
+    assert (local.workdir / "downloaded").read_bytes() == disk()
+    with Glance.open(local.workdir / "my catalog") as library, library.as_admin().images.download(image) as data:
+        assert (data.image.virtual_size, data.read()) == (DISK_SIZE, disk())
+
+
+def test_the_server_sees_what_the_library_adds(local):
+    with Glance.open(local.workdir / "my catalog") as library:
+        images = library.as_admin().images
+        image = images.upload(images.create(disk_format="raw", container_format="bare").id, b"data")
+
+    assert local.api.holds(image.id, b"data")
+
+
+def test_only_the_loopback_address_is_taken(local):
+    # A listener on every address would make this fail with "address in use".
+    with socket.socket() as neighbour:
+        neighbour.bind(("127.0.0.2", local.api.target))
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        pytest.param({"Host": "LocalHost:8080"}, 201, id="through a tunnel"),
+        pytest.param({"Host": "localhost:1", "Origin": "http://localhost:1"}, 201, id="own origin"),
+        pytest.param({"Host": "page.example"}, 403, id="foreign host"),
+        pytest.param({"Host": "127.0.0.1.page.example"}, 403, id="host that begins as ours"),
+        pytest.param({"Host": "page.example", "X-Forwarded-Host": "localhost"}, 403, id="forwarded host"),
+        pytest.param({"Origin": "http://page.example"}, 403, id="foreign origin"),
+        pytest.param({"Origin": "http://127.0.0.1:1"}, 403, id="another local port"),
+        pytest.param({"Origin": "null"}, 403, id="opaque origin"),
+    ],
+)
+def test_web_pages_are_kept_out(local, headers, status):
+    before = local.api.listed()
+
+    assert local.api.call("POST", "/v2/images", {}, headers).status == status
+    assert len(local.api.listed()) - len(before) == (status == 201)

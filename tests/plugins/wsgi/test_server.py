@@ -1,0 +1,136 @@
+"""glance-api as a process: signals, timeouts and sendfile."""
+
+import http.client
+import os
+import signal
+import socket
+from contextlib import ExitStack, closing
+
+import pytest
+
+from glance_core import Glance
+from tests.support.client import MEMBER, OCTETS, until
+from tests.support.disks import MIB, noise
+from tests.support.processes import listens
+from tests.support.servers import Server
+
+DATA = noise(4 * MIB)
+
+WATCH_SENDFILE = """
+import os
+
+def sendfile(*arguments, real=os.sendfile):
+    sent = real(*arguments)
+    with open(os.environ["SENDFILE_LOG"], "a") as log:
+        print(sent, file=log)
+    return sent
+
+os.sendfile = sendfile
+"""
+
+
+@pytest.fixture(scope="module")
+def impatient(tmp_path_factory):
+    """A server that waits a second for its clients, and notes what it gives to sendfile."""
+    workdir = tmp_path_factory.mktemp("server")
+    (workdir / "sitecustomize.py").write_text(WATCH_SENDFILE)
+    server = Server(workdir, {"DEFAULT": {"client_socket_timeout": 1, "threads": 1}})
+    yield server.start(PYTHONPATH=str(workdir), SENDFILE_LOG=str(workdir / "sendfile"))
+    server.stop()
+
+
+def status_on_disk(server, image):
+    with Glance.from_config(server.etc) as glance:
+        return glance.as_admin().images.get(image).status
+
+
+def begin_get(server, path, seconds=30):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=seconds)
+    connection.request("GET", path, None, MEMBER)
+    return closing(connection)
+
+
+def test_sigterm_lets_an_upload_finish_and_takes_no_new_connection(tmp_path):
+    with Server(tmp_path, workers=2) as server:
+        image = server.client.create()
+        with server.half_upload(image, DATA) as connection, begin_get(server, "/versions") as idle:
+            idle.getresponse().read()
+            server.daemon.process.terminate()
+            until(lambda: not listens(server.port))
+            connection.sendall(DATA[len(DATA) // 2 :])
+
+            assert connection.recv(12).endswith(b"204")
+            connection.close()
+            assert server.daemon.process.wait(15) == 0, "an idle connection must not hold up the exit"
+
+    assert status_on_disk(server, image) == "active"
+    assert [path.read_bytes() for path in server.data_files()] == [DATA]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "end"),
+    [
+        pytest.param(1, lambda pid: os.kill(pid, signal.SIGTERM), id="the drain times out"),
+        pytest.param(3600, lambda pid: os.killpg(pid, signal.SIGINT), id="Ctrl-C"),
+    ],
+)
+def test_an_upload_that_cannot_finish_is_rolled_back(tmp_path, seconds, end):
+    with Server(tmp_path, {"DEFAULT": {"graceful_shutdown_timeout": seconds}}) as server:
+        image = server.client.create()
+        with server.half_upload(image, DATA):
+            end(server.daemon.process.pid)
+            assert server.daemon.process.wait(15) == 0
+
+    assert status_on_disk(server, image) == "queued"
+    assert not server.data_files()
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_a_silent_uploader_is_told_and_rolled_back(impatient):
+    image = impatient.client.create()
+
+    answer = impatient.client.upload(image, b"half", {"Content-Length": "8"})
+
+    assert (answer.status, impatient.client.show(image)["status"]) == (408, "queued")
+
+
+@pytest.mark.xfail(strict=True, reason="client_socket_timeout holds neither for a request's head nor for a GET")
+def test_no_silent_client_keeps_a_thread(impatient):
+    image = impatient.client.uploaded(bytes(32 * MIB))
+    head = "Host: localhost\r\n" + "".join(f"{name}: {value}\r\n" for name, value in MEMBER.items())
+    stalls = [
+        "GET /v2/ima",
+        f"GET /v2/schemas/image HTTP/1.1\r\n{head}Content-Length: 1\r\n\r\n",
+        f"GET /v2/images/{image}/file HTTP/1.1\r\n{head}\r\n",
+    ]
+
+    with ExitStack() as stack:
+        for text in stalls:
+            stack.enter_context(socket.create_connection(("127.0.0.1", impatient.port))).sendall(text.encode())
+            # The server has one thread, so this is answered only when the silent client has been dropped.
+            with begin_get(impatient, "/healthcheck", seconds=4) as probe:
+                assert probe.getresponse().status == 200
+
+
+def test_downloads_and_ranges_go_through_sendfile_on_one_connection(impatient):
+    image, log = impatient.client.create(), impatient.workdir / "sendfile"
+    path = f"/v2/images/{image}/file"
+    log.write_text("")
+
+    with closing(http.client.HTTPConnection("127.0.0.1", impatient.port, timeout=30)) as connection:
+        for method, body, headers, expected in (
+            ("PUT", DATA, OCTETS, b""),
+            ("GET", None, {"Range": "bytes=10-109"}, DATA[10:110]),
+            ("GET", None, {}, DATA),
+        ):
+            connection.request(method, path, body, MEMBER | headers)
+            assert connection.getresponse().read() == expected
+
+    until(lambda: sum(map(int, log.read_text().split())) == len(DATA) + 100)
+
+
+def test_a_head_that_is_not_http_gets_400(impatient):
+    with socket.create_connection(("127.0.0.1", impatient.port), timeout=30) as connection:
+        connection.sendall(b"GET /v2/images HTTP/1.1\r\nHost: a\r\nContent-Length: many\r\n\r\n")
+
+        assert connection.recv(12).endswith(b"400")
