@@ -29,7 +29,7 @@ def test_only_a_request_signed_with_a_known_key_is_traced(make_api, tmp_path):
     for headers in ({}, trace_headers("other"), {"X-Trace-Info": "\xe9", "X-Trace-HMAC": "\xe9"}, trace_headers("new")):
         assert api.get("/v2/images", headers).status == 200
 
-    points = run_sql(url, "SELECT project, service, name FROM osprofiler_traces ORDER BY id")
+    points = run_sql(url, "SELECT project, service, name FROM data ORDER BY name")
     assert points == [("glance", "api", "wsgi-start"), ("glance", "api", "wsgi-stop")]
 
 
