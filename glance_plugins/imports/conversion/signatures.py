@@ -1,0 +1,22 @@
+"""What a program that guesses formats would take a file for. The inspector accepts any safe disk as raw."""
+
+from pathlib import Path
+
+SIGNATURES = (
+    ("qcow2", 0, b"QFI\xfb"),
+    ("qed", 0, b"QED\0"),
+    ("vmdk", 0, b"KDMV"),
+    ("vhd", 0, b"conectix"),
+    ("vhdx", 0, b"vhdxfile"),
+    ("vdi", 0x40, b"\x7f\x10\xda\xbe"),
+    ("luks", 0, b"LUKS\xba\xbe"),
+    ("raw", 510, b"\x55\xaa"),  # Before iso: with a partition table, an ISO is a disk as well.
+    ("iso", 0x8001, b"CD001"),
+)
+HEAD_SIZE = max(offset + len(signature) for _, offset, signature in SIGNATURES)
+
+
+def apparent_format(path: Path) -> str:
+    with path.open("rb") as file:
+        head = file.read(HEAD_SIZE)
+    return next((name for name, offset, signature in SIGNATURES if head.startswith(signature, offset)), "raw")
