@@ -56,6 +56,7 @@ class Glance:
 
     def __init__(self, context: PluginContext) -> None:
         self.context = context
+        context._shared[Glance] = self  # what a plugin gets from `context.shared(Glance)`
         with _closed_on_error(context):
             self._parts = Parts.assemble(context)
 

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from glance_core.errors import ConfigError
 
 PROJECT = "glance"
 MAX_FILE_BYTES = 4 << 20
+_COMMENT = re.compile(r"^[#;].*", re.MULTILINE)
 _MARKS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
@@ -67,7 +69,10 @@ def parse(conf: cfg.ConfigOpts, paths: Sequence[str | os.PathLike[str]]) -> list
     with tempfile.TemporaryDirectory() as scratch:
         copies = [Path(scratch, str(number)) for number in range(len(files))]
         for copy, file in zip(copies, files, strict=True):
-            copy.write_text(file.text, errors="replace")
+            try:
+                copy.write_text(_COMMENT.sub("#", file.text))
+            except UnicodeEncodeError:
+                raise ConfigError(f"{file.path}: has text that this locale cannot hold; set PYTHONUTF8=1") from None
         try:
             arguments = [f"--config-file={copy}" for copy in copies]
             conf(arguments, project=PROJECT, prog="glance-api", default_config_files=[], default_config_dirs=[])
@@ -89,12 +94,20 @@ def places(conf: cfg.ConfigOpts, name: str, *, confined: bool) -> list[str]:
 
 def read_option(conf: cfg.ConfigOpts, files: Sequence[ConfigFile], section: str, opt: cfg.Opt) -> Any:
     try:
-        return (conf if section == "DEFAULT" else conf[section])[opt.dest]
+        value = (conf if section == "DEFAULT" else conf[section])[opt.dest]
     except (cfg.NoSuchOptError, cfg.TemplateSubstitutionError, RecursionError):
         cause = "a $ in the value starts the name of another option; write $$ for a dollar sign"
     except (cfg.Error, ValueError) as error:
         cause = "the value is not valid" if opt.secret else str(error).partition(" is not valid: ")[2]
+    else:
+        if opt.multi and isinstance(value, str):  # from a variable
+            return [value]
+        return opt.default if value is None else value  # an empty number is None
     raise option_error(files, section, opt.dest, cause)
+
+
+def sets(files: Sequence[ConfigFile], section: str, name: str) -> bool:
+    return any((section.lower(), name) in file.options for file in files)
 
 
 def option_error(files: Sequence[ConfigFile], section: str, name: str, cause: str) -> ConfigError:

@@ -33,13 +33,12 @@ class PluginContext:
     _cleanup: ExitStack = field(default_factory=ExitStack, repr=False)
 
     @classmethod
-    def from_config(cls, *paths: str | os.PathLike[str], conf: cfg.ConfigOpts | None = None) -> Self:
+    def from_config(cls, *paths: str | os.PathLike[str]) -> Self:
         """Read files and folders of *.conf files; with no path, the places where Glance looks.
 
-        Later files win, and `OS_<GROUP>__<OPTION>` variables win over all. `conf` is an unparsed
-        ConfigOpts to fill, for a program with options that must be registered first.
+        Later files win, and `OS_<GROUP>__<OPTION>` variables win over all.
         """
-        conf = cfg.ConfigOpts() if conf is None else conf
+        conf = cfg.ConfigOpts()
         return cls(conf, _files=config.parse(conf, paths or config.default_paths()))
 
     @classmethod
@@ -63,7 +62,11 @@ class PluginContext:
 
     def bad_option(self, name: str, cause: str, section: str | None = None) -> ConfigError:
         """Return the error to raise for an option's value. It names the file that set the option."""
-        return config.option_error(self._files, section or self.section, name, cause)
+        fallback = None if section else self._fallback_section
+        section = section or self.section
+        if fallback and config.sets(self._files, fallback, name) and not config.sets(self._files, section, name):
+            section = fallback
+        return config.option_error(self._files, section, name, cause)
 
     def places(self, name: str) -> list[str]:
         """Where to look for a file that an option names, best first: beside the config files, as Glance does."""
@@ -100,6 +103,13 @@ class PluginContext:
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _load_chosen(self, group: str, name: str, *, option: str, section: str) -> Any:
+        """As `load`, for a name that an option gave: a typo is blamed on that option."""
+        if name not in (installed := discovery.names(group)):
+            cause = f"no plugin {name!r} is installed in {group}; there is: {', '.join(installed)}"
+            raise self.bad_option(option, cause, section)
+        return self.load(group, name)
 
     def _in_section(self, section: str, fallback: str | None = None) -> Self:
         return replace(self, section=section, _fallback_section=fallback)

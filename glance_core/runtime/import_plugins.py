@@ -7,7 +7,6 @@ from typing import Any, Self
 from oslo_config import cfg, types
 
 from glance_core.ports import ImportMethod, ImportStep
-from glance_core.runtime import discovery
 from glance_core.runtime.context import PluginContext
 
 SECTION = "image_import_opts"
@@ -46,11 +45,7 @@ class ImportPlugins:
     @classmethod
     def load(cls, context: PluginContext) -> Self:
         def loaded(group: str, names: Sequence[str], option: str, section: str) -> dict[str, Any]:
-            installed = discovery.names(group)
-            if unknown := [name for name in names if name not in installed]:
-                cause = f"no plugin {unknown[0]!r} is installed; there is: {', '.join(installed)}"
-                raise context.bad_option(option, cause, section)
-            return {name: context.load(group, name) for name in names}
+            return {name: context._load_chosen(group, name, option=option, section=section) for name in names}
 
         method_names, options = context.options(OPTS).enabled_import_methods, context.options(STEP_OPTS, SECTION)
         step_names = [name for name in options.image_import_plugins if name != "no_op"]

@@ -1,5 +1,6 @@
 """Local mode: a whole service in one folder."""
 
+import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,6 +14,8 @@ def prepare(folder: Path) -> dict[tuple[str, str], object]:
 
     Local mode trusts its user as an admin, so no stray variable may point it at a cloud's database.
     """
+    if re.search("[\ud800-\udfff]", str(folder)):
+        raise ConfigError(f"{str(folder)!r}: the folder's name is not UTF-8")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -22,6 +25,8 @@ def prepare(folder: Path) -> dict[tuple[str, str], object]:
         ("DEFAULT", "enabled_backends"): {STORE: "file"},
         ("glance_store", "default_backend"): STORE,
         (STORE, "filesystem_store_datadir"): str(folder / "images"),
+        (STORE, "filesystem_store_datadirs"): None,
+        (STORE, "filesystem_store_confined"): True,
         (STORE, "filesystem_thin_provisioning"): True,
         ("os_glance_staging_store", "filesystem_store_datadir"): str(folder / "staging"),
         ("oslo_policy", "policy_file"): str(folder / "policy.yaml"),

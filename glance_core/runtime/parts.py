@@ -1,6 +1,7 @@
 """Putting one service together from its config."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from glance_core.errors import ConfigError
@@ -39,6 +40,7 @@ class Parts:
         chosen, settings = context.options(PLUGIN_OPTS, "plugins"), Settings.read(context)
         repository, stores = context.shared(open_repository), Stores(context)
         cipher = UrlCipher(settings.encryption_key) if settings.encryption_key else None
+        load = partial(context._load_chosen, section="plugins")
         parts = cls(
             settings=settings,
             repository=repository,
@@ -49,8 +51,8 @@ class Parts:
             imports=ImportPlugins.load(context),
             fetcher=context.shared(Fetcher),
             jobs=Jobs(context),
-            inspector=context.load("glance_core.inspectors", chosen.inspector),
-            policy=context.load("glance_core.policy_engines", chosen.policy_engine),
+            inspector=load("glance_core.inspectors", chosen.inspector, option="inspector"),
+            policy=load("glance_core.policy_engines", chosen.policy_engine, option="policy_engine"),
             protections=Protections.read(context),
             hooks=hooks.Hooks(context.load_all(hooks.GROUP)),
         )

@@ -9,7 +9,6 @@ from glance_core.errors import Invalid, StoreUnavailable
 from glance_core.model.image import Location
 from glance_core.model.values import quoted
 from glance_core.ports import Store, WritableStore
-from glance_core.runtime import discovery
 from glance_core.runtime.context import PluginContext
 
 GROUP = "glance_core.stores"
@@ -127,22 +126,15 @@ def _store_type(name: str) -> str:
     return _TYPE_ALIASES.get(name, name)
 
 
-def _check_installed(context: PluginContext, kind: str, option: str, section: str) -> None:
-    if kind not in (installed := discovery.names(GROUP)):
-        cause = f"no plugin for stores of type {kind!r} is installed; there is: {', '.join(installed)}"
-        raise context.bad_option(option, cause, section)
-
-
 def _named_backends(context: PluginContext, enabled: Mapping[str, str], default: str | None) -> Iterator[Backend]:
     if default not in enabled:
         raise context.bad_option("default_backend", f"must be one of {', '.join(enabled)}", SECTION)
     for name, kind in enabled.items():
         if name.startswith("os_glance_"):
             raise context.bad_option("enabled_backends", f"{name}: ids that start with os_glance_ are reserved")
-        _check_installed(context, _store_type(kind), "enabled_backends", "DEFAULT")
         store_context = context._in_section(name, fallback=SHARED_SECTION)
         options = store_context.options(BACKEND_OPTS)
-        driver = store_context.load(GROUP, _store_type(kind))
+        driver = store_context._load_chosen(GROUP, _store_type(kind), option="enabled_backends", section="DEFAULT")
         info = StoreInfo(
             id=name,
             type=_store_type(kind),
@@ -159,6 +151,5 @@ def _typed_backends(context: PluginContext, kinds: Sequence[str], default: str) 
     if _store_type(default) not in types:
         raise context.bad_option("default_store", f"must be one of {', '.join(types)}", SECTION)
     for kind in types:
-        _check_installed(context, kind, "stores", SECTION)
         info = StoreInfo(id=kind, type=kind, is_default=kind == _store_type(default))
-        yield Backend(info, context._in_section(SECTION).load(GROUP, kind))
+        yield Backend(info, context._in_section(SECTION)._load_chosen(GROUP, kind, option="stores", section=SECTION))

@@ -49,14 +49,15 @@ def in_chunks(source: Source) -> Iterator[bytes]:
             continue
         if not isinstance(piece, bytes | bytearray | memoryview):
             raise Invalid(f"Image data must be bytes, not {type(piece).__name__}; open files with mode 'rb'.")
-        view = memoryview(piece).cast("B")
-        while view:
-            room = CHUNK_SIZE - len(gathered)
-            gathered += view[:room]
-            view = view[room:]
-            if len(gathered) == CHUNK_SIZE:
-                yield bytes(gathered)
-                gathered.clear()
+        with memoryview(piece) as whole, whole.cast("B") as view:  # released, so that its owner can resize it
+            position = 0
+            while position < len(view):
+                room = CHUNK_SIZE - len(gathered)
+                gathered += view[position : position + room]
+                position += room
+                if len(gathered) == CHUNK_SIZE:
+                    yield bytes(gathered)
+                    gathered.clear()
     if gathered:
         yield bytes(gathered)
 

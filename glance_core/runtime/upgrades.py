@@ -16,7 +16,9 @@ OPTS = [
 
 def upgrade_runner(context: PluginContext) -> UpgradeRunner:
     name = context.options(OPTS, "plugins").upgrade_runner
-    runner: UpgradeRunner = context.load("glance_core.upgrade_runners", name)
+    runner: UpgradeRunner = context._load_chosen(
+        "glance_core.upgrade_runners", name, option="upgrade_runner", section="plugins"
+    )
     return runner
 
 

@@ -91,16 +91,20 @@ class Transfers(StoredData):
             raise Forbidden(f"Image {image.id} is deactivated; only an admin can download it.")
         if prefer:
             self._access.require("download_from_store", self._access.target(image))
-            if not self._parts.stores.are_named:
-                raise Invalid("A store can be preferred only where enabled_backends names the stores.")
-            for store_id in prefer:
-                self._parts.stores.named(store_id)
         if image.status not in lifecycle.WITH_DATA or not image.locations:
             raise DataNotFound(f"Image {image.id} is {image.status} and has no data.")
 
         start, length = _span(image, offset, length)
         request = ports.Read(caller=self._caller, offset=start, length=length)
-        from_stores = partial(self._open_any, image, request, prefer)
+
+        def from_stores() -> ports.Reader:
+            # Checked only here: a cached image is served whichever stores are named.
+            if prefer and not self._parts.stores.are_named:
+                raise Invalid("A store can be preferred only where enabled_backends names the stores.")
+            for store_id in prefer:
+                self._parts.stores.named(store_id)
+            return self._open_any(image, request, prefer)
+
         reader = self._parts.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
         reader = from_stores() if reader is None else reader
         if length is None:

@@ -29,7 +29,9 @@ class Body:
         declared = environ.get("CONTENT_LENGTH") or ""
         if declared and not (declared.isascii() and declared.isdigit() and len(declared) < 20):
             raise Invalid("Content-Length is not a number of bytes.")
-        is_chunked = not declared and "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower()
+        is_chunked = "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower()
+        if is_chunked and declared:
+            raise Invalid("A request cannot have both Content-Length and chunked Transfer-Encoding.")
         self.length = None if is_chunked else int(declared or 0)
         self._received = 0
         self._ended = self.length == 0

@@ -1,6 +1,7 @@
 """The image's JSON schema, which clients build their models from, with the operator's schema-image.json."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -88,6 +89,7 @@ class ImageSchema:
         self._validators: dict[str, Any] = {}
         if path := context.find_file("schema-image.json"):
             self._read_custom(path, context.read_text(path))
+        self.non_text = {name for name, schema in self.custom.items() if "string" not in schema.get("type", "string")}
         self.document: Schema = {
             "name": "image",
             "properties": fields | {name: schema | {"is_base": False} for name, schema in self.custom.items()},
@@ -105,6 +107,14 @@ class ImageSchema:
             rule = f"{error.validator}: {json.dumps(error.validator_value)}"
             raise Invalid(f"Property {name} cannot be {quoted(value)}; its schema says {rule}.")
         return value if value is None or isinstance(value, str) else json.dumps(value)
+
+    def shown_value(self, name: str, text: str | None) -> object:
+        """Undo `property_value` for a property in `non_text`. Text that does not fit its schema stays text."""
+        try:
+            value = json.loads(text or "null")
+        except (ValueError, RecursionError):
+            return text
+        return value if self._validators[name].is_valid(value) else text
 
     def check_required(self, document: Mapping[str, object]) -> None:
         if missing := [name for name in self._required if name not in document]:
@@ -127,4 +137,6 @@ class ImageSchema:
         for name, schema in self.custom.items():
             if name in self.field_names or not isinstance(schema, dict):
                 raise ConfigError(f"{path}: {name} must be a property of your own, with an object as its schema")
+            if re.search(r'"\$(ref|dynamicRef)":', json.dumps(schema)):
+                raise ConfigError(f"{path}: {name}: $ref is not supported; write the schema out")
             self._validators[name] = Draft202012Validator(schema)

@@ -1,24 +1,18 @@
 """OpenStack's own middleware, each set up from this service's config, and left out where that turns it off."""
 
-import copy
-from collections.abc import Iterable
 from typing import Any, cast
 from wsgiref.types import WSGIApplication
 
 from oslo_config import cfg
 from oslo_middleware import cors, http_proxy_to_wsgi
+from oslo_middleware.exceptions import ConfigInvalid
 from oslo_middleware.healthcheck import Healthcheck
 from oslo_middleware.healthcheck import opts as healthcheck_opts
+from stevedore import NamedExtensionManager
 
 from glance_core import PluginContext
 
 _TOKENS = ["X-Auth-Token", "X-OpenStack-Request-ID", "X-Image-Meta-Checksum"]
-
-
-def _with_defaults(opts: Iterable[cfg.Opt], **defaults: object) -> list[cfg.Opt]:
-    copies = copy.deepcopy(list(opts))
-    cfg.set_defaults(copies, **defaults)
-    return copies
 
 
 _CORS_DEFAULTS = {
@@ -35,9 +29,6 @@ _HEALTHCHECK_DEFAULTS = {
     "disable_by_file_path": "/etc/glance/healthcheck_disable",
 }
 _HEALTHCHECK_OPTS = [*healthcheck_opts.HEALTHCHECK_OPTS, *healthcheck_opts.DISABLE_BY_FILE_OPTS]
-
-CORS_OPTS = _with_defaults(cors.OPTS, **_CORS_DEFAULTS)
-HEALTHCHECK_OPTS = _with_defaults(_HEALTHCHECK_OPTS, **_HEALTHCHECK_DEFAULTS)
 
 
 def _configure(context: PluginContext, opts: list[cfg.Opt], section: str, defaults: dict[str, Any]) -> Any:
@@ -61,8 +52,13 @@ def behind_proxy(app: WSGIApplication, context: PluginContext) -> WSGIApplicatio
 
 
 def healthcheck(context: PluginContext) -> WSGIApplication:
-    _configure(context, _HEALTHCHECK_OPTS, "healthcheck", _HEALTHCHECK_DEFAULTS)
+    installed = NamedExtensionManager[Any](Healthcheck.NAMESPACE, []).entry_points_names()
+    for name in _configure(context, _HEALTHCHECK_OPTS, "healthcheck", _HEALTHCHECK_DEFAULTS).backends:
+        if name not in installed:
+            raise context.bad_option("backends", f"{name!r} is none of {', '.join(installed)}", "healthcheck")
     try:
         return cast(WSGIApplication, Healthcheck(None, context.conf))
+    except ConfigInvalid as error:
+        raise context.bad_option("backends", str(error), "healthcheck") from None
     except ValueError as error:
         raise context.bad_option("allowed_source_ranges", str(error), "healthcheck") from None

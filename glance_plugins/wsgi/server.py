@@ -25,7 +25,7 @@ OPTS = [
         "client_socket_timeout",
         default=900,
         min=0,
-        help="Seconds that a client may be silent in the middle of a body; 0 means for ever.",
+        help="Seconds that a client may stall a request or a download; 0 means for ever.",
     ),
     cfg.IntOpt(
         "graceful_shutdown_timeout",
@@ -35,8 +35,9 @@ OPTS = [
     ),
 ]
 
+_HEAD_SECONDS = 30
 _ROLLBACK_SECONDS = 15
-_YEAR = 365 * 24 * 3600
+_FOR_EVER = 20 * 24 * 3600  # about the most that poll() takes
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -56,7 +57,8 @@ class Server(BaseApplication):  # type: ignore[misc]
     ) -> None:
         self.glance, self._app = glance, app
         self.options = glance.context.options(OPTS)
-        self.drain_seconds = self.options.graceful_shutdown_timeout or _YEAR
+        self.drain_seconds = min(self.options.graceful_shutdown_timeout or _FOR_EVER, _FOR_EVER)
+        self.silence_seconds = min(self.options.client_socket_timeout or _FOR_EVER, _FOR_EVER)
         if self.options.workers is not None:
             workers = self.options.workers
         self._workers = min(os.cpu_count() or 1, 8) if workers is None else max(workers, 1)
@@ -91,7 +93,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     """On the way out it ends connections rather than threads, so that every upload is rolled back."""
 
     def init_process(self) -> None:
-        self._busy: set[Any] = set()
+        self._busy: dict[Any, float] = {}  # connection -> when its request's head is due
         self._deadline = float("inf")
         super().init_process()
 
@@ -104,16 +106,24 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self._finish_imports()
 
     def handle(self, connection: Any) -> Any:
-        self._busy.add(connection)
+        self._busy[connection] = time.monotonic() + min(self.app.silence_seconds, _HEAD_SECONDS)
         try:
             return super().handle(connection)
         finally:
-            self._busy.discard(connection)
+            del self._busy[connection]
 
     def handle_request(self, request: Any, connection: Any) -> Any:
-        if request.method != "GET":
-            connection.sock.settimeout(self.app.options.client_socket_timeout or None)
-        return super().handle_request(request, connection)
+        self._busy[connection] = float("inf")
+        connection.sock.settimeout(self.app.silence_seconds)
+        try:
+            return super().handle_request(request, connection)
+        except TimeoutError:  # the client has stopped reading
+            return False
+
+    def notify(self) -> None:
+        """The main loop calls this at least once a second."""
+        super().notify()
+        self._hang_up(if_due_by=time.monotonic())
 
     def handle_exit(self, *signal: Any) -> None:
         self._deadline = min(self._deadline, time.monotonic() + self.app.drain_seconds)
@@ -140,10 +150,11 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self.notify()  # or the arbiter would take this worker for hung
             closing.join(1)
 
-    def _hang_up(self) -> None:
-        for connection in list(self._busy):
-            with suppress(OSError):
-                connection.sock.shutdown(socket.SHUT_RDWR)
+    def _hang_up(self, if_due_by: float = float("inf")) -> None:
+        for connection, due in list(self._busy.items()):
+            if due <= if_due_by:
+                with suppress(OSError):
+                    connection.sock.shutdown(socket.SHUT_RDWR)
 
 
 def _after(seconds: float, action: Callable[[], None]) -> None:

@@ -1,21 +1,57 @@
 """Opening a configured service, with its logging."""
 
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, cast
+
 from oslo_config import cfg
 from oslo_log import log
 
 from glance_core import Glance, PluginContext
-from glance_core.errors import ConfigError
+
+_FORMAT_OPTIONS = ("logging_context_format_string", "logging_default_format_string", "logging_exception_prefix")
 
 
 def open_configured(*paths: str, debug: bool = False, log_file: str | None = None) -> Glance:
-    conf = cfg.ConfigOpts()
-    log.register_options(conf)
-    context = PluginContext.from_config(*paths, conf=conf)
+    context = PluginContext.from_config(*paths)
+    log.register_options(cast(cfg.ConfigOpts, _CheckedConf(context)))
     for name, value in {"debug": debug, "log_file": log_file}.items():
         if value:
-            conf.set_override(name, value)
+            context.conf.set_override(name, value)
+    _set_up_logging(context)
+    return Glance(context)
+
+
+class _CheckedConf:
+    """Has oslo.log register its options through the context, which names a bad one, and not as flags."""
+
+    def __init__(self, context: PluginContext) -> None:
+        self._context = context
+
+    def register_opts(self, opts: Iterable[cfg.Opt]) -> None:
+        self._context.options(opts)
+
+    register_cli_opts = register_opts
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context.conf, name)
+
+
+def _set_up_logging(context: PluginContext) -> None:
+    conf = context.conf
+    for name in _FORMAT_OPTIONS:
+        try:
+            conf[name] % defaultdict(int)
+        except (TypeError, ValueError) as error:
+            raise context.bad_option(name, f"not a format string: {error}") from None
+    for entry in conf.default_log_levels:
+        level = entry.partition("=")[2]
+        if not (level.isdecimal() or level in logging.getLevelNamesMapping()):
+            raise context.bad_option("default_log_levels", f"{entry!r} is not LOGGER=LEVEL")
     try:
         log.setup(conf, "glance", fix_eventlet=False)
-    except (OSError, ValueError, cfg.Error, log.LogConfigError) as error:
-        raise ConfigError(f"logging cannot be set up: {' '.join(str(error).split())}") from None
-    return Glance(context)
+    except log.LogConfigError as error:
+        raise context.bad_option("log_config_append", str(error)) from None
+    except (OSError, ValueError, TypeError) as error:
+        raise context.bad_option("log_file" if conf.log_file else "log_dir", str(error)) from None

@@ -43,8 +43,6 @@ def test_a_chunked_upload_is_held_to_its_declared_size(api, declared, status):
 
 
 def test_a_body_with_two_framings_is_refused(server, api, request):
-    if isinstance(server, Uwsgi):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="the chunks' framing is stored as image data"))
     body = b"4\r\ndata\r\n0\r\n\r\n"
 
     answer = api.upload(api.create(), body, {"Content-Length": str(len(body)), "Transfer-Encoding": "chunked"})

@@ -84,7 +84,6 @@ def test_an_unreadable_file_is_named_and_not_quoted(tmp_path, data, cause):
     assert "s3cret" not in str(refusal.value)
 
 
-@pytest.mark.xfail(strict=True, reason="the copy for oslo.config has ? for what the locale cannot encode")
 def test_a_value_is_not_altered_to_fit_the_locale(tmp_path):
     (tmp_path / "a.conf").write_bytes(TEXT.encode())
     script = (
@@ -110,7 +109,6 @@ def test_a_bad_value_is_blamed_on_the_source_that_wins(tmp_path, monkeypatch):
         Settings.read(PluginContext.from_config(tmp_path))
 
 
-@pytest.mark.xfail(strict=True, reason="oslo.config hands a variable over as one string, not as a list of one")
 def test_a_variable_gives_a_repeatable_option_one_value(tmp_path, monkeypatch):
     monkeypatch.setenv("OS_SAMPLE__FOLDERS", "/srv/images")
 

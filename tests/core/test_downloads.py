@@ -141,7 +141,6 @@ def test_deletion_removes_every_copy(images, in_three_stores, workdir):
     assert in_three_stores not in {path.name for path in data_files(workdir)}
 
 
-@pytest.mark.xfail(strict=True, reason="copies that were deleted before a store refused stay in the record")
 def test_a_refused_deletion_leaves_no_location_without_data(images, in_three_stores, workdir):
     stubborn = workdir / "store2" / in_three_stores
     stubborn.unlink()

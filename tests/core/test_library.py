@@ -60,7 +60,6 @@ def test_the_example_runs_and_prints_nothing_else(tmp_path):
         pytest.param(
             os.fsdecode(b"caf\xe9"),
             id="not UTF-8",
-            marks=pytest.mark.xfail(strict=True, reason="local.prepare raises a bare UnicodeEncodeError"),
         ),
     ],
 )
@@ -91,7 +90,6 @@ def test_a_folder_can_be_moved(tmp_path, original):
         pytest.param(
             "images",
             id="copy without the data",
-            marks=pytest.mark.xfail(strict=True, reason="the file store falls back on the original's path"),
         ),
     ],
 )
@@ -121,7 +119,6 @@ def test_a_file_is_not_a_folder(tmp_path):
             "OS_BACKEND_DEFAULTS__FILESYSTEM_STORE_DATADIRS",
             "elsewhere",
             id="data folders",
-            marks=pytest.mark.xfail(strict=True, reason="filesystem_store_datadirs is not among the fixed options"),
         ),
     ],
 )

@@ -65,7 +65,6 @@ def failing(error):
         pytest.param(
             clearing_one_buffer,
             id="one buffer, cleared",
-            marks=pytest.mark.xfail(strict=True, reason="in_chunks keeps a view of the last piece: BufferError"),
         ),
     ],
 )

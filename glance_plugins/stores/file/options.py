@@ -25,6 +25,11 @@ OPTS = [
     ),
     cfg.IntOpt("filesystem_store_file_perm", default=0, help="Octal mode of image files; 0 leaves it to the umask."),
     cfg.BoolOpt("filesystem_thin_provisioning", default=False, help="Leave holes in files in place of zeros."),
+    cfg.BoolOpt(
+        "filesystem_store_confined",
+        default=False,
+        help="Never read or delete a file outside the store's folders, whatever path a location has.",
+    ),
     cfg.IntOpt("filesystem_store_chunk_size", default=65536, min=1, help="Shown in the store's details only."),
 ]
 
@@ -35,6 +40,8 @@ class Options:
     mounts: Sequence[Mapping[str, str]]
     mode: int | None
     sparse: bool
+    confined: bool
+    folder_option: str
     chunk_size: int
 
     @classmethod
@@ -51,6 +58,8 @@ class Options:
             mounts=_mounts(context, options.filesystem_store_metadata_file),
             mode=_mode(context, options.filesystem_store_file_perm),
             sparse=options.filesystem_thin_provisioning,
+            confined=options.filesystem_store_confined,
+            folder_option="filesystem_store_datadir" + ("s" if options.filesystem_store_datadirs else ""),
             chunk_size=options.filesystem_store_chunk_size,
         )
 

@@ -43,7 +43,7 @@ class FileStore:
                 _prepare(folder, self._options.mode)
             except OSError as error:
                 cause = f"cannot make the folder {folder}: {error.strerror}"
-                raise context.bad_option("filesystem_store_datadir", cause) from None
+                raise context.bad_option(self._options.folder_option, cause) from None
 
     def owns(self, url: str, /) -> bool:
         path = _path(url)
@@ -86,7 +86,8 @@ class FileStore:
         with translated(action):
             if path.parent not in self._folders:
                 # The folder was moved or copied with its database. A copy must not touch the original's files.
-                path = next((each / path.name for each in self._folders if (each / path.name).exists()), path)
+                here = [folder / path.name for folder in self._folders]
+                path = next(filter(Path.exists, here), here[0] if self._options.confined else path)
             try:
                 yield path
             except FileNotFoundError:

@@ -69,13 +69,16 @@ def _choices(field: str, text: str) -> list[str]:
     if colon and op == "eq":
         return [operand, *literal]
     if colon and op == "in":
-        return [*_split(operand), *literal]
+        items = _split(operand)
+        if items is None and not literal:
+            raise Invalid(f"In the list {quoted(operand)}, a quote does not enclose a whole item.")
+        return [*(items or []), *literal]
     if not literal:
         raise Invalid(f"The operator for {field} must be eq or in, not {quoted(op)}.")
     return literal
 
 
-def _split(text: str) -> list[str]:
+def _split(text: str) -> list[str] | None:
     """Split at commas. An item in double quotes may hold commas, and quotes behind a backslash."""
     items: list[str] = []
     position = 0
@@ -86,7 +89,7 @@ def _split(text: str) -> list[str]:
         if not found[3]:
             return items
         position = found.end()
-    raise Invalid(f"In the list {quoted(text)}, a quote does not enclose a whole item.")
+    return None
 
 
 def _time(field: str, text: str) -> datetime:

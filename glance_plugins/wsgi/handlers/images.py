@@ -37,7 +37,7 @@ def create(site: Site, request: Request, session: Session) -> Response:
     properties = {name: schema.property_value(name, value) for name, value in document.items() if name not in fields}
     image = session.images.create(properties=properties, **fields)
     response = json_response(view(site, image), 201)
-    response.location = f"/v2/images/{image.id}"
+    response.location = f"{request.script_name}/v2/images/{image.id}"
     offers = {
         "OpenStack-image-import-methods": site.import_methods,
         "OpenStack-image-store-ids": site.store_ids,
@@ -88,6 +88,8 @@ def view(site: Site, image: Image) -> dict[str, object]:
     document: dict[str, object] = dict(image.properties)
     for name in _INTERNAL_PROPERTIES:
         document.pop(name, None)
+    for name in site.image_schema.non_text & document.keys():
+        document[name] = site.image_schema.shown_value(name, image.properties[name])
     if None in document.values():  # clients check the image against its schema, which asks for strings
         document |= {
             name: "" for name, value in document.items() if value is None and name not in site.image_schema.custom

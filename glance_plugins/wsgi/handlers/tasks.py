@@ -38,7 +38,7 @@ def create(request: Request, session: Session) -> Response:
         raise Invalid('The body needs "type" and "input", and nothing else.')
     task = session.tasks.create(document["type"], document["input"])
     response = json_response(_view(task), 201)
-    response.location = f"/v2/tasks/{task.id}"
+    response.location = f"{request.script_name}/v2/tasks/{task.id}"
     return response
 
 

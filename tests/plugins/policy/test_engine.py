@@ -144,7 +144,6 @@ def test_files_are_followed_as_they_come_change_and_go(tmp_path):
     assert may(rules)
 
 
-UNPARSED = pytest.mark.xfail(strict=True, reason="oslo.policy logs a traceback, and the rule then refuses everyone")
 BROKEN = [
     pytest.param('"get_image": "@"\n"delete_image: [\n', "line", id="neither YAML nor JSON"),
     pytest.param("- delete_image\n", "must map", id="a list"),
@@ -152,9 +151,9 @@ BROKEN = [
     pytest.param("delete_image:\n", "delete_image", id="no check"),
     pytest.param("delete_image: false\n", "delete_image", id="a flag"),
     pytest.param("[" * 5000, "nested too deeply", id="deep document"),
-    pytest.param('"get_image": "role:admin or"', "get_image", id="dangling or", marks=UNPARSED),
-    pytest.param('"get_image": "(role:admin or role:member"', "get_image", id="open bracket", marks=UNPARSED),
-    pytest.param('"get_image": "member"', "get_image", id="role without role:", marks=UNPARSED),
+    pytest.param('"get_image": "role:admin or"', "get_image", id="dangling or"),
+    pytest.param('"get_image": "(role:admin or role:member"', "get_image", id="open bracket"),
+    pytest.param('"get_image": "member"', "get_image", id="role without role:"),
 ]
 
 

@@ -144,15 +144,12 @@ def test_page_sizes(make_api):
     assert sizes == [2, 0, 3]
 
 
-QUOTE = pytest.mark.xfail(strict=True, reason="text that is no valid list is refused, though it may be a name")
-
-
 @pytest.mark.parametrize(
     "name",
     [
         *("debian:13.1", "eq:x", "in:a,b", "gt:1", "in:", "a,b", 'say "hi"', "back\\slash\\", " padded ", "a+b&c=d"),
         *("", "100%_", "é☃", "line\nbreak"),
-        pytest.param('in:5" disk', marks=QUOTE),
+        'in:5" disk',
     ],
 )
 def test_any_name_can_be_found(api, name):

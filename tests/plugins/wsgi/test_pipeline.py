@@ -152,7 +152,6 @@ def test_proxy_headers_count_only_where_enabled(api, make_api, headers, base):
     assert api.get("/", headers).json["versions"][0]["links"][0]["href"] == "http://localhost/v2/"
 
 
-@pytest.mark.xfail(strict=True, reason="Location is an absolute path, so webob leaves SCRIPT_NAME out")
 def test_location_keeps_the_prefix_under_which_the_service_is_mounted(make_api):
     proxied = make_api({"oslo_middleware": {"enable_proxy_headers_parsing": True}})
 
@@ -188,7 +187,6 @@ def test_the_schema_has_the_operators_formats_and_properties(make_api):
         assert api.call("POST", "/v2/images", body).status == 400
 
 
-@pytest.mark.xfail(strict=True, reason="a property of another type is stored, and then shown, as text")
 def test_an_image_with_a_typed_property_fits_its_schema(make_api):
     api = make_api(files={"schema-image.json": '{"cores": {"type": "integer"}}'})
 
@@ -210,7 +208,6 @@ def test_a_bad_custom_schema_stops_start_up(make_api, text, cause):
         make_api(files={"schema-image.json": text})
 
 
-@pytest.mark.xfail(strict=True, reason="each property is validated apart from the document, so $ref gives a 500")
 def test_a_custom_schema_may_refer_to_its_own_definitions(make_api):
     schema = {"$defs": {"word": {"type": "string"}}, "properties": {"a": {"$ref": "#/$defs/word"}}}
     try:

@@ -94,7 +94,6 @@ def test_a_silent_uploader_is_told_and_rolled_back(impatient):
     assert (answer.status, impatient.client.show(image)["status"]) == (408, "queued")
 
 
-@pytest.mark.xfail(strict=True, reason="client_socket_timeout holds neither for a request's head nor for a GET")
 def test_no_silent_client_keeps_a_thread(impatient):
     image = impatient.client.uploaded(bytes(32 * MIB))
     head = "Host: localhost\r\n" + "".join(f"{name}: {value}\r\n" for name, value in MEMBER.items())

@@ -45,14 +45,8 @@ def complaint(capfd, monkeypatch):
     root.setLevel(levels[root])
 
 
-def bad(section, name, value, cause, bug=None):
-    marks = [pytest.mark.xfail(strict=True, reason=bug)] if bug else []
-    return pytest.param(section, name, value, cause, id=f"{section} {name}={value}", marks=marks)
-
-
-LOGGING = "oslo.log's options are not read through the context"
-UNNAMED = "the message does not name the file and the option"
-UNCHECKED = "the service starts"
+def bad(section, name, value, cause):
+    return pytest.param(section, name, value, cause, id=f"{section} {name}={value}")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +59,7 @@ UNCHECKED = "the service starts"
         bad("DEFAULT", "user_storage_quota", "1.5GB", "whole number"),
         bad("DEFAULT", "hashing_algorithm", "sha-1024", "sha-1024"),
         bad("DEFAULT", "delayed_delete", "maybe", "maybe"),
-        bad("DEFAULT", "metadata_encryption_key", "s3cret", "not supported"),
+        bad("DEFAULT", "metadata_encryption_key", "s3cret", "16, 24 or 32"),
         bad("DEFAULT", "enabled_backends", "store1", "NAME:VALUE"),
         bad("DEFAULT", "enabled_backends", "store1:flie", "flie"),
         bad("DEFAULT", "public_endpoint", "$absent", "$$"),
@@ -79,16 +73,16 @@ UNCHECKED = "the service starts"
         bad("cors", "max_age", "1h", "1h"),
         bad("healthcheck", "detailed", "maybe", "maybe"),
         bad("healthcheck", "allowed_source_ranges", "10.0.0.0/99", "10.0.0.0/99"),
-        bad("DEFAULT", "debug", "maybe", "maybe", LOGGING),
-        bad("DEFAULT", "use_stderr", "maybe", "maybe", LOGGING),
-        bad("DEFAULT", "log_file", "/dev/null/log", "Not a directory", LOGGING),
-        bad("DEFAULT", "default_log_levels", "glance=LOUD", "LOUD", LOGGING),
-        bad("DEFAULT", "log_rotation_type", "weekly", "weekly", LOGGING),
-        bad("DEFAULT", "logging_context_format_string", "%(absent)s", "absent", LOGGING),
-        bad("plugins", "inspector", "olso", "olso", UNNAMED),
-        bad("backend_defaults", "filesystem_store_file_perm", "999", "octal", UNNAMED),
-        bad("store1", "filesystem_store_datadirs", "/dev/null/images", "Not a directory", UNNAMED),
-        bad("healthcheck", "backends", "disable_by_flie", "disable_by_flie", UNCHECKED),
+        bad("DEFAULT", "debug", "maybe", "maybe"),
+        bad("DEFAULT", "use_stderr", "maybe", "maybe"),
+        bad("DEFAULT", "log_file", "/dev/null/log", "Not a directory"),
+        bad("DEFAULT", "default_log_levels", "glance=LOUD", "LOUD"),
+        bad("DEFAULT", "log_rotation_type", "weekly", "weekly"),
+        bad("DEFAULT", "logging_context_format_string", "%(absent)s", "absent"),
+        bad("plugins", "inspector", "olso", "olso"),
+        bad("backend_defaults", "filesystem_store_file_perm", "999", "octal"),
+        bad("store1", "filesystem_store_datadirs", "/dev/null/images", "Not a directory"),
+        bad("healthcheck", "backends", "disable_by_flie", "disable_by_flie"),
     ],
 )
 def test_a_bad_value(complaint, workdir, section, name, value, cause):
@@ -106,7 +100,6 @@ def test_a_bad_value(complaint, workdir, section, name, value, cause):
     assert "s3cret" not in line
 
 
-@pytest.mark.xfail(strict=True, reason="an empty number reads as None, and gives a TypeError when it is used")
 @pytest.mark.parametrize(
     ("section", "name"),
     [("DEFAULT", "image_size_cap"), ("DEFAULT", "max_request_id_length"), ("store1", "weight")],
