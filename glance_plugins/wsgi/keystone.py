@@ -108,7 +108,8 @@ def _auth_protocol(context: PluginContext) -> Any:
 def _check_options(context: PluginContext, opts: list[cfg.Opt]) -> None:
     from keystoneauth1 import exceptions, loading
 
-    options = context.options(opts, SECTION)
+    # Reading a deprecated option marks it, and the library's own copy would then count as a different option.
+    options = context.options([opt for opt in opts if not opt.deprecated_for_removal], SECTION)
     for name, value in _DEFAULTS.items():
         context.conf.set_default(name, value, SECTION)
     section = options.auth_section or SECTION

@@ -226,6 +226,13 @@ def test_a_bad_option_stops_start_up(keystone_api, change, named):
         keystone_api(keystone_authtoken=change)
 
 
+def test_deprecated_options_still_apply(keystone_api, alice):
+    options = {"auth_type": None, "auth_plugin": "password", "service_token_roles_required": False}
+    api = keystone_api({"policy.yaml": '"get_images": "service_roles:member"'}, keystone_authtoken=options)
+
+    assert api.get("/v2/images", {"X-Service-Token": alice.headers["X-Auth-Token"]}).status == 200
+
+
 def test_a_missing_library_names_its_extra(keystone_api, monkeypatch):
     monkeypatch.setitem(sys.modules, "keystonemiddleware", None)
 

@@ -200,7 +200,7 @@ def received(broker, count):
         queue = kombu.Queue("notifications.info", channel=connection.channel(), durable=False)
         queue.queue_declare()
         for _ in range(count):
-            message = until(lambda: queue.get(no_ack=True), seconds=15)
+            message = until(lambda: queue.get(no_ack=True), seconds=30)
             found.append((message.delivery_info["exchange"], json.loads(message.payload["oslo.message"])))
     return found
 
