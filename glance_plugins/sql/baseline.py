@@ -6,11 +6,13 @@ from typing import Any
 from sqlalchemy import (
     BigInteger,
     Boolean,
+    CheckConstraint,
     Column,
     DateTime,
     Dialect,
     Enum,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     MetaData,
@@ -86,14 +88,16 @@ images = _table(
     Column("name", String(255)),
     Column("size", _Long),
     _required("status", String(30)),
-    *_times_and_deletion(),
+    *_times(),
+    Column("deleted_at", UtcTime),
+    _required("deleted", Boolean),
     Column("disk_format", String(20)),
     Column("container_format", String(20)),
     Column("checksum", String(32)),
     Column("owner", String(255)),
     _required("min_disk", Integer),
     _required("min_ram", Integer),
-    _required("protected", _flag(), server_default=false()),
+    _required("protected", Boolean, server_default=false()),
     Column("virtual_size", _Long),
     _required(
         "visibility",
@@ -103,6 +107,9 @@ images = _table(
     _required("os_hidden", Boolean, server_default=false()),
     Column("os_hash_algo", String(64)),
     Column("os_hash_value", String(128)),
+    # Glance's own migrations leave this table with these names on MariaDB, and with no checks on SQLite.
+    CheckConstraint("deleted IN (0, 1)", name="CONSTRAINT_2").ddl_if(dialect="mysql"),
+    CheckConstraint("protected IN (0, 1)", name="CONSTRAINT_3").ddl_if(dialect="mysql"),
     *_indexes("images", "deleted"),
     *(
         Index(f"{column}_image_idx", column)
@@ -245,10 +252,12 @@ metadef_resource_types = _table(
 
 metadef_namespace_resource_types = _table(
     "metadef_namespace_resource_types",
-    Column("resource_type_id", Integer, ForeignKey("metadef_resource_types.id"), primary_key=True),
-    Column("namespace_id", Integer, ForeignKey("metadef_namespaces.id"), primary_key=True),
+    Column("resource_type_id", Integer, primary_key=True),
+    Column("namespace_id", Integer, primary_key=True),
     Column("properties_target", String(80)),
     Column("prefix", String(80)),
     *_times(),
+    ForeignKeyConstraint(["namespace_id"], ["metadef_namespaces.id"]),
+    ForeignKeyConstraint(["resource_type_id"], ["metadef_resource_types.id"]),
     Index("ix_metadef_ns_res_types_namespace_id", "namespace_id"),
 )

@@ -6,12 +6,16 @@ from types import SimpleNamespace
 
 from oslo_db.options import database_opts
 from sqlalchemy import URL, Engine, QueuePool, create_engine, event, make_url
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError
 
 from glance_core import PluginContext
 
 SECTION = "database"
+# In place of the driver's own words, which might quote a secret.
+BAD_PARAMETERS = "the driver does not accept the parameters after the ? or in connection_parameters"
 BUSY_SECONDS = 30
+CACHE_KIB = 16 * 1024  # at most, for each connection; a filtered listing overflows SQLite's 2 MiB
 
 # For a URL that names no driver: SQLAlchemy's first choice, and the one that our extra installs.
 _DRIVERS = {"mysql": ("MySQLdb", "pymysql"), "postgresql": ("psycopg", "psycopg2")}
@@ -32,10 +36,17 @@ def make_engine(context: PluginContext) -> Engine:
     if url.get_backend_name() == "sqlite":
         if url.database in (None, "", ":memory:"):
             raise context.bad_option("connection", "SQLite needs a file, as in sqlite:////var/lib/glance/db", SECTION)
-        return _sqlite_engine(url, options)
+        if url.host:
+            raise context.bad_option("connection", "SQLite has no host; write sqlite:////var/lib/glance/db", SECTION)
+        return _sqlite_engine(url.set(drivername="sqlite"), options)
     backend = url.get_backend_name().replace("mariadb", "mysql")
     if backend not in _DRIVERS:
         raise context.bad_option("connection", "must be a sqlite, mysql or postgresql URL", SECTION)
+    # The parser cuts a password at its first @, and the driver's errors would show the rest as the host.
+    if "@" in f"{url.host}{url.database}":
+        raise context.bad_option("connection", "an @ in the password must be written as %40", SECTION)
+    if backend == "mysql" and not url.database:
+        raise context.bad_option("connection", "names no database, as in mysql+pymysql://host/glance", SECTION)
     preferred, ours = _DRIVERS[backend]
     driver = url.drivername.partition("+")[2] or (preferred.lower() if find_spec(preferred) else ours)
     try:
@@ -43,6 +54,8 @@ def make_engine(context: PluginContext) -> Engine:
     except (ImportError, ArgumentError):
         cause = f"the driver {driver} is not installed; the extra [{backend}] of glance-core brings {ours}"
         raise context.bad_option("connection", cause, SECTION) from None
+    except ValueError:
+        raise context.bad_option("connection", BAD_PARAMETERS, SECTION) from None
 
 
 def _server_engine(url: URL, options: SimpleNamespace) -> Engine:
@@ -53,7 +66,15 @@ def _server_engine(url: URL, options: SimpleNamespace) -> Engine:
         url.render_as_string(hide_password=False), thread_checkin=False, max_retries=0, **chosen
     )
     engine.hide_parameters = True  # a location may hold credentials
+    if engine.dialect.name == "postgresql":
+        event.listen(engine, "connect", _disable_jit)
     return engine
+
+
+def _disable_jit(connection: DBAPIConnection, record: object) -> None:
+    """PostgreSQL would spend seconds compiling a listing with many filters, which runs in milliseconds."""
+    connection.cursor().execute("SET jit = off")
+    connection.commit()
 
 
 def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:
@@ -72,5 +93,6 @@ def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA synchronous = {'FULL' if options.sqlite_synchronous else 'OFF'}")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
 
     return engine

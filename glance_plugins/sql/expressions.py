@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, and_, false, literal, or_, true
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from glance_core.ports.repository import is_storable
 
@@ -16,6 +19,21 @@ def equals(column: ColumnElement[Any], *texts: str) -> ColumnElement[bool]:
     if len(storable) == 1:
         return column == storable[0]
     return column.in_(storable) if storable else false()
+
+
+def is_exactly(column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
+    """As `equals`, but MySQL too minds case, accents and end spaces."""
+    return and_(column == text, _Verbatim(column) == text) if is_storable(text) else false()
+
+
+class _Verbatim(FunctionElement[str]):
+    inherit_cache = True
+
+
+@compiles(_Verbatim)
+def _compile_verbatim(element: _Verbatim, compiler: SQLCompiler, **options: Any) -> str:
+    column = compiler.process(element.clauses, **options)
+    return f"CAST({column} AS BINARY)" if compiler.dialect.name == "mysql" else column
 
 
 def live(table: FromClause) -> ColumnElement[bool]:

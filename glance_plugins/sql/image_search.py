@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, ColumnElement, Select, and_, exists, false, f
 from glance_core import Filter, Image, Status
 from glance_core.ports.repository import ImageQuery, Viewer, shown_time_bounds
 from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
-from glance_plugins.sql.expressions import equals, following, live, ordered
+from glance_plugins.sql.expressions import equals, following, is_exactly, live, ordered
 from glance_plugins.sql.image_reads import ALL_IMAGES
 
 Condition = ColumnElement[bool]
@@ -25,16 +25,20 @@ _COMPARISONS = {
 # Databases disagree on where NULL sorts, and it compares with nothing. These stand in for it.
 _IN_PLACE_OF_NULL: dict[str, object] = {"name": "", "disk_format": "", "container_format": "", "size": -1}
 _UPDATED_AT = func.coalesce(images.c.updated_at, images.c.created_at)
+# Planners make a join of each bare EXISTS, and PostgreSQL takes minutes to order 200. IS TRUE keeps it a test.
+_JOINED_PROBES = 3
 _LISTABLE = ALL_IMAGES.where(live(images), images.c.status != str(Status.KILLED))
 
 
 def search(query: ImageQuery, viewer: Viewer, after: Image | None) -> Select[Any]:
     conditions = [_listed_for(viewer, query), *map(_condition, query.filters)]
-    conditions += [_has(image_tags, equals(image_tags.c.value, tag)) for tag in query.tags]
-    conditions += [
-        _has(image_properties, equals(image_properties.c.name, name), equals(image_properties.c.value, value))
+    probes = [_has(image_tags, equals(image_tags.c.value, tag)) for tag in query.tags]
+    # The exact name, or another spelling would get past the protection of a property and tell its value.
+    probes += [
+        _has(image_properties, is_exactly(image_properties.c.name, name), equals(image_properties.c.value, value))
         for name, value in query.properties
     ]
+    conditions += [*probes[:_JOINED_PROBES], *(probe.is_(true()) for probe in probes[_JOINED_PROBES:])]
     keys = [(_sort_key(name), direction) for name, direction in query.order]
     if after is not None:
         conditions.append(following(keys, [_sort_value(after, name) for name, _ in query.order]))
@@ -48,7 +52,7 @@ def _has(table: Any, *conditions: Condition) -> Condition:
 def _listed_for(viewer: Viewer, query: ImageQuery) -> Condition:
     """The SQL form of the model's `is_listed`."""
     visibility, project = images.c.visibility, viewer.project_id
-    owned = false() if project is None else equals(images.c.owner, project)
+    owned = false() if project is None else is_exactly(images.c.owner, project)
     if query.visibility is None:
         asked = or_(owned, visibility != "community")
     else:
@@ -58,8 +62,9 @@ def _listed_for(viewer: Viewer, query: ImageQuery) -> Condition:
     membership = [false() if project is None else equals(image_members.c.member, project)]
     if query.member_status != "all":
         membership.append(image_members.c.status == str(query.member_status))
-    shared = and_(visibility == "shared", _has(image_members, *membership))
-    return and_(asked, or_(owned, visibility == "public", visibility == "community", shared))
+    # With `=`, SQLite gathers and sorts all visible rows, where it can walk created_at and stop at a full page.
+    open_to_viewer = and_(visibility != "private", or_(visibility != "shared", _has(image_members, *membership)))
+    return and_(asked, or_(owned, open_to_viewer))
 
 
 def _condition(condition: Filter) -> Condition:

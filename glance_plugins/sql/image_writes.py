@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, insert, select, update
@@ -19,12 +19,24 @@ _UPDATE_PROPERTY = update(image_properties).where(
     image_properties.c.image_id == bindparam("image"), image_properties.c.name == bindparam("key")
 )
 _REVIVE_PROPERTY = _UPDATE_PROPERTY.where(~live(image_properties))
+_TAG_ROWS = select(image_tags.c.id, image_tags.c.value).where(
+    image_tags.c.image_id == bindparam("image"), live(image_tags)
+)
+_LOCATION_IDS = (
+    select(image_locations.c.id)
+    .where(image_locations.c.image_id == bindparam("image"), live(image_locations))
+    .where(image_locations.c.status == "active")
+    .order_by(image_locations.c.id)
+)
 _INSERTS = {table: insert(table) for table in (images, image_properties, image_tags, image_locations)}
 
 
-def lock_image(connection: Connection, image_id: str, now: datetime) -> None:
-    """Make other writers of this image wait. A write, since Galera does not share the locks of a SELECT."""
-    if not connection.execute(_UPDATE_IMAGE, {"image": image_id, "updated_at": now}).rowcount:
+def lock_image(connection: Connection, image_id: str, **changes: object) -> None:
+    """Make other writers of this image wait."""
+    if connection.dialect.name == "mysql":
+        # Galera's other nodes learn neither of a SELECT FOR UPDATE nor of an UPDATE that changes nothing.
+        connection.execute(_UPDATE_IMAGE, {"image": image_id, "deleted_at": datetime.now(UTC)})
+    if not connection.execute(_UPDATE_IMAGE, {"image": image_id, "deleted_at": None, **changes}).rowcount:
         raise NotFound(f"No image found with ID {image_id}.")
 
 
@@ -46,8 +58,7 @@ def write_changes(connection: Connection, old: Image, new: Image) -> None:
     if new.properties != old.properties:
         _write_properties(connection, old, new)
     if new.tags != old.tags:
-        _retire(connection, image_tags, new, set(old.tags - new.tags))
-        _insert_children(connection, image_tags, new, [{"value": tag} for tag in sorted(new.tags - old.tags)])
+        _write_tags(connection, old, new)
     if new.locations != old.locations:
         _write_locations(connection, old, new)
 
@@ -89,15 +100,24 @@ def _write_properties(connection: Connection, old: Image, new: Image) -> None:
     _insert_children(connection, image_properties, new, inserted)
 
 
+def _write_tags(connection: Connection, old: Image, new: Image) -> None:
+    if removed := old.tags - new.tags:
+        # Matched here, because MySQL would ignore case and take "LTS" along with "lts".
+        rows = connection.execute(_TAG_ROWS, {"image": new.id})
+        _retire(connection, image_tags, new, [row_id for row_id, tag in rows if tag in removed])
+    _insert_children(connection, image_tags, new, [{"value": tag} for tag in sorted(new.tags - old.tags)])
+
+
 def _write_locations(connection: Connection, old: Image, new: Image) -> None:
     """Rows keep their order by id, so those from the first one that is out of place are written anew."""
     kept = 0
-    gone = set()
-    for location in old.locations:
+    gone = []
+    row_ids = connection.scalars(_LOCATION_IDS, {"image": new.id}).all() if old.locations else []
+    for row_id, location in zip(row_ids, old.locations, strict=True):
         if new.locations[kept : kept + 1] == (location,):
             kept += 1
         else:
-            gone.add(location.url)
+            gone.append(row_id)
     _retire(connection, image_locations, new, gone, status="deleted")
     _insert_children(connection, image_locations, new, _location_rows(new, kept))
 
@@ -109,11 +129,8 @@ def _location_rows(image: Image, start: int) -> list[dict[str, Any]]:
     ]
 
 
-def _retire(connection: Connection, table: Table, image: Image, values: set[str], **also: object) -> None:
-    if values:
-        # Matched here, because MySQL would ignore case and take "LTS" along with "lts".
-        rows = connection.execute(select(table.c.id, table.c.value).where(table.c.image_id == image.id, live(table)))
-        ids = [row_id for row_id, value in rows if value in values]
+def _retire(connection: Connection, table: Table, image: Image, ids: Sequence[int], **also: object) -> None:
+    if ids:
         connection.execute(update(table).where(table.c.id.in_(ids)), deletion(image.updated_at) | also)
 
 

@@ -9,8 +9,9 @@ from glance_core.errors import Conflict
 from glance_core.ports import Usage
 from glance_core.ports.repository import ImageQuery, Viewer, is_storable
 from glance_plugins.sql.baseline import image_locations, image_properties, images
-from glance_plugins.sql.database import Database, DuplicateKey
+from glance_plugins.sql.database import Database
 from glance_plugins.sql.expressions import live
+from glance_plugins.sql.failures import DuplicateKey
 from glance_plugins.sql.image_reads import complete, read_image
 from glance_plugins.sql.image_search import search
 from glance_plugins.sql.image_writes import insert_image, lock_image, write_changes
@@ -55,7 +56,7 @@ class SqlImages:
 
     def update(self, image_id: str, change: Callable[[Image], Image]) -> Image:
         def work(connection: Connection) -> Image:
-            lock_image(connection, image_id, self._database.now())
+            lock_image(connection, image_id, updated_at=self._database.now())
             old = read_image(connection, image_id)
             assert old is not None  # it is locked
             new = change(old)
@@ -68,6 +69,8 @@ class SqlImages:
             raise Conflict(_SAME_NAMES) from None
 
     def usage(self, project_id: str) -> Usage:
+        if not is_storable(project_id):
+            return Usage(images=0, images_in_transfer=0, stored_bytes=0, staged_bytes=0)
         row = self._database.read(lambda connection: connection.execute(_USAGE, {"owner": project_id}).one())
         count, in_transfer, stored, staged = (int(total or 0) for total in row)
         return Usage(images=count, images_in_transfer=in_transfer, stored_bytes=stored, staged_bytes=staged)

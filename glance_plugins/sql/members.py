@@ -9,18 +9,15 @@ from glance_core import Member, MemberStatus
 from glance_core.errors import Conflict, NotFound
 from glance_core.ports.repository import is_storable
 from glance_plugins.sql.baseline import image_members as members
-from glance_plugins.sql.baseline import images
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.expressions import live
-from glance_plugins.sql.image_writes import deletion
+from glance_plugins.sql.image_writes import deletion, lock_image
 
 _OF_IMAGE = select(members).where(members.c.image_id == bindparam("image")).order_by(members.c.id)
 _LIVE = _OF_IMAGE.where(live(members))
 _IS_MEMBER = members.c.member == bindparam("project")
 _ONE, _ONE_EVER = _LIVE.where(_IS_MEMBER), _OF_IMAGE.where(_IS_MEMBER)
 _UPDATE = update(members).where(members.c.image_id == bindparam("image"), _IS_MEMBER, live(members))
-# Sharing does not count as a change of the image, so this lock leaves updated_at as it is.
-_LOCK_IMAGE = update(images).where(images.c.id == bindparam("image"), live(images)).values(deleted=False)
 
 
 class SqlMembers:
@@ -41,8 +38,7 @@ class SqlMembers:
         times = {"created_at": member.created_at, "updated_at": member.updated_at}
 
         def work(connection: Connection) -> None:
-            if not connection.execute(_LOCK_IMAGE, {"image": member.image_id}).rowcount:
-                raise NotFound(f"No image found with ID {member.image_id}.")
+            lock_image(connection, member.image_id)  # sharing does not count as a change, so updated_at stays
             check_count(len(connection.execute(_LIVE, key).all()) + 1)
             earlier = connection.execute(_ONE_EVER, key).all()
             if any(not each.deleted for each in earlier):

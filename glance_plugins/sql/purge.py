@@ -83,7 +83,7 @@ def _whole_number(low: int, high: int) -> Callable[[str], int]:
 
 def _add_arguments(default_age: int, parser: argparse.ArgumentParser) -> None:
     for name, default, kind, text in (
-        ("age_in_days", default_age, _whole_number(0, 20_000), "drop only what was deleted this long ago"),
+        ("age_in_days", default_age, _whole_number(0, 36_500), "drop only what was deleted this long ago"),
         ("max_rows", 100, _whole_number(-1, 2**31 - 1), "most rows to drop from each table; -1 for all"),
     ):
         parser.add_argument(f"--{name}", type=kind, default=default, help=f"{text} (default: {default})")

@@ -52,7 +52,7 @@ class AlembicRunner:
         )
         tables = inspect(connection).get_table_names()
         # Our table alone beside some of the baseline's: a first sync was cut short, and can go on.
-        is_new = not glance and (baseline.images.name not in tables or versions.OWN_TABLE in tables)
+        is_new = not glance and not own and (baseline.images.name not in tables or versions.OWN_TABLE in tables)
         if not is_new and glance != {baseline.VERSION}:
             raise ConfigError(
                 f"the database is at Glance revision {', '.join(sorted(glance)) or 'none'}, not {baseline.VERSION}; "

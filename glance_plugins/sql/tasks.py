@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, insert, lit
 
 from glance_core import Task, TaskStatus
 from glance_core.errors import NotFound
-from glance_core.ports.repository import Order
+from glance_core.ports.repository import Order, is_storable
 from glance_plugins.sql.baseline import UtcTime, task_info, tasks
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.expressions import equals, following, live, ordered
@@ -18,6 +18,7 @@ from glance_plugins.sql.image_reads import json_object
 _FIELDS = ("id", "type", "owner", "created_at", "expires_at", "image_id", "user_id", "request_id")
 _TASKS = select(tasks, task_info).select_from(tasks.outerjoin(task_info)).where(live(tasks))
 _NEVER = datetime(9999, 1, 1, tzinfo=UTC)
+_MESSAGE_LENGTH = 65535 // 3  # MySQL's TEXT holds this many characters at their widest
 _SORT_KEYS: dict[str, ColumnElement[Any]] = {
     **dict(tasks.c.items()),
     "updated_at": func.coalesce(tasks.c.updated_at, tasks.c.created_at),
@@ -79,7 +80,9 @@ def _task_row(task: Task) -> dict[str, object]:
 def _info_row(task: Task) -> dict[str, object]:
     documents = {"input": task.input, "result": task.result}
     encoded = {name: None if value is None else json.dumps(dict(value)) for name, value in documents.items()}
-    return {"task_id": task.id, "message": task.message, **encoded}
+    # A message may quote anything, and a task must be able to fail whatever it says.
+    message = "".join(each if is_storable(each) else "\ufffd" for each in task.message[:_MESSAGE_LENGTH])
+    return {"task_id": task.id, "message": message, **encoded}
 
 
 def _task(row: Row[Any]) -> Task:
