@@ -84,6 +84,12 @@ class MariaDB(DatabaseServer):
 
 class PostgreSQL(DatabaseServer):
     stop_signal = signal.SIGINT  # SIGTERM would wait for its clients
+    USER_WITH_PASSWORD = "guarded"  # everyone else is trusted
+
+    def start(self):
+        rules = [f"host all {self.USER_WITH_PASSWORD} 127.0.0.1/32 password", "host all all 127.0.0.1/32 trust"]
+        (self.folder / "data/pg_hba.conf").write_text("\n".join(rules) + "\n")
+        super().start()
 
     def url(self, name="postgres"):
         return f"postgresql+psycopg2://glance@127.0.0.1:{self.port}/{name}"

@@ -1,0 +1,102 @@
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import update
+
+from glance_core import Location, Status
+from glance_plugins.cli import manage
+from glance_plugins.sql import baseline
+from tests.plugins.sql.records import a_task, add_image, change, share
+from tests.support.databases import run_sql
+
+CHILDREN = ("image_properties", "image_tags", "image_locations", "image_members")
+
+
+@pytest.fixture
+def db(etc):
+    return lambda words: manage.main(["--config-dir", str(etc), "db", *words.split()])
+
+
+@pytest.fixture
+def counts(url):
+    return lambda *tables: [run_sql(url, f"SELECT count(*) FROM {table}")[0][0] for table in tables]
+
+
+@pytest.fixture
+def backdate(database):
+    """A function that gives every row this deletion time, as Glance leaves one on a row that it brings back."""
+
+    def backdate(days):
+        moment, tables = database.now() - timedelta(days=days), baseline.metadata.tables
+        for name in ("images", *CHILDREN):
+            statement = update(tables[name]).values(deleted_at=moment)
+            database.write(lambda connection, statement=statement: connection.execute(statement))
+
+    return backdate
+
+
+def full_image(repository, status=None):
+    """An image with one row in each of CHILDREN."""
+    image = add_image(repository, tags=frozenset("t"), properties={"a": "1"}, locations=(Location("file:///a"),))
+    share(repository, image, "p2")
+    if status:
+        change(repository, image, status=status)
+    return image
+
+
+@pytest.mark.parametrize(
+    ("command", "days", "images", "children"),
+    [
+        pytest.param("purge", 29, 3, 3, id="younger than the default"),
+        pytest.param("purge", 31, 3, 0, id="purge keeps the ids taken"),
+        pytest.param("purge --age_in_days 40", 39, 3, 3, id="younger than asked"),
+        pytest.param("purge --age_in_days 0", 0, 3, 0, id="deleted just now"),
+        pytest.param("purge --max_rows 2", 31, 3, 1, id="limit for each table"),
+        pytest.param("purge --max_rows 0", 31, 3, 3, id="limit of none"),
+        pytest.param("purge --max_rows -1", 31, 3, 0, id="no limit"),
+        pytest.param("purge 5 1", 6, 3, 2, id="positional"),
+        pytest.param("purge_images_table", 179, 3, 3, id="images younger than the default"),
+        pytest.param("purge_images_table", 181, 0, 0, id="images go with their children"),
+        pytest.param("purge_images_table --age_in_days 1 --max_rows 2", 2, 1, 1, id="limit on images"),
+    ],
+)
+def test_what_is_left_of_three_deleted_images(
+    repository, db, counts, backdate, monkeypatch, command, days, images, children
+):
+    monkeypatch.setattr("glance_plugins.sql.purge.BATCH", 2)
+    alive = full_image(repository)
+    for _ in range(3):
+        full_image(repository, Status.DELETED)
+    backdate(days)
+
+    assert db(command) == 0
+
+    assert counts("images", *CHILDREN) == [1 + images, *[1 + children] * 4]
+    assert repository.images.get(alive.id) == alive
+
+
+def test_what_the_scrubber_needs_stays(repository, db, counts, backdate):
+    full_image(repository, Status.PENDING_DELETE)
+    backdate(365)
+
+    assert (db("purge"), db("purge_images_table")) == (0, 0)
+
+    assert counts("images", "image_locations") == [1, 1]
+
+
+def test_tasks_go_once_they_have_been_expired_long_enough(repository, db, counts, capsys):
+    for days in (None, 29, 31):
+        repository.tasks.add(a_task(expires_at=days and repository.now() - timedelta(days=days)))
+
+    assert db("purge") == 0
+
+    assert counts("tasks", "task_info") == [2, 2]
+    assert "Deleted 1 row(s) from table tasks" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("flags", ["--age_in_days -1", "--age_in_days 99999999", "--max_rows -2", "--max_rows many"])
+def test_a_bad_flag_is_refused(tmp_path, capsys, flags):
+    with pytest.raises(SystemExit, match="2"):
+        manage.main(["--local", str(tmp_path), "db", "purge", *flags.split()])
+
+    assert f"argument {flags.split()[0]}" in capsys.readouterr().err
