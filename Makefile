@@ -7,7 +7,7 @@ PORT ?= 9292
 
 # Servers and suites that tests run from environments of their own.
 keystone_REQUIRES := keystone==30.0.0 gunicorn
-barbican_REQUIRES := barbican gunicorn
+barbican_REQUIRES := barbican==23.0.0 gunicorn
 tempest_REQUIRES := tempest==47.0.0 glance-tempest-plugin==0.17.0
 
 .PHONY: serve test test-install lint format tools conformance reference wheels clean

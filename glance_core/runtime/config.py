@@ -100,8 +100,8 @@ def read_option(conf: cfg.ConfigOpts, files: Sequence[ConfigFile], section: str,
     except (cfg.Error, ValueError) as error:
         cause = "the value is not valid" if opt.secret else str(error).partition(" is not valid: ")[2]
     else:
-        if opt.multi and isinstance(value, str):  # from a variable
-            return [value]
+        if opt.multi and (variable := _variable(section, opt.dest)) in os.environ:
+            return [os.environ[variable]]  # oslo.config makes it a list of letters
         return opt.default if value is None else value  # an empty number is None
     raise option_error(files, section, opt.dest, cause)
 
@@ -112,10 +112,14 @@ def sets(files: Sequence[ConfigFile], section: str, name: str) -> bool:
 
 def option_error(files: Sequence[ConfigFile], section: str, name: str, cause: str) -> ConfigError:
     sources = [str(file.path) for file in files if (section.lower(), name) in file.options]
-    if (variable := f"OS_{section}__{name}".upper()) in os.environ:
+    if (variable := _variable(section, name)) in os.environ:
         sources.append(f"environment variable {variable}")
     source = f"{sources[-1]}: " if sources else ""
     return ConfigError(f"{source}[{section}] {name}: {' '.join(cause.split())}")
+
+
+def _variable(section: str, name: str) -> str:
+    return f"OS_{section}__{name}".upper()
 
 
 def _checked(path: Path) -> ConfigFile:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from oslo_config import cfg
 from webob import Request, Response
 
 from glance_core import PluginContext, Session
@@ -11,18 +10,10 @@ from glance_plugins.cache.management import OLDER_RULE, Management
 from glance_plugins.cache.options import OPTS
 from glance_plugins.wsgi import Route, json_response
 
-# The wsgi plugin declares this too, and oslo.config accepts that only if the two are equal.
-_FLAVOR = cfg.StrOpt(
-    "flavor",
-    default="keystone",
-    help="keystone, or trusted-auth to believe the identity headers that a proxy of yours sets. "
-    "Either may end in +caching or +cachemanagement.",
-)
-
 
 def routes(context: PluginContext) -> list[Route]:
     """Turn the cache on: only a server asks for routes."""
-    flavor = _flavor(context).rpartition("+")[2]
+    flavor = (context.conf.paste_deploy.flavor or "").rpartition("+")[2]
     serves_downloads = flavor in ("caching", "cachemanagement")
     running = None
     if context.options(OPTS).image_cache_dir:
@@ -120,13 +111,3 @@ def enqueue(request: Request, cache: Management, image_id: str) -> Response:
 def remove_queued(request: Request, cache: Management, image_id: str) -> Response:
     cache.remove_queued(image_id)
     return json_response(None)
-
-
-def _flavor(context: PluginContext) -> str:
-    if "flavor" not in getattr(context.conf, "paste_deploy", ()):
-        context.options([_FLAVOR], "paste_deploy")
-    return context.conf.paste_deploy.flavor or ""
-
-
-def _empty(status: int) -> Response:
-    return Response(status=status, headerlist=[("Content-Length", "0")])

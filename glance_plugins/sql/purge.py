@@ -14,6 +14,7 @@ from glance_plugins.sql import baseline
 from glance_plugins.sql.baseline import images, task_info, tasks
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.expressions import live
+from glance_plugins.sql.pending import HAS_PENDING_DATA
 
 BATCH = 500  # rows a transaction, so that the API never waits long for a lock
 _CHILDREN = (baseline.image_locations, baseline.image_members, baseline.image_properties, baseline.image_tags)
@@ -30,7 +31,7 @@ def purge(context: PluginContext, arguments: argparse.Namespace) -> None:
 def purge_images_table(context: PluginContext, arguments: argparse.Namespace) -> None:
     database, cutoff = _prepare(context, arguments)
     references = [table.c.image_id for table in _CHILDREN]
-    _drop(database, images, _deleted_before(images, cutoff), arguments.max_rows, references)
+    _drop(database, images, and_(_deleted_before(images, cutoff), ~HAS_PENDING_DATA), arguments.max_rows, references)
 
 
 def _prepare(context: PluginContext, arguments: argparse.Namespace) -> tuple[Database, datetime]:

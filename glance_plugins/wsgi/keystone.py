@@ -24,11 +24,6 @@ _SIGNS_OF_USE = [
 _TOKEN_FORM = re.compile(r"[!-~]{1,4096}")
 
 
-def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    """The section's options all belong to the namespace `keystonemiddleware.auth_token`."""
-    return []
-
-
 def authenticating(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
     # Sections ignore case, and the library would refuse to register its options where these already are.
     if not any(vars(context.options(_SIGNS_OF_USE, SECTION.upper())).values()):

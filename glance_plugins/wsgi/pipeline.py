@@ -29,10 +29,11 @@ _CACHE_FLAVORS = ("caching", "cachemanagement")
 def make_app(glance: Glance) -> WSGIApplication:
     """Return the API as a WSGI application. Callers are authenticated as the config's flavor says."""
     context, site = glance.context, Site.of(glance)
+    authentication = _authentication(context)
     app: WSGIApplication = Api(glance, _router(glance, site), Identities(context).caller)
     for wrap in context.load_all("glance_wsgi.middleware"):
         app = wrap(app)
-    if _authentication(context) == "keystone":
+    if authentication == "keystone":
         app = keystone.authenticating(app, context)
     app = profiler.profiling(app, context)
     app = negotiating(app, site)
@@ -49,6 +50,7 @@ def make_local_app(glance: Glance) -> WSGIApplication:
 
 
 def _router(glance: Glance, site: Site) -> Router:
+    glance.context.options(OPTS, SECTION)  # plugins may read the flavor
     brought = [route for routes in glance.context.load_all("glance_wsgi.routes") for route in routes]
     return Router([*table.routes(site), *brought])
 

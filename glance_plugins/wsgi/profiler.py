@@ -20,11 +20,6 @@ _SWITCH = cfg.BoolOpt("enabled", default=False, deprecated_name="profiler_enable
 _SQL_SCHEMES = ("mysql", "postgresql", "sqlite")
 
 
-def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    """The section's options all belong to the namespace `osprofiler`."""
-    return []
-
-
 def profiling(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
     # Sections ignore case, and the library would refuse to register its option where this one already is.
     if not context.options([_SWITCH], SECTION.upper()).enabled:

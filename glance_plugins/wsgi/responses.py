@@ -4,9 +4,10 @@ import reprlib
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 import orjson
-from webob import Response, exc
+from webob import Request, Response, exc
 
 from glance_core import errors
 
@@ -41,6 +42,12 @@ def json_response(document: object, status: int = 200) -> Response:
     body = orjson.dumps(document, option=orjson.OPT_UTC_Z | orjson.OPT_OMIT_MICROSECONDS)
     headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
     return Response(status=status, headerlist=headers, app_iter=[body])
+
+
+def created(request: Request, document: object, path: str) -> Response:
+    response = json_response(document, 201)
+    response.location = quote(request.environ.get("SCRIPT_NAME", "").rstrip("/"), encoding="latin-1") + path
+    return response
 
 
 def accepted() -> Response:

@@ -1,16 +1,20 @@
 """Opening a configured service, with its logging."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, cast
 
 from oslo_config import cfg
+from oslo_context.context import RequestContext
 from oslo_log import log
 
 from glance_core import Glance, PluginContext
 
-_FORMAT_OPTIONS = ("logging_context_format_string", "logging_default_format_string", "logging_exception_prefix")
+# What oslo.log's formatter adds to a record.
+_ADDED_FIELDS = (
+    *("asctime", "message", "color", "reset_color", "instance", "resource", "project", "version", "extra"),
+    *("error_summary", "user_name", "project_name", "isotime"),
+)
 
 
 def open_configured(*paths: str, debug: bool = False, log_file: str | None = None) -> Glance:
@@ -40,11 +44,13 @@ class _CheckedConf:
 
 def _set_up_logging(context: PluginContext) -> None:
     conf = context.conf
-    for name in _FORMAT_OPTIONS:
+    plain = {**vars(logging.makeLogRecord({})), **dict.fromkeys(_ADDED_FIELDS, "")}
+    in_request = {**RequestContext(overwrite=False).get_logging_values(), **plain}
+    for name, fields in {"logging_default_format_string": plain, "logging_context_format_string": in_request}.items():
         try:
-            conf[name] % defaultdict(int)
-        except (TypeError, ValueError) as error:
-            raise context.bad_option(name, f"not a format string: {error}") from None
+            conf[name] % fields
+        except (KeyError, TypeError, ValueError) as error:
+            raise context.bad_option(name, f"cannot format a log record: {error}") from None
     for entry in conf.default_log_levels:
         level = entry.partition("=")[2]
         if not (level.isdecimal() or level in logging.getLevelNamesMapping()):

@@ -42,7 +42,7 @@ def test_a_chunked_upload_is_held_to_its_declared_size(api, declared, status):
     assert api.upload(api.create(), iter([noise(1000)]), {"X-OpenStack-Image-Size": str(declared)}).status == status
 
 
-def test_a_body_with_two_framings_is_refused(server, api, request):
+def test_a_body_with_two_framings_is_refused(api):
     body = b"4\r\ndata\r\n0\r\n\r\n"
 
     answer = api.upload(api.create(), body, {"Content-Length": str(len(body)), "Transfer-Encoding": "chunked"})

@@ -20,7 +20,9 @@ for distribution in ("glance-core", "glance-wsgi"):
 
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 with tempfile.TemporaryDirectory() as folder:
-    with subprocess.Popen(["glance-api", "--local", folder, "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        ["glance-api", "--local", folder, "--port", "0"], stdout=subprocess.PIPE, text=True
+    ) as server:
         try:
             url = re.search(r"http://\S+", server.stdout.readline())[0] + "/v2/images"
             record = json.dumps({"disk_format": "raw", "container_format": "bare"}).encode()

@@ -19,7 +19,3 @@ def factory(context: PluginContext) -> Quotas | None:
         raise ConfigError(f"use_keystone_limits needs {error.name}: install glance-core[limits]") from None
     source = context.shared(KeystoneLimits)
     return Quotas(source.of_project)
-
-
-def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    return [(options.SECTION, options.OPTS)]

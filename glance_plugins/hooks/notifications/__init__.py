@@ -64,7 +64,3 @@ def factory(context: PluginContext) -> Notifications | None:
     messaging = Messaging(context, SECTION, drivers, options.default_publisher_id)
     outbox = Outbox(messaging.connected, options.notification_queue_size, options.notification_flush_timeout)
     return Notifications(outbox, options.disabled_notifications)
-
-
-def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    return [("DEFAULT", OPTS)]

@@ -13,7 +13,7 @@ from glance_plugins.wsgi.handlers import locations
 from glance_plugins.wsgi.handlers.image_patch import parse_patch
 from glance_plugins.wsgi.handlers.image_query import parse_listing
 from glance_plugins.wsgi.queries import Query
-from glance_plugins.wsgi.responses import json_response, no_content
+from glance_plugins.wsgi.responses import created, json_response, no_content
 
 _INTERNAL_PROPERTIES = ("os_glance_stage_host", "os_glance_hash_op_host")
 
@@ -36,8 +36,7 @@ def create(site: Site, request: Request, session: Session) -> Response:
     fields = {name: value for name, value in document.items() if name in schema.field_names}
     properties = {name: schema.property_value(name, value) for name, value in document.items() if name not in fields}
     image = session.images.create(properties=properties, **fields)
-    response = json_response(view(site, image), 201)
-    response.location = f"{request.script_name}/v2/images/{image.id}"
+    response = created(request, view(site, image), f"/v2/images/{image.id}")
     offers = {
         "OpenStack-image-import-methods": site.import_methods,
         "OpenStack-image-store-ids": site.store_ids,

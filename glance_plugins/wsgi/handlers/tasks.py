@@ -9,7 +9,7 @@ from glance_core import Session, Task
 from glance_core.errors import Forbidden, Invalid
 from glance_plugins.wsgi.bodies import read_json_object
 from glance_plugins.wsgi.queries import Query
-from glance_plugins.wsgi.responses import Refusal, json_response, quoted
+from glance_plugins.wsgi.responses import Refusal, created, json_response, quoted
 from glance_plugins.wsgi.schemas import TASK_TYPES
 
 
@@ -37,9 +37,7 @@ def create(request: Request, session: Session) -> Response:
     if document.keys() != {"type", "input"}:
         raise Invalid('The body needs "type" and "input", and nothing else.')
     task = session.tasks.create(document["type"], document["input"])
-    response = json_response(_view(task), 201)
-    response.location = f"{request.script_name}/v2/tasks/{task.id}"
-    return response
+    return created(request, _view(task), f"/v2/tasks/{task.id}")
 
 
 def show(request: Request, session: Session, task_id: str) -> Response:

@@ -1,0 +1,22 @@
+"""The options of the built-in plugins, for oslo-config-generator. Each plugin declares its own as OPTS."""
+
+from importlib import import_module
+
+from oslo_config import cfg
+
+_MODULES = {
+    "DEFAULT": ["cache.options", "cli.scrubber", "hooks.notifications", "metadefs.commands"],
+    "backend_defaults": ["stores.file.options", "stores.http", "stores.s3.options"],
+    "glance_download_properties": ["imports.glance_download"],
+    "image_conversion": ["imports.conversion"],
+    "image_format": ["inspectors.oslo"],
+    "inject_metadata_properties": ["imports.injection"],
+    "oslo_limit": ["hooks.limits.options"],
+}
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [
+        (section, [opt for name in names for opt in import_module(f"glance_plugins.{name}").OPTS])
+        for section, names in _MODULES.items()
+    ]
