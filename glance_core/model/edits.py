@@ -100,5 +100,5 @@ def count_own_properties(image: Image) -> int:
 def _check_writable(name: str) -> None:
     if name in READ_ONLY:
         raise Forbidden(f"Attribute '{name}' is read-only.")
-    if name in RESERVED or name.startswith(RESERVED_PREFIX):
+    if name in RESERVED or name.lower().startswith(RESERVED_PREFIX):  # MySQL ignores case
         raise Forbidden(f"Attribute {values.quoted(name)} is reserved.")

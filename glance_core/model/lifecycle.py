@@ -25,6 +25,11 @@ def missing_formats(image: Image) -> list[str]:
     return [name for name in ("disk_format", "container_format") if not getattr(image, name)]
 
 
+def without_rejected_location(image: Image) -> Image:
+    """A queued image may still show a location whose data failed its check. That must never join good data."""
+    return replace(image, locations=()) if image.status is Status.QUEUED and image.checksum is None else image
+
+
 def move(image: Image, status: Status, *, only_from: Status | None = None) -> Image:
     """Change the status. `only_from` makes it a compare-and-swap, for work that began earlier."""
     if status not in TRANSITIONS[image.status] or only_from not in (None, image.status):
@@ -35,6 +40,8 @@ def move(image: Image, status: Status, *, only_from: Status | None = None) -> Im
         raise Invalid(f"Set {' and '.join(missing)} on the image before it takes data.")
     if status is Status.QUEUED:
         return replace(image, status=status, size=None, virtual_size=None)
+    if status in (Status.SAVING, Status.UPLOADING, Status.IMPORTING):
+        image = without_rejected_location(image)
     return replace(image, status=status)
 
 

@@ -44,6 +44,7 @@ def is_digest(algorithm: str, text: object) -> bool:
 def add(image: Image, offer: Offer, position: int | None, hash_algorithm: str) -> Image:
     """Insert a location, at the end if there is no position. It makes a queued image active."""
     _check_status(image, Status.ACTIVE, Status.QUEUED)
+    image = lifecycle.without_rejected_location(image)
     if any(each.url == offer.location.url for each in image.locations):
         raise Invalid("The image already has that location.")
     locations = list(image.locations)
@@ -57,6 +58,7 @@ def add(image: Image, offer: Offer, position: int | None, hash_algorithm: str) -
 def replace_all(image: Image, offers: Sequence[Offer], hash_algorithm: str) -> Image:
     """Give an image its first locations, or put those that it has in another order."""
     _check_status(image, Status.ACTIVE, Status.QUEUED)
+    image = lifecycle.without_rejected_location(image)
     if image.locations and sorted(each.url for each in image.locations) != sorted(o.location.url for o in offers):
         raise Invalid("replace can only reorder an image's locations; use add and remove to change them.")
     stores = {each.url: each.store for each in image.locations}

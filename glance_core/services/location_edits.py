@@ -8,7 +8,7 @@ from glance_core import ports
 from glance_core.errors import DataNotFound, Forbidden, GlanceError, Invalid, StoreUnavailable
 from glance_core.model import locations as rules
 from glance_core.model.edits import Edit
-from glance_core.model.image import Image, Location
+from glance_core.model.image import Image, Location, Status
 from glance_core.model.urls import redacted
 from glance_core.model.values import quoted
 from glance_core.services.base import check_quota
@@ -37,7 +37,7 @@ class LocationEdits(StoredData):
             raise Forbidden("An image's locations cannot be emptied; delete the image itself.")
         check_quota("locations", len(edit.value), self._parts.settings.location_quota)
         offers = [rules.parsed_offer(each) for each in edit.value]
-        if not image.locations:
+        if image.status is Status.QUEUED or not image.locations:
             offers = [self._verified(image, offer) for offer in offers]
         return partial(rules.replace_all, offers=offers, hash_algorithm=algorithm)
 

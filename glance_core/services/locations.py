@@ -98,7 +98,9 @@ class Locations(Background, LocationEdits):
                 change(status=Status.ACTIVE, node=None, **attached, **claimed)
                 return image.id
             if claimed:
-                change(node=self._parts.staging.node)
+                # Glance shows a read-only location while it is checked, and still after it has failed.
+                is_read_only = not isinstance(self._parts.stores.holder(location).driver, ports.WritableStore)
+                change(node=self._parts.staging.node, locations=(location,) if is_read_only else ())
             else:
                 # An algorithm with no value tells clients that the hash is on its way.
                 change(status=Status.ACTIVE, node=self._parts.staging.node, os_hash_algo=algorithm, **attached)

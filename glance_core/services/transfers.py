@@ -52,8 +52,8 @@ class Transfers(StoredData):
                 "check_upload", caller=self._caller, image=image, size=size, usage=self._parts.images.usage
             )
             intake = self._intake(image, size, digests)
-            intake.ceiling.check(size or 0)
             self._announce("image.prepare", image, store=store_id)
+            intake.ceiling.check(size or 0)
             with delivery:
                 content = intake.run(data, delivery.begin(image.id, size))
                 lifecycle.check_same_content(image, content)
@@ -61,16 +61,17 @@ class Transfers(StoredData):
                 # Last: a crash after the commit must not leave rejected bytes under the image's name.
                 delivery.commit()
             finish = partial(lifecycle.finish_upload, content=content, location=delivery.committed[0])
-            image = self._change(image, finish)
+            image = self._parts.images.update(image.id, finish)
         except BaseException as error:
-            still_exists = self._undo_upload(image, delivery.committed)
             reason = str(error) if isinstance(error, GlanceError) else type(error).__name__
             self._announce("image.upload", image, store=store_id, error=reason)
+            still_exists = self._undo_upload(image, delivery.committed)
             if not still_exists and isinstance(error, GlanceError):
                 raise Gone(f"Image {image.id} was deleted during the upload.") from None
             raise
         self._announce("image.upload", image, store=store_id)
         self._announce("image.activate", image)
+        self._announce("image.update", image)
         return self._shown(image)
 
     def download(

@@ -111,3 +111,7 @@ def enqueue(request: Request, cache: Management, image_id: str) -> Response:
 def remove_queued(request: Request, cache: Management, image_id: str) -> Response:
     cache.remove_queued(image_id)
     return json_response(None)
+
+
+def _empty(status: int) -> Response:
+    return Response(status=status, headerlist=[("Content-Length", "0")])

@@ -36,7 +36,7 @@ class GlanceDownload:
         if not isinstance(request.parameters.get("glance_region"), str):
             raise Invalid("glance-download needs a glance_region.")
         if not re.fullmatch("[0-9a-fA-F-]{32,36}", str(request.parameters.get("glance_image_id"))):
-            raise Invalid("glance-download needs a UUID as glance_image_id.")
+            raise Invalid("Remote image id does not look like a UUID; check glance_image_id.")  # as Tempest expects
 
     def open(self, request: Import, workspace: Workspace, /) -> Payload:
         url = f"{_endpoint(request)}/v2/images/{request.parameters['glance_image_id']}"

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 
 from oslo_config import cfg
 
@@ -38,8 +38,10 @@ class HttpStore:
         return HttpReader(self._get(url, headers), request)
 
     def stat(self, url: str, request: Access, /) -> Stat:
-        # Not HEAD: a signed URL is good for one method only.
-        with closing(self._get(url, {})) as response:
+        with suppress(GlanceError), closing(self._fetcher.open(url, method="HEAD", transport=self._transport)) as head:
+            if head.status == 200 and head.length is not None:
+                return Stat(size=head.length)
+        with closing(self._get(url, {})) as response:  # a signed URL is good for GET alone
             if response.length is None:
                 raise StoreUnavailable(f"{response.host} does not tell the size of the data.")
             return Stat(size=response.length)

@@ -6,11 +6,13 @@ import urllib3
 from webob import Request, Response
 
 from glance_core import Session
+from glance_plugins.wsgi.identity import IDENTITY_KEYS
 from glance_plugins.wsgi.responses import Refusal
 
 TIMEOUT = urllib3.Timeout(connect=10, read=60)
 
 _MARK = "X-Glance-Forwarded"
+_OTHER_KEYS = ("HTTP_ACCEPT", "HTTP_X_IMAGE_META_STORE", "HTTP_X_OPENSTACK_REQUEST_ID")
 
 
 class NodeUnreachable(Refusal):
@@ -24,11 +26,8 @@ def other_node(request: Request, session: Session, image_id: str) -> str | None:
 
 def forward(request: Request, node: str, body: bytes | None = None) -> Response:
     """The node's URL comes from that node's config: users cannot write it, and redirects are not followed."""
-    headers = {
-        name: value
-        for name, value in request.headers.items()
-        if name.lower().startswith(("x-", "openstack-", "accept")) and not name.lower().startswith("x-forwarded-")
-    }
+    environ = request.environ
+    headers = {key[5:].replace("_", "-"): environ[key] for key in (*IDENTITY_KEYS, *_OTHER_KEYS) if environ.get(key)}
     url = node.rstrip("/") + quote(request.environ["PATH_INFO"], encoding="latin-1")
     try:
         with urllib3.PoolManager(timeout=TIMEOUT, retries=False) as pool:

@@ -34,6 +34,12 @@ _SERVICE_FIELDS = {
     f"service_{name}": (f"HTTP_X_SERVICE_{name.upper()}",)
     for name in ("user_id", "user_domain_id", "project_id", "project_domain_id")
 }
+# What another node needs in order to know the caller, in either flavor. The catalog can be too large to send.
+IDENTITY_KEYS = (
+    *(key for name, keys in (_FIELDS | _SERVICE_FIELDS).items() for key in keys if name != "service_catalog"),
+    *("HTTP_X_IDENTITY_STATUS", "HTTP_X_ROLES", "HTTP_X_ROLE", "HTTP_X_IS_ADMIN_PROJECT"),
+    *("HTTP_X_SERVICE_IDENTITY_STATUS", "HTTP_X_SERVICE_ROLES", "HTTP_X_SERVICE_TOKEN"),
+)
 
 
 def new_request_id() -> str:

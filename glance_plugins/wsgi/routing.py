@@ -53,4 +53,4 @@ def _pattern(path: str) -> re.Pattern[str]:
             return f"(?P<{text[1:-2]}>.+?)"
         return f"(?P<{text[1:-1]}>[^/]+)" if text.startswith("{") else re.escape(text)
 
-    return re.compile("/+".join(map(segment, path.split("/"))) + "/?", re.DOTALL)
+    return re.compile("/+".join(map(segment, path.split("/"))), re.DOTALL)

@@ -1,4 +1,4 @@
-"""The server's peak memory over an upload and a download: `python -m tests.benchmarks.memory 1 10` (GiB). Linux only."""
+"""The server's peak memory over an upload and a download: `python -m tests.benchmarks.memory 1 10`, in GiB."""
 
 import http.client
 import os

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 import pytest
 
 from glance_core import Caller, Edit, Status
-from glance_core.errors import Conflict, Forbidden, Invalid, NotFound, StoreUnavailable
+from glance_core.errors import Conflict, DataNotFound, Forbidden, Invalid, NotFound, StoreUnavailable
 from glance_core.runtime.encryption import UrlCipher
 from tests.support.client import until
 from tests.support.config import STORES, data_files
@@ -59,8 +59,17 @@ def test_a_claimed_hash_decides_whether_the_image_becomes_active(session, origin
     task = session.tasks.wait(session.locations.add(image_id, url, os_hash_algo="sha512", os_hash_value=claimed).id)
 
     image = session.images.get(image_id)
-    assert (image.status, bool(image.locations), image.properties) == (status, status is Status.ACTIVE, {})
+    assert (image.status, image.properties) == (status, {})
     assert (SHA512 in task.message) is (status is Status.QUEUED)
+
+
+def test_a_location_that_failed_its_check_is_never_served(session, origin):
+    image_id, url = queued(session), origin.serve("/disk", b"wrong data")
+    session.tasks.wait(session.locations.add(image_id, url, os_hash_algo="sha512", os_hash_value=SHA512).id)
+
+    with pytest.raises(DataNotFound):
+        session.images.download(image_id)
+    assert [location.store for location in session.images.upload(image_id, b"right data").locations] == ["store1"]
 
 
 def test_a_location_with_nothing_there_leaves_the_image_queued(session, origin):
@@ -72,7 +81,7 @@ def test_a_location_with_nothing_there_leaves_the_image_queued(session, origin):
 
 def test_deleting_the_image_ends_the_hashing(session, origin):
     task = session.locations.add(image_id := queued(session), origin.trickling("/disk", DATA * 100))
-    until(lambda: len(origin.seen) == 2)
+    until(lambda: origin.seen and session.images.get(image_id).status is Status.ACTIVE)
 
     session.images.delete(image_id)
 

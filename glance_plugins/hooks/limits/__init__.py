@@ -1,10 +1,7 @@
 """Per-project quotas from Keystone's unified limits."""
 
-from oslo_config import cfg
-
 from glance_core import PluginContext
 from glance_core.errors import ConfigError
-from glance_plugins.hooks.limits import options
 from glance_plugins.hooks.limits.quotas import Quotas
 
 __all__ = ["factory", "list_opts"]
