@@ -51,8 +51,9 @@ def test_every_option_that_a_service_reads_is_listed(make_glance):
     make_app(glance)
     conf, listed = glance.context.conf, own_options()
 
-    top_level = {name for name in conf if not isinstance(conf[name], conf.GroupAttr) and not name.startswith("config_")}
-    assert top_level - set(listed["DEFAULT"]) == set()
+    top_level = {name for name in conf if not isinstance(conf[name], conf.GroupAttr)}
+    of_oslo_config = {"config_file", "config_dir", "config_source", "shell_completion"}
+    assert top_level - of_oslo_config - set(listed["DEFAULT"]) == set()
     assert set(conf["store1"]) - set(listed["backend_defaults"]) == set()
     assert set(conf["image_format"]) == set(listed["image_format"])
 

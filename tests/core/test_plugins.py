@@ -188,9 +188,9 @@ def test_a_failing_listener_affects_neither_the_request_nor_other_listeners(inst
         ("image.create", "queued", None),
         ("image.update", "saving", None),
         ("image.prepare", "saving", None),
-        ("image.update", "active", None),
         ("image.upload", "active", None),
         ("image.activate", "active", None),
+        ("image.update", "active", None),
         ("image.send", "active", "The download ended early."),
         ("image.delete", "deleted", None),
     ]

@@ -57,7 +57,7 @@ def test_redundant_rules_are_listed_from_the_config_that_the_service_would_find(
     [
         pytest.param('"delete_image": "role:janitor"', "", id="valid"),
         pytest.param('"delete_imag": "role:janitor"', "Unknown rule", id="misspelt name"),
-        pytest.param('"delete_image": "role:a or ("', "Failed to parse", id="broken check"),
+        pytest.param('"delete_image": "role:a or ("', "is not in the policy language", id="broken check"),
         pytest.param('"delete_image": !', "in quotes", id="what the service refuses"),
     ],
 )
