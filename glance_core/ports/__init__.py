@@ -38,6 +38,7 @@ __all__ = [
     "Quota",
     "Read",
     "Reader",
+    "Recoverable",
     "SchemaState",
     "Stat",
     "Store",

@@ -5,7 +5,7 @@ A store only moves bytes; the core limits, hashes and inspects them. It is share
 they hold no credentials.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
@@ -101,6 +101,18 @@ class WritableStore(Store, Protocol):
 
     def delete(self, url: str, request: Access, /) -> None:
         """Remove the object for good. Raise `DataNotFound`, `DataInUse` or `StoreUnavailable`."""
+
+
+@runtime_checkable
+class Recoverable(Protocol):
+    """Optional, on a writable store: cleaning up after a worker that died. Without it, partial data stays."""
+
+    def abandon(self, request: Write, /) -> Sequence[Location]:
+        """Discard the unfinished data of this attempt, if possible so that it can no longer commit.
+
+        Then return what the store holds under the image's name, which the attempt may have committed; the core
+        decides whether to delete that. No other attempt for the image is at work. Safe to repeat.
+        """
 
 
 @runtime_checkable
