@@ -11,6 +11,7 @@ from glance_core.ports.store import (
     FileBacked,
     Read,
     Reader,
+    Recoverable,
     Stat,
     Store,
     WritableStore,

@@ -13,7 +13,18 @@ import pytest
 from glance_core.errors import AlreadyStored, DataNotFound
 from glance_core.model.caller import Caller
 from glance_core.model.image import Location
-from glance_core.ports import Access, Described, FileBacked, Read, Reader, Store, WritableStore, Write, Writer
+from glance_core.ports import (
+    Access,
+    Described,
+    FileBacked,
+    Read,
+    Reader,
+    Recoverable,
+    Store,
+    WritableStore,
+    Write,
+    Writer,
+)
 
 MIB = 1 << 20
 
@@ -273,3 +284,46 @@ class StoreContract(ReadOnlyStoreContract):
 
         with ThreadPoolExecutor(6) as pool:
             assert all(pool.map(round_trip, range(12)))
+
+    @pytest.fixture
+    def recoverable(self, store: Store) -> Recoverable:
+        if not isinstance(store, Recoverable):
+            pytest.skip("the store does not clean up after dead workers")
+        return store
+
+    @pytest.fixture
+    def attempt(self, caller: Caller) -> Write:
+        return Write(caller=caller, image_id=str(uuid.uuid4()), attempt_id=uuid.uuid4().hex)
+
+    def test_abandon_discards_unfinished_data(
+        self, store: WritableStore, recoverable: Recoverable, attempt: Write, contents: Callable[[], set[object]]
+    ) -> None:
+        before, writer = contents(), store.create(attempt)
+        writer.write(_noise(12 * MIB))
+
+        assert not recoverable.abandon(attempt)
+        assert not recoverable.abandon(attempt)
+        assert contents() == before
+        writer.abort()
+
+    def test_abandon_returns_what_the_attempt_committed_and_keeps_it(
+        self, store: WritableStore, recoverable: Recoverable, attempt: Write, caller: Caller
+    ) -> None:
+        location = self._store(store.create(attempt), b"kept")
+
+        assert list(recoverable.abandon(attempt)) == [location]
+        assert _drain(store.open(location.url, Read(caller=caller))) == b"kept"
+
+    def test_abandon_of_an_attempt_that_never_began_does_nothing(
+        self, recoverable: Recoverable, attempt: Write
+    ) -> None:
+        assert not recoverable.abandon(attempt)
+
+    def test_abandon_spares_other_images(
+        self, store: Store, recoverable: Recoverable, attempt: Write, begin: Callable[..., Writer], caller: Caller
+    ) -> None:
+        other = begin()
+        other.write(data := _noise(12 * MIB))
+        recoverable.abandon(attempt)
+
+        assert _drain(store.open(other.commit().url, Read(caller=caller))) == data

@@ -11,7 +11,7 @@ from glance_core.errors import DataNotFound, StoreFull
 from glance_core.ports import Access, Read, Stat, Write
 from glance_plugins.stores.file.failures import translated
 from glance_plugins.stores.file.options import Options
-from glance_plugins.stores.file.writer import FileWriter, already_stored, sync_folder
+from glance_plugins.stores.file.writer import FileWriter, already_stored, partial_of, sync_folder
 
 
 class FileReader:
@@ -62,14 +62,21 @@ class FileStore:
             path = self._roomiest(request.size or 0) / request.image_id
             if any((folder / request.image_id).exists() for folder in self._folders):
                 raise already_stored(path)  # now, rather than after the whole transfer
-        mount = next((each for each in self._options.mounts if path.is_relative_to(each["mountpoint"])), {})
-        location = Location(f"file://{path}", dict(mount))
+        location = self._location(path)
         return FileWriter(path, request.attempt_id, location, mode=self._options.mode, sparse=self._options.sparse)
 
     def delete(self, url: str, request: Access, /) -> None:
         with self._file_at(url, "delete the data") as path:
             path.unlink()
             sync_folder(path.parent)
+
+    def abandon(self, request: Write, /) -> list[Location]:
+        paths = [folder / request.image_id for folder in self._folders]
+        with translated("discard the upload"):
+            # Unlink before looking: a writer that still runs cannot commit once its partial file is gone.
+            for path in paths:
+                partial_of(path, request.attempt_id).unlink(missing_ok=True)
+            return [self._location(path) for path in paths if path.is_file()]
 
     def describe(self) -> Mapping[str, object]:
         return {
@@ -92,6 +99,10 @@ class FileStore:
                 yield path
             except FileNotFoundError:
                 raise DataNotFound(f"The file store has no file {path.name}.") from None
+
+    def _location(self, path: Path) -> Location:
+        mount = next((each for each in self._options.mounts if path.is_relative_to(each["mountpoint"])), {})
+        return Location(f"file://{path}", dict(mount))
 
     def _roomiest(self, size: int) -> Path:
         if len(self._folders) == 1:

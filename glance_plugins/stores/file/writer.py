@@ -18,7 +18,7 @@ _ZEROS = bytes(_HOLE_SIZE)
 class FileWriter:
     def __init__(self, path: Path, attempt_id: str, location: Location, *, mode: int | None, sparse: bool) -> None:
         self._path, self._location = path, location
-        self._partial = path.with_name(f".{path.name}.{attempt_id}.partial")
+        self._partial = partial_of(path, attempt_id)
         self._mode, self._sparse = mode, sparse
         self._size = self._flushed = 0
         self._flusher = ThreadPoolExecutor(1, thread_name_prefix="flush")
@@ -104,6 +104,10 @@ class FileWriter:
         while view:
             written = os.pwrite(self._file.fileno(), view, position)
             view, position = view[written:], position + written
+
+
+def partial_of(path: Path, attempt_id: str) -> Path:
+    return path.with_name(f".{path.name}.{attempt_id}.partial")
 
 
 def already_stored(path: Path) -> AlreadyStored:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from glance_core.errors import StoreUnavailable
@@ -26,6 +27,21 @@ class Bucket:
 
     def head(self, key: str) -> Answer | None:
         return self._found("head_object", "reach the data", Key=key)
+
+    def uploads(self, prefix: str = "") -> Iterator[Answer]:
+        """The unfinished multipart uploads; none if there is no bucket."""
+        marker: dict[str, str] = {}
+        while page := self._found("list_multipart_uploads", "list its uploads", Prefix=prefix, **marker):
+            yield from page.get("Uploads", ())
+            following = {
+                name: page[f"Next{name}"] for name in ("KeyMarker", "UploadIdMarker") if page.get(f"Next{name}")
+            }
+            if not page.get("IsTruncated") or following == marker:
+                return
+            marker = following
+
+    def abort(self, key: str, upload_id: str) -> None:
+        self._found("abort_multipart_upload", "discard the upload", Key=key, UploadId=upload_id)
 
     def prepare(self) -> None:
         """See that the bucket exists, making it if the options allow."""

@@ -8,7 +8,6 @@ from typing import IO
 
 from glance_core.errors import GlanceError, StoreUnavailable
 from glance_plugins.stores.s3.bucket import Answer, Bucket
-from glance_plugins.stores.s3.failures import Refused
 from glance_plugins.stores.s3.options import Options
 
 LOG = logging.getLogger(__name__)
@@ -62,10 +61,9 @@ class Multipart:
         self._senders.shutdown(wait=False)
         wait(self._in_flight, _ABORT_SECONDS)  # S3 may keep a part that lands after the abort
         try:
-            self._bucket.call("abort_multipart_upload", "discard the upload", **self._upload)
+            self._bucket.abort(self._upload["Key"], self._upload["UploadId"])
         except GlanceError as error:
-            if not (isinstance(error, Refused) and error.status == 404):
-                LOG.warning("Parts of image %s may be left in the bucket. %s", self._upload["Key"], error)
+            LOG.warning("Parts of image %s may be left in the bucket. %s", self._upload["Key"], error)
 
     def _send(self, number: int, part: IO[bytes]) -> Answer:
         with part:

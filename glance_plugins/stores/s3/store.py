@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from glance_core import PluginContext
+from glance_core import Location, PluginContext
 from glance_core.errors import DataNotFound, StoreUnavailable
 from glance_core.ports import Access, Read, Stat, Write
 from glance_plugins.stores.s3.address import parse
@@ -11,7 +11,7 @@ from glance_plugins.stores.s3.client import require_boto3
 from glance_plugins.stores.s3.failures import already_stored
 from glance_plugins.stores.s3.options import Options
 from glance_plugins.stores.s3.reader import S3Reader, open_object, size_of
-from glance_plugins.stores.s3.writer import S3Writer
+from glance_plugins.stores.s3.writer import S3Writer, written_by
 
 
 class S3Store:
@@ -39,6 +39,15 @@ class S3Store:
     def delete(self, url: str, request: Access, /) -> None:
         self.stat(url, request)  # S3 deletes a missing object without complaint
         self._bucket.call("delete_object", "delete the data", Key=self._key(url))
+
+    def abandon(self, request: Write, /) -> list[Location]:
+        key = request.image_id
+        # S3 does not tell an unfinished upload's metadata, so all of the key's uploads go.
+        for upload in self._bucket.uploads(prefix=key):
+            if upload["Key"] == key:
+                self._bucket.abort(key, upload["UploadId"])
+        head = self._bucket.head(key)
+        return [Location(self._options.address.url(key), {})] if head and written_by(request.attempt_id, head) else []
 
     def describe(self) -> Mapping[str, object]:
         return {

@@ -49,7 +49,7 @@ class S3Writer:
         except StoreUnavailable as failure:
             if (head := self._bucket.head(self._key)) is None:
                 raise
-            if not self._wrote(head):
+            if not written_by(self._attempt, head):
                 raise already_stored(self._key) from failure
         self._ended = True
         self._buffer.close()
@@ -64,7 +64,7 @@ class S3Writer:
         if self._multipart:
             self._multipart.abort()
         try:
-            if self._may_be_published and (head := self._bucket.head(self._key)) and self._wrote(head):
+            if self._may_be_published and (head := self._bucket.head(self._key)) and written_by(self._attempt, head):
                 self._bucket.call("delete_object", "discard the upload", Key=self._key)
         except GlanceError as error:
             LOG.warning("Data of image %s may be left in the bucket. %s", self._key, error)
@@ -102,5 +102,6 @@ class S3Writer:
         mark = {_ATTEMPT: self._attempt}
         self._bucket.call("put_object", "save the data", Key=self._key, Body=self._buffer, Metadata=mark, **condition)
 
-    def _wrote(self, head: Answer) -> bool:
-        return (_ATTEMPT, self._attempt) in ((name.lower(), value) for name, value in head["Metadata"].items())
+
+def written_by(attempt_id: str, head: Answer) -> bool:
+    return (_ATTEMPT, attempt_id) in ((name.lower(), value) for name, value in head["Metadata"].items())
