@@ -9,6 +9,7 @@ from typing import Any
 from glance_core.errors import Conflict, Forbidden, Invalid
 from glance_core.model import lifecycle, values
 from glance_core.model.image import Image, Location, Status
+from glance_core.model.urls import without_s3_keys
 
 HASH_ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
 
@@ -33,6 +34,7 @@ def parsed_offer(document: object) -> Offer:
     if not isinstance(digests, Mapping) or (digests and digests.keys() - {"checksum"} != required):
         raise Invalid("validation_data needs os_hash_algo and os_hash_value, and may have checksum.")
     digests = {name: values.text(name, value, max_length=128) for name, value in digests.items()}
+    digests |= {name: digests[name].lower() for name in digests.keys() - {"os_hash_algo"}}
     return Offer(Location(url, dict(document["metadata"])), digests)
 
 
@@ -45,7 +47,7 @@ def add(image: Image, offer: Offer, position: int | None, hash_algorithm: str) -
     """Insert a location, at the end if there is no position. It makes a queued image active."""
     _check_status(image, Status.ACTIVE, Status.QUEUED)
     image = lifecycle.without_rejected_location(image)
-    if any(each.url == offer.location.url for each in image.locations):
+    if without_s3_keys(offer.location.url) in {without_s3_keys(each.url) for each in image.locations}:
         raise Invalid("The image already has that location.")
     locations = list(image.locations)
     locations.insert(len(locations) if position is None else position, offer.location)
@@ -59,13 +61,12 @@ def replace_all(image: Image, offers: Sequence[Offer], hash_algorithm: str) -> I
     """Give an image its first locations, or put those that it has in another order."""
     _check_status(image, Status.ACTIVE, Status.QUEUED)
     image = lifecycle.without_rejected_location(image)
-    if image.locations and sorted(each.url for each in image.locations) != sorted(o.location.url for o in offers):
-        raise Invalid("replace can only reorder an image's locations; use add and remove to change them.")
-    stores = {each.url: each.store for each in image.locations}
+    if image.locations:
+        offers = _reordering(image.locations, offers)
+    elif any(offer.size is None for offer in offers):  # meant as a reorder, so no store has vouched for them
+        raise Conflict("The image lost its locations while they were being reordered.")
     image = replace(image, locations=())
     for offer in offers:
-        if store := stores.get(offer.location.url):  # which store holds a copy is not the user's to say
-            offer = replace(offer, location=Location(offer.location.url, {**offer.location.metadata, "store": store}))
         image = add(image, offer, None, hash_algorithm)
     return image
 
@@ -76,6 +77,21 @@ def remove(image: Image, url: str) -> Image:
     if not kept:
         raise Forbidden("This is the image's only copy; delete the image itself.")
     return replace(image, locations=kept)
+
+
+def _reordering(locations: Sequence[Location], offers: Sequence[Offer]) -> list[Offer]:
+    """The offers, with the recorded URLs and stores: those are not the user's to say."""
+    recorded = {without_s3_keys(each.url): each for each in locations}
+    urls = [without_s3_keys(offer.location.url) for offer in offers]
+    if sorted(urls) != sorted(without_s3_keys(each.url) for each in locations):
+        raise Invalid("replace can only reorder an image's locations; use add and remove to change them.")
+    reordered = []
+    for url, offer in zip(urls, offers, strict=True):
+        metadata = {name: value for name, value in offer.location.metadata.items() if name != "store"}
+        if store := recorded[url].store:
+            metadata["store"] = store
+        reordered.append(replace(offer, location=Location(recorded[url].url, metadata)))
+    return reordered
 
 
 def _check_status(image: Image, *allowed: Status) -> None:

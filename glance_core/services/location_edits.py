@@ -23,11 +23,7 @@ class LocationEdits(StoredData):
             raise Forbidden("Locations cannot be edited where show_multiple_locations is off.")
         algorithm = self._parts.settings.hashing_algorithm
         if edit.op == "remove":
-            # Positions count in the order in which the caller is shown the locations.
-            shown = self._parts.stores.ranked(image.locations)
-            if not shown or (edit.position or 0) >= len(shown):
-                raise Invalid("The image has no location at that position.")
-            return partial(rules.remove, url=shown[-1 if edit.position is None else edit.position].url)
+            return partial(self._without_location, position=edit.position)
         if edit.op != "replace":
             offer = self._verified(image, rules.parsed_offer(edit.value))
             return partial(rules.add, offer=offer, position=edit.position, hash_algorithm=algorithm)
@@ -40,6 +36,13 @@ class LocationEdits(StoredData):
         if image.status is Status.QUEUED or not image.locations:
             offers = [self._verified(image, offer) for offer in offers]
         return partial(rules.replace_all, offers=offers, hash_algorithm=algorithm)
+
+    def _without_location(self, image: Image, position: int | None) -> Image:
+        """Positions count in the order in which the caller would be shown the locations."""
+        shown = self._parts.stores.ranked(image.locations)
+        if not shown or (position or 0) >= len(shown):
+            raise Invalid("The image has no location at that position.")
+        return rules.remove(image, shown[-1 if position is None else position].url)
 
     def _verified(self, image: Image, offer: rules.Offer) -> rules.Offer:
         location = self._accepted(offer.location)

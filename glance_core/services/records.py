@@ -83,7 +83,11 @@ class Records(LocationEdits):
             for edit in edits
         ]
 
+        before = image
+
         def apply_all(current: Image) -> Image:
+            nonlocal before
+            before = current
             changed = reduce(lambda each, step: step(each), steps, current)
             self._check_quotas(changed, before=current)
             return changed
@@ -91,7 +95,7 @@ class Records(LocationEdits):
         changed = self._change(image, apply_all)
         if any(edit.op == "remove" for edit in moves):
             kept = {location.url for location in changed.locations}
-            self._delete_or_restore(changed, [each for each in image.locations if each.url not in kept])
+            self._delete_or_restore(changed, [each for each in before.locations if each.url not in kept])
         return self._shown(changed)
 
     def add_tag(self, image_id: str, tag: str) -> Image:
