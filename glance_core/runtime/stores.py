@@ -87,6 +87,8 @@ class Stores:
         return next((each for each in owners if each.info.id == location.store), next(iter(owners), None))
 
     def holder(self, location: Location) -> Backend:
+        if ":" not in location.url:  # its store would take it for data that is already gone
+            raise StoreUnavailable("The data's location cannot be read: metadata_encryption_key is missing or wrong.")
         backend = self._holder(location)
         if backend is None:
             what = location.store or location.url.partition(":")[0][:20]
