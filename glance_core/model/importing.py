@@ -54,9 +54,23 @@ def check_startable(image: Image, starts_from: Status, *, lock_is_stale: bool) -
         raise Conflict(f"Set {' and '.join(missing)} on the image first.")
 
 
+def without_unfinished_work(image: Image) -> Image:
+    """Take back what a task that will not go on has promised, and a location that it had yet to check."""
+    if image.status is Status.IMPORTING and image.checksum is None:
+        image = replace(image, locations=())
+    if image.os_hash_value is None:
+        image = replace(image, os_hash_algo=None)
+    return with_properties(image, {HASH_HOST: None, IMPORTING_TO: "" if IMPORTING_TO in image.properties else None})
+
+
+def take_lock(image: Image, task_id: str, starts_from: Status, *, stale_holder: str | None) -> Image:
+    check_startable(image, starts_from, lock_is_stale=stale_holder is not None)
+    image = import_lock.acquire(image, task_id, stale_holder=stale_holder)
+    return image if stale_holder is None else without_unfinished_work(image)
+
+
 def begin(image: Image, claim: Claim, *, stale_holder: str | None) -> Image:
-    check_startable(image, claim.starts_from, lock_is_stale=stale_holder is not None)
-    image = import_lock.acquire(image, claim.task_id, stale_holder=stale_holder)
+    image = take_lock(image, claim.task_id, claim.starts_from, stale_holder=stale_holder)
     if claim.starts_from is Status.QUEUED:
         image = replace(image, size=None)
     if not claim.is_copy and image.status is not Status.IMPORTING:

@@ -36,7 +36,8 @@ def move(image: Image, status: Status, *, only_from: Status | None = None) -> Im
         # Cinder and Tempest look for these words.
         raise InvalidTransition(f"Image status transition from {image.status} to {status} is not allowed.")
     takes_data = status in (Status.SAVING, Status.IMPORTING, Status.ACTIVE)
-    if takes_data and image.status in (Status.QUEUED, Status.UPLOADING) and (missing := missing_formats(image)):
+    is_empty = image.status in (Status.QUEUED, Status.UPLOADING, Status.IMPORTING)
+    if takes_data and is_empty and (missing := missing_formats(image)):
         raise Invalid(f"Set {' and '.join(missing)} on the image before it takes data.")
     if status is Status.QUEUED:
         return replace(image, status=status, size=None, virtual_size=None)
@@ -80,8 +81,8 @@ def check_deletable(image: Image) -> None:
 
 
 def remove(image: Image, *, keep_data: bool) -> Image:
-    """Delete the record. With `keep_data`, the data waits for the scrubber and can be restored."""
-    if keep_data and image.locations:
+    """Delete the record. With `keep_data`, accepted data waits for the scrubber and can be restored."""
+    if keep_data and image.locations and image.status in WITH_DATA:
         # Not through `move`: a deactivated image must be deletable under delayed delete too.
         return replace(image, status=Status.PENDING_DELETE)
     return move(image, Status.DELETED)

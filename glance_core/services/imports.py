@@ -104,6 +104,8 @@ class Imports(ImportRun):
         task = self._new_task("api_image_import", image.id, recorded)
         claim = importing.Claim(task_id=task.id, starts_from=plugin.starts_from, stores=named)
         image = self._claim(task, image, partial(importing.begin, claim=claim, stale_holder=stale_holder), stale_holder)
+        if stale_holder is not None and plugin.starts_from is Status.QUEUED:
+            self._parts.staging.discard(self._parts.staging.path(image.id))
         plan = Plan(
             method=plugin,
             request=ports.Import(caller=self._caller, image=image, parameters=sent),

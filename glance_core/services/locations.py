@@ -47,11 +47,12 @@ class Locations(Background, LocationEdits):
         )
 
         def take_lock(current: Image) -> Image:
-            importing.check_startable(current, Status.QUEUED, lock_is_stale=stale_holder is not None)
-            current = import_lock.acquire(current, task.id, stale_holder=stale_holder)
+            current = importing.take_lock(current, task.id, Status.QUEUED, stale_holder=stale_holder)
             return current if current.status is Status.IMPORTING else lifecycle.move(current, Status.IMPORTING)
 
         image = self._claim(task, image, take_lock, stale_holder)
+        if stale_holder is not None:
+            self._parts.staging.discard(self._parts.staging.path(image.id))
         return self._launch(task, partial(self._run_location, task.id, image, location, claimed))
 
     def remove(self, image_id: str, store_id: str) -> None:
@@ -134,9 +135,8 @@ def _released(image: Image, task_id: str) -> Image:
         return image
     if image.status is Status.IMPORTING:
         image = lifecycle.move(image, Status.QUEUED)
-    if image.os_hash_value is None:
-        image = replace(image, os_hash_algo=None)
-    return import_lock.release(importing.with_properties(image, {importing.HASH_HOST: None}), task_id)
+    image = importing.with_properties(importing.without_unfinished_work(image), {importing.STAGE_HOST: None})
+    return import_lock.release(image, task_id)
 
 
 def _claimed_hash(algorithm: str | None, value: str | None) -> dict[str, str]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from glance_core.errors import GlanceError
 from glance_core.model import import_lock, lifecycle
-from glance_core.model.image import Image, Location
+from glance_core.model.image import Image, Location, Status
 from glance_core.services.stored_data import StoredData
 
 
@@ -22,9 +22,10 @@ class Removal(StoredData):
         if not keep_data:
             self._delete_copies(image)
         removed = self._parts.images.update(image.id, partial(lifecycle.remove, keep_data=keep_data))
-        if not keep_data:  # an upload may have finished in between
-            self._discard(image, (each for each in removed.locations if each not in image.locations))
-        staging.discard(staging.path(image.id))
+        if removed.status is Status.DELETED:
+            gone = () if keep_data else image.locations  # an upload may have finished in between
+            self._discard(image, (each for each in removed.locations if each not in gone))
+            staging.discard(staging.path(image.id))
         self._announce("image.delete", removed)
 
     def _delete_copies(self, image: Image) -> None:

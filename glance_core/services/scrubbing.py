@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 
 from glance_core.errors import Forbidden, GlanceError
+from glance_core.model import import_lock, importing
 from glance_core.model.image import Image
 from glance_core.services.stored_data import StoredData
 
@@ -39,6 +41,8 @@ class Scrubber(StoredData):
         self._require_admin()
         self._parts.repository.pending.restore(image_id)
         image = self._access.image(image_id)
+        if task_id := import_lock.holder(image):  # the deletion ended that task, which could not say so
+            image = self._parts.images.update(image.id, partial(_freed, task_id=task_id))
         self._announce("image.update", image)
         return self._shown(image)
 
@@ -69,3 +73,9 @@ class Scrubber(StoredData):
                 LOG.error("A copy of image %s could not be removed: %s", image_id, error)
                 is_clean = False
         return is_clean
+
+
+def _freed(image: Image, task_id: str) -> Image:
+    if not importing.is_held(image, task_id):
+        return image
+    return import_lock.release(importing.without_unfinished_work(image), task_id)

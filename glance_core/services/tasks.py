@@ -47,8 +47,9 @@ class Tasks(Background):
         self._parts.fetcher.check(url := input.get("import_from"))
         properties = dict(input["image_properties"])
         fields = {name: properties.pop(name) for name in (*edits.FIELDS, "id") if name in properties}
-        # As in Glance, the image has no owner unless the input gives one.
-        fields = {"disk_format": "qcow2", "container_format": "bare", "owner": None, **fields}
+        # As in Glance, an admin's image has no owner unless the input gives one.
+        owner = None if self._access.viewer.is_admin else self._caller.project_id
+        fields = {"disk_format": "qcow2", "container_format": "bare", "owner": owner, **fields}
 
         def run(progress: Progress) -> str:
             images = Images(self._parts, self._access)
@@ -61,6 +62,8 @@ class Tasks(Background):
                     ).id
                 except BaseException:
                     with suppress(GlanceError):
+                        if image.protected:
+                            images.update(image.id, protected=False)
                         images.delete(image.id)
                     raise
 

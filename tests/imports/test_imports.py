@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from glance_core import Status
+from glance_core import Location, Status
 from glance_core.errors import Conflict, Forbidden, Invalid, LimitExceeded, NotFound
 from tests.support.client import until
 from tests.support.config import STORES, data_files
@@ -325,3 +325,41 @@ def test_a_task_of_type_import_makes_its_image_or_none(session, origin):
     ]
     with pytest.raises(Invalid, match="not allowed"):
         run("http://127.0.0.2/disk")
+
+
+@pytest.mark.parametrize("protected", [False, True])
+def test_a_members_task_makes_an_image_of_their_project_or_none(make_session, origin, protected):
+    session = make_session(files={"policy.yaml": 'tasks_api_access: "role:member"'})
+
+    for disk_format in ("raw", "qcow2"):
+        described = {"disk_format": disk_format, "protected": protected}
+        task = session.tasks.create("import", {"import_from": origin.serve("/a", DATA), "image_properties": described})
+        session.tasks.wait(task.id)
+
+    made = [(each.status, each.owner, each.protected) for each in session.glance.as_admin().images.list()]
+    assert made == [(Status.ACTIVE, "p1", protected)]
+
+
+@pytest.mark.parametrize("successor", ["web-download", "location"])
+@pytest.mark.parametrize("dead", ["glance-direct", "location"])
+def test_a_task_inherits_nothing_from_the_dead_one_whose_lock_it_takes(make_session, origin, tmp_path, dead, successor):
+    session = make_session({"DEFAULT": {"enabled_backends": "store1:file,web:http"}})
+    if dead == "glance-direct":
+        image_id, locations = staged(session), ()
+        left = {"os_glance_stage_host": "http://node.test", "os_glance_importing_to_stores": "store1"}
+    else:
+        image_id, locations = queued(session), (Location(origin.url + "/unchecked", {"store": "web"}),)
+        left = {"os_glance_hash_op_host": "http://node.test"}
+    stranded = {"status": Status.IMPORTING, "locations": locations, "properties": left | {LOCK: "a missing task"}}
+    session.glance._parts.images.update(image_id, lambda image: replace(image, **stranded))
+
+    url = origin.serve("/disk", b"good")
+    if successor == "location":
+        session.tasks.wait(session.locations.add(image_id, url).id)
+    else:
+        finish(session, image_id, successor, {"uri": url})
+
+    image = session.images.get(image_id)
+    assert (len(image.locations), session.images.download(image_id).read()) == (1, b"good")
+    assert not any(image.properties.values())
+    assert not (tmp_path / "staging" / image_id).exists()

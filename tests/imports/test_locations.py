@@ -3,14 +3,16 @@ import itertools
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 
 import pytest
 
-from glance_core import Caller, Edit, Status
+from glance_core import Caller, Edit, Location, Status
 from glance_core.errors import Conflict, DataNotFound, Forbidden, Invalid, NotFound, StoreUnavailable
 from glance_core.runtime.encryption import UrlCipher
 from tests.support.client import until
-from tests.support.config import STORES, data_files
+from tests.support.config import STORES, data_files, open_glance
+from tests.support.origin import reply
 
 DATA = b"image data" * 100
 SHA512 = hashlib.sha512(DATA).hexdigest()
@@ -205,3 +207,91 @@ def test_a_url_that_glance_encrypted_is_read():
 @pytest.mark.parametrize("text", ["file:///from/before/the/key", "AAAA", "", "A" * 64])
 def test_text_that_the_key_did_not_encrypt_is_left_alone(text):
     assert UrlCipher(KEY).decrypt(text) == text
+
+
+def test_a_reorder_that_a_failed_check_overtakes_brings_in_no_location(make_session, origin, tmp_path):
+    session = make_session(EDITABLE)
+    image_id = queued(session)
+    task = session.locations.add(image_id, origin.trickling("/a", DATA), os_hash_algo="md5", os_hash_value="0" * 32)
+    until(lambda: session.images.get(image_id).locations)
+
+    def once_the_check_has_failed(handler):
+        origin.released.set()
+        session.tasks.wait(task.id)
+        reply(handler, DATA)
+
+    file = Edit("replace", "locations", [offer(f"file://{tmp_path}/store1/another-image")])
+    slow = Edit("set", "locations", offer(origin.serve("/b", once_the_check_has_failed)))
+    with pytest.raises(Conflict):
+        session.images.edit(image_id, [file, slow])
+    assert session.images.get(image_id).status is Status.QUEUED
+
+
+@pytest.mark.parametrize("positions", list(itertools.product([0, 1, 2, None], [0, 1, None])), ids=str)
+def test_each_removal_counts_in_what_the_edits_before_it_left(make_session, tmp_path, positions):
+    session = make_session(EDITABLE | {"store3": {"weight": 1}})
+    image_id, left = in_all_stores(session), ["store3", "store1", "store2"]
+    for position in positions:
+        left.pop(-1 if position is None else position)
+
+    image = session.glance.as_admin().images.edit(
+        image_id, [Edit("remove", "locations", position=n) for n in positions]
+    )
+
+    assert [location.store for location in image.locations] == left
+    assert data_files(tmp_path) == {tmp_path / left[0] / image_id}
+
+
+def test_a_removal_after_a_reorder_takes_the_copy_that_is_there_by_then(make_session, tmp_path):
+    session = make_session(EDITABLE)
+    image = session.images.get(in_all_stores(session))
+    reverse = Edit("replace", "locations", [offer(each.url) for each in reversed(image.locations)])
+
+    session.glance.as_admin().images.edit(image.id, [reverse, Edit("remove", "locations", position=0)])
+
+    assert data_files(tmp_path) == {tmp_path / store / image.id for store in ("store1", "store2")}
+
+
+@pytest.mark.parametrize("metadata", [{}, {"store": "store1"}])
+@pytest.mark.parametrize("url", ["file:///images/disk", "s3://key:secret@host/bucket/disk"])
+def test_a_reorder_changes_neither_a_url_nor_its_store(make_session, url, metadata):
+    session = make_session(EDITABLE)
+    image_id, records = session.images.upload(queued(session), DATA).id, session.glance._parts.images
+    records.update(image_id, lambda image: replace(image, locations=(Location(url, metadata),)))
+    shown = session.images.get(image_id).locations[0].url
+
+    session.images.edit(image_id, [Edit("replace", "locations", [{"url": shown, "metadata": {"store": "web"}}])])
+
+    assert records.get(image_id).locations == (Location(url, metadata),)
+
+
+def test_digests_are_recorded_in_lower_case(make_session, origin):
+    session, md5 = make_session(EDITABLE), hashlib.md5(DATA).hexdigest()
+    claimed = {"os_hash_algo": "sha512", "os_hash_value": SHA512.upper(), "checksum": md5.upper()}
+    edit = Edit("set", "locations", offer(origin.serve("/disk", DATA), validation_data=claimed))
+
+    image = session.images.edit(queued(session), [edit])
+
+    assert (image.checksum, image.os_hash_value) == (md5, SHA512)
+
+
+@pytest.mark.parametrize("name", ["disk_format", "container_format"])
+def test_an_image_that_lost_a_format_during_the_check_stays_queued(session, origin, name):
+    image_id, url = queued(session), origin.trickling("/disk", DATA)
+    task = session.locations.add(image_id, url, os_hash_algo="sha512", os_hash_value=SHA512)
+
+    session.images.update(image_id, **{name: None})
+    origin.released.set()
+
+    assert name in session.tasks.wait(task.id).message
+    assert session.images.get(image_id).status is Status.QUEUED
+
+
+@pytest.mark.parametrize("key", [None, KEY[::-1]])
+def test_without_its_key_an_image_is_neither_empty_nor_deletable(make_session, tmp_path, key):
+    image_id = in_all_stores(make_session({"DEFAULT": {"metadata_encryption_key": KEY}}))
+
+    with open_glance(tmp_path, {"DEFAULT": {"metadata_encryption_key": key}}) as glance:
+        for action in (glance.as_admin().images.download, glance.as_admin().images.delete):
+            with pytest.raises(StoreUnavailable, match="metadata_encryption_key"):
+                action(image_id)

@@ -6,10 +6,11 @@ from glance_core import Edit, Status
 from glance_core.errors import Conflict, Forbidden, NotFound
 from glance_plugins.cli import manage, scrubber
 from tests.support.client import until
-from tests.support.config import data_files
+from tests.support.config import data_files, open_glance
 from tests.support.programs import BIN
 
 DELAYED = {"delayed_delete": True}
+WITH_HTTP = {"enabled_backends": "store1:file,web:http"}
 
 
 def deleted(session, **fields):
@@ -105,3 +106,55 @@ def test_the_daemon_keeps_scrubbing_until_it_is_told_to_stop(make_session, tmp_p
         finally:
             daemon.terminate()
     assert daemon.returncode == 0
+
+
+@pytest.mark.parametrize("key", [None, "fedcba9876543210"])
+def test_a_scrubber_without_the_key_leaves_the_work_to_one_that_has_it(make_session, tmp_path, key, caplog):
+    session = make_session({"DEFAULT": DELAYED | {"metadata_encryption_key": "0123456789abcdef"}})
+    deleted(session)
+
+    with open_glance(tmp_path, {"DEFAULT": DELAYED | {"metadata_encryption_key": key}}) as glance:
+        assert glance.as_admin().scrubber.run().failed == 1
+
+    assert "metadata_encryption_key" in caplog.text
+    assert session.glance.as_admin().scrubber.run().removed == 1
+    assert not data_files(tmp_path)
+
+
+def test_a_location_that_failed_its_check_cannot_be_restored(make_session, origin):
+    session = make_session({"DEFAULT": DELAYED | WITH_HTTP})
+    image_id, url = session.images.create(disk_format="raw", container_format="bare").id, origin.serve("/a", b"wrong")
+    session.tasks.wait(session.locations.add(image_id, url, os_hash_algo="md5", os_hash_value="0" * 32).id)
+    session.images.delete(image_id)
+
+    with pytest.raises(Conflict):
+        session.glance.as_admin().scrubber.restore(image_id)
+
+
+@pytest.mark.parametrize("work", ["hashing", "copy"])
+def test_a_restored_image_is_free_of_the_task_that_its_deletion_ended(make_session, origin, tmp_path, work):
+    config = {"DEFAULT": DELAYED | WITH_HTTP | {"worker_self_reference_url": "http://node1.test"}}
+    session = make_session(config)
+    image_id = session.images.create(disk_format="raw", container_format="bare").id
+    if work == "hashing":
+        task = session.locations.add(image_id, origin.trickling("/disk", bytes(5000)))
+    else:
+        session.tasks.wait(session.locations.add(image_id, origin.serve("/disk", bytes(5000))).id)
+        origin.trickling("/disk", bytes(5000))
+        task = session.glance.as_admin().imports.start(image_id, "copy-image")
+    until(lambda: session.images.get(image_id).status is Status.ACTIVE)
+
+    with open_glance(tmp_path, config) as other_worker:
+        other_worker.as_admin().images.delete(image_id)
+        origin.released.set()
+        other_worker.as_admin().tasks.wait(task.id)
+        image = other_worker.as_admin().scrubber.restore(image_id)
+
+    assert not any(image.properties.values())
+    assert (image.os_hash_algo is None) == (image.os_hash_value is None)
+
+
+def test_data_waits_for_the_scrubber_in_a_folder_that_is_also_the_staging_area(make_session, tmp_path):
+    deleted(make_session({"DEFAULT": DELAYED, "store1": {"filesystem_store_datadir": tmp_path / "staging"}}))
+
+    assert len(data_files(tmp_path)) == 1
