@@ -8,7 +8,9 @@ from glance_core.ports.policy import PolicyEngine
 from glance_core.ports.store import (
     Access,
     Described,
+    Entry,
     FileBacked,
+    Listable,
     Read,
     Reader,
     Recoverable,
@@ -23,6 +25,7 @@ from glance_core.ports.upgrades import Phase, SchemaState, UpgradeRunner
 __all__ = [
     "Access",
     "Described",
+    "Entry",
     "Event",
     "FileBacked",
     "Findings",
@@ -33,6 +36,7 @@ __all__ = [
     "Inspect",
     "Inspection",
     "Inspector",
+    "Listable",
     "Payload",
     "Phase",
     "PolicyEngine",

@@ -5,8 +5,9 @@ A store only moves bytes; the core limits, hashes and inspects them. It is share
 they hold no credentials.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol, runtime_checkable
 
 from glance_core.model.caller import Caller
@@ -40,6 +41,22 @@ class Write(Access):
 @dataclass(frozen=True, kw_only=True)
 class Stat:
     size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """Something that a store holds. `name` tells the operator what, and holds no credentials.
+
+    An image's data has an `image_id` and a `location`; an unfinished attempt has an `image_id` and an `attempt`,
+    which only the store interprets. Whatever the store would not have written has none of these.
+    """
+
+    name: str
+    size: int | None
+    modified_at: datetime | None
+    image_id: str | None = None
+    location: Location | None = None
+    attempt: str | None = None
 
 
 class Reader(Protocol):
@@ -113,6 +130,26 @@ class Recoverable(Protocol):
         Then return what the store holds under the image's name, which the attempt may have committed; the core
         decides whether to delete that. No other attempt for the image is at work. Safe to repeat.
         """
+
+
+@runtime_checkable
+class Listable(Protocol):
+    """Optional, on a writable store: telling what it holds. Without it, nobody finds its orphans."""
+
+    def entries(self, request: Access, /) -> Iterator[Entry]:
+        """Stream everything, in any order. What comes or goes meanwhile may be left out. Raise `StoreUnavailable`."""
+
+    def find(self, image_id: str, request: Access, /) -> Sequence[Location]:
+        """What is committed under the image's name, whoever wrote it."""
+
+    def identity(self, url: str, request: Access, /) -> str:
+        """Text that is equal for all URLs and stores that reach the same object, and if possible for no others.
+
+        Raise `DataNotFound` or `StoreUnavailable`.
+        """
+
+    def discard(self, entry: Entry, request: Access, /) -> None:
+        """Remove this unfinished attempt and no other. Safe to repeat."""
 
 
 @runtime_checkable

@@ -17,6 +17,7 @@ from glance_core.ports import (
     Access,
     Described,
     FileBacked,
+    Listable,
     Read,
     Reader,
     Recoverable,
@@ -327,3 +328,53 @@ class StoreContract(ReadOnlyStoreContract):
         recoverable.abandon(attempt)
 
         assert _drain(store.open(other.commit().url, Read(caller=caller))) == data
+
+    @pytest.fixture
+    def listable(self, store: Store) -> Listable:
+        if not isinstance(store, Listable):
+            pytest.skip("the store does not list what it holds")
+        return store
+
+    def test_lists_and_finds_an_images_data_until_it_is_deleted(
+        self, store: WritableStore, listable: Listable, attempt: Write
+    ) -> None:
+        location = self._store(store.create(attempt), b"listed")
+
+        (entry,) = (each for each in listable.entries(attempt) if each.image_id == attempt.image_id)
+        assert (entry.location, entry.size, entry.attempt) == (location, 6, None)
+        assert entry.modified_at is None or entry.modified_at.tzinfo is not None
+        assert list(listable.find(attempt.image_id, attempt)) == [location]
+
+        store.delete(location.url, attempt)
+        assert attempt.image_id not in {each.image_id for each in listable.entries(attempt)}
+        assert not listable.find(attempt.image_id, attempt)
+
+    def test_an_unfinished_attempt_is_listed_as_one_and_can_be_discarded(
+        self, store: WritableStore, listable: Listable, attempt: Write, contents: Callable[[], set[object]]
+    ) -> None:
+        before, writer = contents(), store.create(attempt)
+        writer.write(_noise(12 * MIB))
+
+        assert not listable.find(attempt.image_id, attempt)
+        for entry in [each for each in listable.entries(attempt) if each.image_id == attempt.image_id]:
+            assert entry.location is None
+            listable.discard(entry, attempt)
+            listable.discard(entry, attempt)
+        assert contents() == before
+        writer.abort()
+
+    def test_discard_spares_committed_data(self, store: WritableStore, listable: Listable, attempt: Write) -> None:
+        location = self._store(store.create(attempt), b"kept")
+        listable.discard(next(each for each in listable.entries(attempt) if each.location == location), attempt)
+
+        assert store.stat(location.url, attempt).size == 4
+
+    def test_an_identity_belongs_to_one_object(
+        self, listable: Listable, put: Put, missing_url: str, caller: Caller
+    ) -> None:
+        first, second, request = put(b"same"), put(b"same"), Access(caller=caller)
+
+        assert listable.identity(first, request) == listable.identity(first, request)
+        assert listable.identity(first, request) != listable.identity(second, request)
+        with pytest.raises(DataNotFound):
+            listable.identity(missing_url, request)

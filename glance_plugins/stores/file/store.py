@@ -8,8 +8,9 @@ from pathlib import Path
 
 from glance_core import Location, PluginContext
 from glance_core.errors import DataNotFound, StoreFull
-from glance_core.ports import Access, Read, Stat, Write
+from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_plugins.stores.file.failures import translated
+from glance_plugins.stores.file.listing import entries_of
 from glance_plugins.stores.file.options import Options
 from glance_plugins.stores.file.writer import FileWriter, already_stored, partial_of, sync_folder
 
@@ -71,12 +72,31 @@ class FileStore:
             sync_folder(path.parent)
 
     def abandon(self, request: Write, /) -> list[Location]:
-        paths = [folder / request.image_id for folder in self._folders]
         with translated("discard the upload"):
             # Unlink before looking: a writer that still runs cannot commit once its partial file is gone.
-            for path in paths:
-                partial_of(path, request.attempt_id).unlink(missing_ok=True)
-            return [self._location(path) for path in paths if path.is_file()]
+            for folder in self._folders:
+                partial_of(folder / request.image_id, request.attempt_id).unlink(missing_ok=True)
+        return self.find(request.image_id, request)
+
+    def entries(self, request: Access, /) -> Iterator[Entry]:
+        with translated("list its folder"):
+            for folder in self._folders:
+                yield from entries_of(folder, self._location)
+
+    def find(self, image_id: str, request: Access, /) -> list[Location]:
+        with translated("reach the data"):
+            return [self._location(path) for folder in self._folders if (path := folder / image_id).is_file()]
+
+    def identity(self, url: str, request: Access, /) -> str:
+        with self._file_at(url, "reach the data") as path:
+            status = path.stat()
+        # Not the device: two mounts of one network share have different ones.
+        return f"file:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+    def discard(self, entry: Entry, request: Access, /) -> None:
+        if entry.attempt is not None:
+            with translated("discard the upload"):
+                Path(entry.attempt).unlink(missing_ok=True)
 
     def describe(self) -> Mapping[str, object]:
         return {

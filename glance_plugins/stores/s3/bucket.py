@@ -28,17 +28,12 @@ class Bucket:
     def head(self, key: str) -> Answer | None:
         return self._found("head_object", "reach the data", Key=key)
 
+    def objects(self) -> Iterator[Answer]:
+        return self._listed("list_objects_v2", "Contents", ["ContinuationToken"])
+
     def uploads(self, prefix: str = "") -> Iterator[Answer]:
-        """The unfinished multipart uploads; none if there is no bucket."""
-        marker: dict[str, str] = {}
-        while page := self._found("list_multipart_uploads", "list its uploads", Prefix=prefix, **marker):
-            yield from page.get("Uploads", ())
-            following = {
-                name: page[f"Next{name}"] for name in ("KeyMarker", "UploadIdMarker") if page.get(f"Next{name}")
-            }
-            if not page.get("IsTruncated") or following == marker:
-                return
-            marker = following
+        """The unfinished multipart uploads."""
+        return self._listed("list_multipart_uploads", "Uploads", ["KeyMarker", "UploadIdMarker"], Prefix=prefix)
 
     def abort(self, key: str, upload_id: str) -> None:
         self._found("abort_multipart_upload", "discard the upload", Key=key, UploadId=upload_id)
@@ -62,6 +57,18 @@ class Bucket:
     def close(self) -> None:
         if client := self._clients.pop(os.getpid(), None):
             client.close()
+
+    def _listed(self, operation: str, items: str, markers: list[str], **arguments: object) -> Iterator[Answer]:
+        """Every page's items; none if there is no bucket."""
+        position: dict[str, str] = {}
+        while page := self._found(operation, "list its bucket", **arguments, **position):
+            yield from page.get(items, ())
+            following = {name: page[f"Next{name}"] for name in markers if page.get(f"Next{name}")}
+            if not page.get("IsTruncated"):
+                return
+            if following in ({}, position):
+                raise StoreUnavailable("The S3 store cannot list its bucket: the server does not name the next page.")
+            position = following
 
     def _exists(self) -> bool:
         return self._found("head_bucket", "reach its bucket") is not None

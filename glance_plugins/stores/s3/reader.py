@@ -7,7 +7,7 @@ from typing import IO
 
 from glance_core.errors import DataNotFound, StoreUnavailable
 from glance_core.ports import Read
-from glance_plugins.stores.s3.bucket import Bucket
+from glance_plugins.stores.s3.bucket import Answer, Bucket
 from glance_plugins.stores.s3.failures import Refused, translated
 
 
@@ -24,10 +24,14 @@ class S3Reader:
             self._body.close()
 
 
-def size_of(bucket: Bucket, key: str) -> int:
+def head_of(bucket: Bucket, key: str) -> Answer:
     if (head := bucket.head(key)) is None:
         raise _missing(key)
-    return int(head["ContentLength"])
+    return head
+
+
+def size_of(bucket: Bucket, key: str) -> int:
+    return int(head_of(bucket, key)["ContentLength"])
 
 
 def open_object(bucket: Bucket, key: str, request: Read) -> S3Reader:

@@ -1,16 +1,17 @@
 """The store port, on one bucket."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from glance_core import Location, PluginContext
 from glance_core.errors import DataNotFound, StoreUnavailable
-from glance_core.ports import Access, Read, Stat, Write
+from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_plugins.stores.s3.address import parse
 from glance_plugins.stores.s3.bucket import Bucket
 from glance_plugins.stores.s3.client import require_boto3
 from glance_plugins.stores.s3.failures import already_stored
+from glance_plugins.stores.s3.listing import entries_of
 from glance_plugins.stores.s3.options import Options
-from glance_plugins.stores.s3.reader import S3Reader, open_object, size_of
+from glance_plugins.stores.s3.reader import S3Reader, head_of, open_object, size_of
 from glance_plugins.stores.s3.writer import S3Writer, written_by
 
 
@@ -48,6 +49,23 @@ class S3Store:
                 self._bucket.abort(key, upload["UploadId"])
         head = self._bucket.head(key)
         return [Location(self._options.address.url(key), {})] if head and written_by(request.attempt_id, head) else []
+
+    def entries(self, request: Access, /) -> Iterator[Entry]:
+        if not self._options.create_bucket:
+            self._bucket.prepare()  # a missing bucket is then a fault, and not an empty store
+        yield from entries_of(self._bucket, self._options.address)
+
+    def find(self, image_id: str, request: Access, /) -> list[Location]:
+        return [Location(self._options.address.url(image_id), {})] if self._bucket.head(image_id) else []
+
+    def identity(self, url: str, request: Access, /) -> str:
+        head = head_of(self._bucket, key := self._key(url))
+        # Not the host: one server may have several names.
+        return f"s3:{self._options.address.bucket}/{key}:{head.get('ETag')}:{head.get('LastModified')}"
+
+    def discard(self, entry: Entry, request: Access, /) -> None:
+        if entry.image_id is not None and entry.attempt is not None:
+            self._bucket.abort(entry.image_id, entry.attempt)
 
     def describe(self) -> Mapping[str, object]:
         return {
