@@ -13,11 +13,10 @@ def redacted(text: str) -> str:
     if not found:
         return text
     # Up to the last @ anywhere, because people do not escape the / ? and # in their passwords.
-    rest, _, fragment = found[2].rpartition("@")[2].partition("#")
-    address, question_mark, _ = rest.partition("?")
-    if "?" in found[2].rpartition("@")[0]:
+    credentials, _, rest = found[2].rpartition("@")
+    if "?" in credentials:
         return f"{found[1]}***"  # the @ may be in the query
-    return found[1] + address + ("?***" if question_mark else "") + (f"#{redacted(fragment)}" if fragment else "")
+    return found[1] + re.sub(r"\?[^#]*", "?***", rest)
 
 
 def without_s3_keys(url: str) -> str:

@@ -18,6 +18,7 @@ from urllib3.util import Url, make_headers, parse_url
 
 from glance_core.errors import Invalid, Unavailable
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.http_logs import urllib3_silenced
 from glance_core.runtime.url_filter import Resolver, UrlFilter, system_resolver
 
 SECTION = "import_download"
@@ -100,7 +101,8 @@ class Fetcher:
             addresses = self._filter.addresses(target, allow_private=allow_private and is_home)
             sent = {"User-Agent": "glance-core", "Accept-Encoding": "identity", "Host": target.netloc or ""}
             sent |= {**(headers or {}), **(secrets if is_home else {})}
-            response = self._send(method, target, addresses, sent, transport or Transport())
+            with urllib3_silenced():
+                response = self._send(method, target, addresses, sent, transport or Transport())
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 return Fetched(response, target.host or "")
             response.close()

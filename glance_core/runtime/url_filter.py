@@ -34,7 +34,7 @@ OPTS = [
 
 # IPv6 ranges whose last 32 bits are the IPv4 address that a packet reaches.
 _CARRIES_IPV4 = [ip_network(text) for text in ("::/96", "::ffff:0:0/96", "::ffff:0:0:0/96", "64:ff9b::/96")]
-_NOT_PUBLIC = [ip_network(text) for text in ("192.0.0.0/24", "64:ff9b:1::/48", "fec0::/10")]
+_NOT_PUBLIC = [ip_network(text) for text in ("192.0.0.0/24", "fec0::/10")]
 
 
 def system_resolver(host: str) -> Sequence[str]:
@@ -80,7 +80,8 @@ class UrlFilter:
             return True
         if address.is_loopback or address.is_link_local or address.is_multicast or address.is_unspecified:
             return False
-        return allow_private or (address.is_global and not any(address in network for network in _NOT_PUBLIC))
+        is_special = address.is_reserved or any(address in network for network in _NOT_PUBLIC)
+        return allow_private or (address.is_global and not is_special)
 
 
 def _passes(value: object, allowed: Any, disallowed: Any) -> bool:

@@ -63,7 +63,8 @@ def is_allowed(fetcher, url):
         *("[::ffff:127.0.0.1]", "[::ffff:7f00:1]", "[::127.0.0.1]", "[64:ff9b::7f00:1]", "[2002:7f00:1::]"),
         *("169.254.1.1", "0xa9fe0101", "[::ffff:169.254.1.1]", "[fe80::1]", "[fe80::1%25eth0]", "[fec0::1]"),
         *("10.0.0.1", "172.16.0.1", "192.168.0.1", "100.64.0.1", "192.0.0.192", "[fd00::1]", "[::ffff:10.0.0.1]"),
-        *("224.0.0.1", "255.255.255.255", "[ff02::1]", "[64:ff9b:1::1]"),
+        *("224.0.0.1", "255.255.255.255", "[ff02::1]", "[64:ff9b:1::1]", "240.0.0.1", "[4000::1]", "[5f00::1]"),
+        *("[::1:0:0:1]", "[64:ff9b:2::1]", "[fe00::1]"),
         *("loopback.test", "LOOPBACK.test.", "internal.test", "mapped.test", "unknown.test", ""),
         *("mirror.test@127.0.0.1", "127.0.0.1#@mirror.test", "127.0.0.1\\@mirror.test", "mirror.test\t.x"),
     ],
@@ -164,6 +165,15 @@ def test_a_body_that_is_cut_short_raises(fetcher, origin):
     assert "s3cret" not in str(caught.value)
 
 
+@pytest.mark.parametrize("header", [b"Server: sound", b"not a header"])
+def test_no_log_level_shows_a_urls_query(fetcher, origin, caplog, header):
+    caplog.set_level("DEBUG")
+    url = origin.serve("/disk", lambda handler: handler.wfile.write(b"HTTP/1.0 200 OK\r\n%b\r\n\r\ndata" % header))
+
+    assert body(fetcher.open(url + "?signature=s3cret")) == b"data"
+    assert "s3cret" not in caplog.text
+
+
 def test_a_silent_server_times_out(make_fetcher, origin):
     fetcher = make_fetcher("allowed_hosts = [127.0.0.1]", "allowed_ports = []", "[import_download]", "timeout = 1")
 
@@ -205,6 +215,10 @@ def test_the_certificate_is_checked_against_the_name_and_not_the_pinned_address(
         ("https://user:s3/c#ret@host/disk", "https://host/disk"),
         ("https://host/disk?signature=s3cret#sha256=ab", "https://host/disk?***#sha256=ab"),
         ("https://host/disk?key=me@x&signature=s3cret", "https://***"),
+        ("https://host/disk#https://host/sums?s3cret", "https://host/disk#https://host/sums?***"),
+        pytest.param(
+            "https://host/" + "#a://" * 1500 + "?s3cret", "https://host/" + "#a://" * 1500 + "?***", id="long"
+        ),
         ("not a URL? fine", "not a URL? fine"),
     ],
 )
