@@ -25,6 +25,7 @@ class Delivery:
         self.store_ids = store_ids
         self.failures: dict[str, GlanceError] = {}
         self.committed: list[Location] = []
+        self.has_begun = False
         self._writers: dict[str, ports.Writer] = {}
 
     def __enter__(self) -> Self:
@@ -37,6 +38,7 @@ class Delivery:
 
     def begin(self, image_id: str, size: int | None, *, lanes: int = 1) -> list[Consumer]:
         """Return the consumers of the stream. Each writes to its share of the stores in turn."""
+        self.has_begun = True
         request = ports.Write(caller=self._caller, image_id=image_id, attempt_id=uuid.uuid4().hex, size=size)
         for store_id in self.store_ids:
             with self._noting_failure(store_id):

@@ -53,6 +53,9 @@ class ImportRun(Background):
             self._unstage(image, claim)
             image = self._change(image, record)
         except BaseException as error:
+            reason = str(error) if isinstance(error, GlanceError) else type(error).__name__
+            for store_id in plan.store_ids if delivery.has_begun else ():
+                self._announce("image.upload", image, store=store_id, error=reason)
             self._undo_import(image, plan, delivery)
             if isinstance(error, NotFound):
                 raise Conflict("The image was deleted.") from None

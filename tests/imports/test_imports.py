@@ -363,3 +363,15 @@ def test_a_task_inherits_nothing_from_the_dead_one_whose_lock_it_takes(make_sess
     assert (len(image.locations), session.images.download(image_id).read()) == (1, b"good")
     assert not any(image.properties.values())
     assert not (tmp_path / "staging" / image_id).exists()
+
+
+@pytest.mark.parametrize("disk_format", ["raw", "qcow2"])
+def test_every_store_that_is_announced_has_its_outcome_announced(session, monkeypatch, disk_format):
+    monkeypatch.setattr(session.glance._parts.hooks, "announce", (events := []).append)
+    image_id = session.imports.stage(queued(session, disk_format), DATA).id
+
+    task = finish(session, image_id, "glance-direct", all_stores=True)
+
+    told = [(event.name, event.details["store"], event.error) for event in events if "store" in event.details]
+    begun = [("image.prepare", store, None) for store in STORES]
+    assert told == begun + [("image.upload", store, task.message or None) for store in STORES]
