@@ -20,8 +20,9 @@ class NodeUnreachable(Refusal):
 
 
 def other_node(request: Request, session: Session, image_id: str) -> str | None:
-    """A request is passed on once at most, so that a wrong worker_self_reference_url cannot make a loop."""
-    return None if _MARK in request.headers else session.imports.node_of(image_id)
+    """A request goes to a node once at most, so that a wrong worker_self_reference_url cannot make a loop."""
+    node = session.imports.node_of(image_id)
+    return None if node == request.headers.get(_MARK) else node
 
 
 def forward(request: Request, node: str, body: bytes | None = None) -> Response:
@@ -31,7 +32,7 @@ def forward(request: Request, node: str, body: bytes | None = None) -> Response:
     url = node.rstrip("/") + quote(request.environ["PATH_INFO"], encoding="latin-1")
     try:
         with urllib3.PoolManager(timeout=TIMEOUT, retries=False) as pool:
-            answer = pool.request(request.method, url, body=body, headers={**headers, _MARK: "1"}, redirect=False)
+            answer = pool.request(request.method, url, body=body, headers={**headers, _MARK: node}, redirect=False)
     except (urllib3.exceptions.HTTPError, ValueError) as error:
         failure = NodeUnreachable(504, "The node that holds this image's staged data cannot be reached.")
         failure.add_note(f"{node}: {type(error).__name__}")

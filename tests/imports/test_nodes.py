@@ -1,6 +1,8 @@
 """Two real nodes with one database and one set of stores, each with a staging area of its own."""
 
 import json
+import re
+from unittest.mock import patch
 
 import pytest
 
@@ -60,6 +62,37 @@ def test_the_other_nodes_refusal_is_passed_back(nodes):
     assert "os_glance_stage_host" not in other.client.show(staged)
     assert other.client.call("DELETE", f"/v2/images/{staged}").status == 204
     assert not holder.data_files()
+
+
+def test_a_client_cannot_keep_a_delete_from_the_node_with_the_data(nodes):
+    holder, other = nodes
+
+    assert (
+        other.client.call("DELETE", f"/v2/images/{staged_on(holder)}", None, {"X-Glance-Forwarded": "1"}).status == 204
+    )
+    assert not holder.data_files()
+
+
+@pytest.mark.parametrize("status", [200, 302, 401, 404, 503])
+def test_a_delete_goes_ahead_when_something_else_answers_at_the_nodes_url(make_api, origin, tmp_path, status):
+    database = f"sqlite:///{tmp_path}/glance.sqlite"
+    gone = make_api({"DEFAULT": {"worker_self_reference_url": origin.url}}, database=database)
+    other = make_api(database=database)
+    gone.upload(image := gone.create(), DATA, to="stage")
+    origin.serve(f"/v2/images/{image}", lambda handler: reply(handler, status=status))
+
+    with patch.object(origin.RequestHandlerClass, "do_DELETE", origin.RequestHandlerClass.do_GET, create=True):
+        assert other.call("DELETE", f"/v2/images/{image}").status == 204
+    assert (len(origin.seen), other.get(f"/v2/images/{image}").status) == (1, 404)
+
+
+def test_a_node_url_that_leads_to_the_wrong_node_makes_no_loop(nodes, make_api):
+    wrong, _ = nodes
+    database = re.search("sqlite:.*", (wrong.etc / "glance-api.conf").read_text())[0]
+    holder = make_api({"DEFAULT": {"worker_self_reference_url": wrong.url + "/"}}, database=database)
+    holder.upload(image := holder.create(), DATA, to="stage")
+
+    assert start(wrong.client, image, name="glance-direct").status == 409
 
 
 def catalog(url):

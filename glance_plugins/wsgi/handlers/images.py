@@ -55,9 +55,9 @@ def patch(site: Site, request: Request, session: Session, image_id: str) -> Resp
 
 def delete(request: Request, session: Session, image_id: str) -> Response:
     if node := other_node(request, session, image_id):
-        # If that node is down, the image goes all the same, and its staged file stays behind there.
+        # If that node is down or replaced, the image goes all the same, and its staged file stays behind there.
         with suppress(NodeUnreachable):
-            if (answer := forward(request, node)).status_code < 500:
+            if (answer := forward(request, node)).status_code == 204:
                 return answer
     session.images.delete(image_id)
     return no_content()
