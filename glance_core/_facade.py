@@ -16,8 +16,10 @@ from glance_core.services.imports import Imports
 from glance_core.services.info import Info
 from glance_core.services.locations import Locations
 from glance_core.services.members import Members
+from glance_core.services.recovery import Recovery
 from glance_core.services.scrubbing import Scrubber
 from glance_core.services.tasks import Tasks
+from glance_core.services.watch import Watch
 
 
 class Session:
@@ -59,15 +61,20 @@ class Glance:
         context._shared[Glance] = self  # what a plugin gets from `context.shared(Glance)`
         with _closed_on_error(context):
             self._parts = Parts.assemble(context)
+        self._watch = context._own(Watch(self._parts, self._recovery))
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> Self:
-        """Open the catalog in a folder, creating or upgrading it as needed: SQLite and a file store."""
+        """Open the catalog in a folder, creating, upgrading or recovering it as needed: SQLite and a file store."""
         context = PluginContext.local(folder)
         with _closed_on_error(context):
             if not context.shared(open_repository).is_ready():
                 sync_database(context)
-        return cls(context)
+        glance = cls(context)
+        with _closed_on_error(context):
+            glance.recover()
+            glance._parts.repository.disconnect()
+        return glance
 
     @classmethod
     def from_config(cls, *paths: str | os.PathLike[str]) -> Self:
@@ -80,8 +87,18 @@ class Glance:
 
     def as_admin(self, project_id: str = "admin") -> Session:
         """Act as the operator, whom no policy rule restricts. New images belong to `project_id`."""
-        caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
-        return Session(self._parts, Access(self._parts, caller, unrestricted=True))
+        return Session(self._parts, self._operator(project_id))
+
+    def recover(self) -> int:
+        """Undo the uploads and imports, and finish the deletes, of workers that died. Return how many there were."""
+        recovery = self._recovery()
+        recovered = recovery.recover(self._parts.repository.leases.expired())
+        recovery.sweep_staging()
+        return recovered
+
+    def keep_recovering(self) -> None:
+        """Recover on a thread until `close`, as a server does. Cheap to repeat; call it again after a fork."""
+        self._watch.start()
 
     def close(self, timeout: float | None = None) -> None:
         """Wait for the imports that this process runs; after `timeout` seconds, stop them and roll them back."""
@@ -95,6 +112,13 @@ class Glance:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _operator(self, project_id: str = "admin") -> Access:
+        caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
+        return Access(self._parts, caller, unrestricted=True)
+
+    def _recovery(self) -> Recovery:
+        return Recovery(self._parts, self._operator())
 
 
 @contextmanager

@@ -32,15 +32,15 @@ def with_properties(image: Image, changes: Mapping[str, str | None]) -> Image:
     return replace(image, properties=kept | {name: value for name, value in changes.items() if value is not None})
 
 
+def begin_stage(image: Image) -> Image:
+    return replace(lifecycle.move(image, Status.UPLOADING), size=None)
+
+
 def finish_stage(image: Image, size: int, node: str | None) -> Image:
     """The size is what tells a whole stage from one that still runs."""
     if image.status is not Status.UPLOADING:
         raise Conflict(f"The image became {image.status} while its data was staged.")
     return with_properties(replace(image, size=size), {STAGE_HOST: node})
-
-
-def abandon_stage(image: Image) -> Image:
-    return lifecycle.move(image, Status.QUEUED, only_from=Status.UPLOADING)
 
 
 def check_startable(image: Image, starts_from: Status, *, lock_is_stale: bool) -> None:
@@ -97,20 +97,19 @@ def succeed(
     else:
         image = lifecycle.move(image, Status.ACTIVE, only_from=Status.IMPORTING)
     image = replace(image, locations=(*image.locations, *locations), **asdict(content))
-    return _end(image, claim, failed)
+    return _end(image, claim.task_id, set(failed).intersection(claim.stores))
 
 
-def fail(image: Image, claim: Claim, failed: Iterable[str]) -> Image:
-    check_held(image, claim.task_id)
+def fail(image: Image, task_id: str, failed: Iterable[str]) -> Image:
     if image.status is Status.IMPORTING:
         image = lifecycle.move(image, Status.QUEUED)
-    return _end(image, claim, failed)
+    return _end(image, task_id, failed)
 
 
-def _end(image: Image, claim: Claim, failed: Iterable[str]) -> Image:
-    all_failed = _listed(image, FAILED) | set(failed).intersection(claim.stores)
+def _end(image: Image, task_id: str, failed: Iterable[str]) -> Image:
+    all_failed = _listed(image, FAILED) | set(failed)
     image = with_properties(image, {IMPORTING_TO: "", FAILED: _joined(all_failed), STAGE_HOST: None})
-    return import_lock.release(image, claim.task_id)
+    return import_lock.release(image, task_id)
 
 
 def _listed(image: Image, name: str) -> set[str]:

@@ -50,10 +50,6 @@ def begin_upload(image: Image) -> Image:
     return move(image, Status.SAVING)
 
 
-def abandon_upload(image: Image) -> Image:
-    return move(image, Status.QUEUED, only_from=Status.SAVING)
-
-
 def finish_upload(image: Image, content: Content, location: Location) -> Image:
     active = move(image, Status.ACTIVE, only_from=Status.SAVING)
     return replace(active, locations=(*image.locations, location), **asdict(content))

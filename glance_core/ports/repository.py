@@ -4,11 +4,12 @@ A repository decides nothing about access. It raises `Unavailable` when its data
 method is called with another's transaction open, and none spans store I/O.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
 from glance_core.model.image import Image, Location
+from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
 from glance_core.model.lifecycle import REMOVED
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
@@ -19,13 +20,18 @@ from glance_core.model.visibility import Viewer
 
 __all__ = [
     "REMOVED",
+    "Action",
     "ImageQuery",
     "ImageRepository",
+    "Lease",
+    "LeaseLost",
+    "LeaseWrite",
     "MemberRepository",
     "Order",
     "Repository",
     "TaskRepository",
     "Viewer",
+    "Work",
     "is_storable",
     "shown_time_bounds",
 ]
@@ -39,12 +45,12 @@ class ImageRepository(Protocol):
 
     def find(self, query: ImageQuery, viewer: Viewer, *, after: Image | None) -> Sequence[Image]: ...
 
-    def update(self, image_id: str, change: Callable[[Image], Image]) -> Image:
+    def update(self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None) -> Image:
         """Apply `change` to the present record, with no other writer in between, and store what differs.
 
         `change` is pure, for it may run again after a deadlock. If it raises, nothing is written. A status
         in `REMOVED` deletes the image with its properties, tags, locations and members. Raise `NotFound`
-        if the image is absent or deleted.
+        if the image is absent or deleted. `lease` is written in the same transaction.
         """
 
     def usage(self, project_id: str) -> Usage: ...
@@ -96,7 +102,28 @@ class PendingDeletes(Protocol):
         """Raise `NotFound`, or `Conflict` unless the image is `pending_delete`."""
 
 
+class LeaseRepository(Protocol):
+    def write(self, write: LeaseWrite) -> None:
+        """To keep or end a lease that has another holder, or is gone, raises `LeaseLost`."""
+
+    def renew(self, holders: Collection[str], seconds: float) -> Sequence[Lease]:
+        """Return those that are still held. One that has run out can be renewed until it is taken over."""
+
+    def swap(self, old: Lease, new: Lease, *, only_if_expired: bool) -> bool:
+        """Replace a lease, if it is still exactly `old`."""
+
+    def expired(self) -> Sequence[Lease]: ...
+
+    def of_image(self, image_id: str) -> Sequence[Lease]: ...
+
+    def recorded_urls(self, image_id: str) -> set[str]:
+        """The image's copies as they are stored, including those that wait for the scrubber."""
+
+
 class Repository(Protocol):
+    @property
+    def leases(self) -> LeaseRepository: ...
+
     @property
     def images(self) -> ImageRepository: ...
 
@@ -114,3 +141,6 @@ class Repository(Protocol):
 
     def is_ready(self) -> bool:
         """Does the database have the schema that this release needs? Leaves no connection open."""
+
+    def disconnect(self) -> None:
+        """Close the idle connections, which a forked worker must not inherit."""

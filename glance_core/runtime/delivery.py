@@ -1,9 +1,9 @@
 """Writing one stream to several stores, each of which may fail on its own."""
 
 import logging
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -11,6 +11,7 @@ from glance_core import ports
 from glance_core.errors import GlanceError
 from glance_core.model.caller import Caller
 from glance_core.model.image import Location
+from glance_core.runtime.leases import Hold
 from glance_core.runtime.stores import Stores
 from glance_core.runtime.stream import Consumer
 
@@ -18,11 +19,14 @@ LOG = logging.getLogger(__name__)
 
 
 class Delivery:
-    """Unless `all_or_nothing`, it goes on while any store is left. Leaving it aborts what is not committed."""
+    """To the stores of a lease. Unless `all_or_nothing`, it goes on while any store is left.
 
-    def __init__(self, stores: Stores, caller: Caller, store_ids: Sequence[str], *, all_or_nothing: bool) -> None:
+    Leaving it aborts what is not committed.
+    """
+
+    def __init__(self, stores: Stores, caller: Caller, hold: Hold, *, all_or_nothing: bool) -> None:
         self._stores, self._caller, self._all_or_nothing = stores, caller, all_or_nothing
-        self.store_ids = store_ids
+        self._hold, self.store_ids = hold, hold.lease.stores
         self.failures: dict[str, GlanceError] = {}
         self.committed: list[Location] = []
         self.has_begun = False
@@ -39,7 +43,7 @@ class Delivery:
     def begin(self, image_id: str, size: int | None, *, lanes: int = 1) -> list[Consumer]:
         """Return the consumers of the stream. Each writes to its share of the stores in turn."""
         self.has_begun = True
-        request = ports.Write(caller=self._caller, image_id=image_id, attempt_id=uuid.uuid4().hex, size=size)
+        request = ports.Write(caller=self._caller, image_id=image_id, attempt_id=self._hold.lease.attempt_id, size=size)
         for store_id in self.store_ids:
             with self._noting_failure(store_id):
                 self._writers[store_id] = self._stores.writable(store_id).create(request)
@@ -48,12 +52,14 @@ class Delivery:
 
     def commit(self) -> None:
         """If this raises, `committed` holds what the caller has to delete."""
-        for store_id, writer in self._writers.items():
-            if store_id not in self.failures:
-                with self._noting_failure(store_id):
-                    self.committed.append(self._stores.label(writer.commit(), store_id))
+        standing = tuple(store_id for store_id in self._writers if store_id not in self.failures)
+        self._hold.save(replace(self._hold.lease, committing=standing))
+        for store_id in standing:
+            with self._noting_failure(store_id):
+                self.committed.append(self._stores.label(self._writers[store_id].commit(), store_id))
 
     def _write(self, store_ids: Sequence[str], chunk: bytes) -> None:
+        self._hold.check()
         for store_id in store_ids:
             if store_id not in self.failures:
                 with self._noting_failure(store_id):

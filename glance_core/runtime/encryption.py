@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from glance_core.model.image import Image
+from glance_core.model.lease import LeaseWrite
 from glance_core.model.query import ImageQuery
 from glance_core.model.usage import Usage
 from glance_core.model.visibility import Viewer
@@ -60,13 +61,13 @@ class EncryptedImages:
     def find(self, query: ImageQuery, viewer: Viewer, *, after: Image | None) -> Sequence[Image]:
         return [self._opened(image) for image in self._inner.find(query, viewer, after=after)]
 
-    def update(self, image_id: str, change: Callable[[Image], Image]) -> Image:
+    def update(self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None) -> Image:
         def change_sealed(sealed: Image) -> Image:
             # A URL keeps its ciphertext, or else every change would look like one to the locations.
             known = {self._cipher.decrypt(each.url): each.url for each in sealed.locations}
             return _with_urls(change(self._opened(sealed)), lambda url: known.get(url) or self._cipher.encrypt(url))
 
-        return self._opened(self._inner.update(image_id, change_sealed))
+        return self._opened(self._inner.update(image_id, change_sealed, lease))
 
     def usage(self, project_id: str) -> Usage:
         return self._inner.usage(project_id)

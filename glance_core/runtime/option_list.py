@@ -6,6 +6,7 @@ from glance_core.runtime import (
     fetcher,
     import_plugins,
     jobs,
+    leases,
     protections,
     settings,
     staging,
@@ -26,6 +27,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         (fetcher.SECTION, [*fetcher.OPTS]),
         ("image_format", [*settings.FORMAT_OPTS]),
         ("plugins", [*settings.PLUGIN_OPTS, *upgrades.OPTS]),
+        (leases.SECTION, [*leases.OPTS]),
         ("task", [*settings.TASK_OPTS]),
         ("wsgi", [*jobs.OPTS]),
     ]

@@ -13,6 +13,7 @@ from glance_core.runtime.encryption import EncryptedImages, UrlCipher
 from glance_core.runtime.fetcher import Fetcher
 from glance_core.runtime.import_plugins import ImportPlugins
 from glance_core.runtime.jobs import Jobs
+from glance_core.runtime.leases import Leases
 from glance_core.runtime.protections import Protections
 from glance_core.runtime.settings import PLUGIN_OPTS, Settings
 from glance_core.runtime.staging import Staging
@@ -24,6 +25,7 @@ class Parts:
     settings: Settings
     repository: Repository
     images: ImageRepository  # the repository's, with any encryption
+    leases: Leases
     cipher: UrlCipher | None
     stores: Stores
     staging: Staging
@@ -40,11 +42,13 @@ class Parts:
         chosen, settings = context.options(PLUGIN_OPTS, "plugins"), Settings.read(context)
         repository, stores = context.shared(open_repository), Stores(context)
         cipher = UrlCipher(settings.encryption_key) if settings.encryption_key else None
+        images = EncryptedImages(repository.images, cipher) if cipher else repository.images
         load = partial(context._load_chosen, section="plugins")
         parts = cls(
             settings=settings,
             repository=repository,
-            images=EncryptedImages(repository.images, cipher) if cipher else repository.images,
+            images=images,
+            leases=context._own(Leases(context, repository.leases, images)),
             cipher=cipher,
             stores=stores,
             staging=Staging(context, stores_are_named=stores.are_named),

@@ -2,7 +2,9 @@
 
 import logging
 import os
-from dataclasses import replace
+import re
+import uuid
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +30,18 @@ OPTS = [
     cfg.StrOpt("public_endpoint", help="The service's URL in version documents, if not that of the request."),
 ]
 STORE_OPTS = [cfg.StrOpt("filesystem_store_datadir", default=f"/var/lib/glance/{SECTION}", help="The staging folder.")]
+
+
+_NAME = re.compile(r"(?P<staged>[0-9a-fA-F-]{32,36})|\.(?P<image>[^.]+)\.(?P<attempt>[0-9a-f]{32})(\.\w+)?\.partial")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A whole stage, or with `attempt_id`, a file that is being written or worked on."""
+
+    path: Path
+    image_id: str
+    attempt_id: str | None
 
 
 class Staging:
@@ -59,6 +73,23 @@ class Staging:
 
     def path(self, image_id: str) -> Path:
         return self.folder / image_id
+
+    def scratch_path(self, image_id: str, attempt_id: str) -> Path:
+        return self.folder / f".{image_id}.{attempt_id}.{uuid.uuid4().hex}.partial"
+
+    def discard_attempt(self, image_id: str, attempt_id: str) -> None:
+        for entry in self.entries():
+            if (entry.image_id, entry.attempt_id) == (image_id, attempt_id):
+                self.discard(entry.path)
+
+    def entries(self) -> list[Entry]:
+        """The files that have the names which this service gives."""
+        try:
+            names = os.listdir(self.folder)
+        except OSError:
+            return []
+        matches = filter(None, map(_NAME.fullmatch, names))
+        return [Entry(self.folder / each[0], each["staged"] or each["image"], each["attempt"]) for each in matches]
 
     def discard(self, path: Path) -> None:
         try:

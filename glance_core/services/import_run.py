@@ -1,6 +1,5 @@
 """An import from the moment that it has the lock: fetch, transform, check, store, record."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,11 +11,11 @@ from glance_core.model import edits, importing, lifecycle
 from glance_core.model.image import Content, Image, Status
 from glance_core.runtime.delivery import Delivery
 from glance_core.runtime.intake import Intake
-from glance_core.services.background import Background, Progress
+from glance_core.runtime.leases import Hold
+from glance_core.services.background import Background, Leavings
 from glance_core.services.base import check_quota
+from glance_core.services.progress import Progress
 from glance_core.services.workspace import ImportWorkspace
-
-LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,15 +28,17 @@ class Plan:
 
 
 class ImportRun(Background):
-    def _run_import(self, plan: Plan, progress: Progress) -> str:
+    def _run_import(self, plan: Plan, hold: Hold, progress: Progress, leavings: Leavings) -> None:
         image, claim = plan.request.image, plan.claim
-        delivery = Delivery(self._parts.stores, self._caller, plan.store_ids, all_or_nothing=plan.all_or_nothing)
+        delivery = Delivery(self._parts.stores, self._caller, hold, all_or_nothing=plan.all_or_nothing)
+        leavings.committed, leavings.failed_stores = delivery.committed, delivery.failures
         try:
             with delivery, ExitStack() as cleanup:
                 progress.advance()
                 workspace = ImportWorkspace(
                     self._parts,
                     image,
+                    attempt_id=hold.lease.attempt_id,
                     open_stored=partial(self._open_any, image, ports.Read(caller=self._caller)),
                     size_cap=self._size_cap(),
                     progress=progress,
@@ -51,23 +52,22 @@ class ImportRun(Background):
                 return importing.succeed(described, claim, content, delivery.committed, delivery.failures)
 
             self._unstage(image, claim)
-            image = self._change(image, record)
+            image = hold.change(record, is_done=True)
         except BaseException as error:
             reason = str(error) if isinstance(error, GlanceError) else type(error).__name__
             for store_id in plan.store_ids if delivery.has_begun else ():
                 self._announce("image.upload", image, store=store_id, error=reason)
-            self._undo_import(image, plan, delivery)
             if isinstance(error, NotFound):
                 raise Conflict("The image was deleted.") from None
             if len(plan.claim.stores) > 1 and error in delivery.failures.values():
                 raise Conflict("; ".join(f"{name}: {why}" for name, why in delivery.failures.items())) from error
             raise
+        self._announce("image.update", image)
         for store_id in plan.store_ids:
             failure = delivery.failures.get(store_id)
             self._announce("image.upload", image, store=store_id, error=str(failure) if failure else None)
         if not claim.is_copy:
             self._announce("image.activate", image)
-        return image.id
 
     def _prepared(self, plan: Plan, workspace: ImportWorkspace, cleanup: ExitStack) -> ports.Payload:
         payload = plan.method.open(plan.request, workspace)
@@ -125,18 +125,3 @@ class ImportRun(Background):
         current = self._parts.images.get(image.id)
         if claim.starts_from is Status.UPLOADING and (current is None or importing.is_held(current, claim.task_id)):
             self._parts.staging.discard(self._parts.staging.path(image.id))
-
-    def _undo_import(self, image: Image, plan: Plan, delivery: Delivery) -> None:
-        try:
-            self._unstage(image, plan.claim)
-            current = self._parts.images.get(image.id)
-            # The last commit may have gone through although it raised, and then the data is the image's.
-            recorded = {each.url for each in current.locations} if current else set()
-            self._discard(image, (each for each in delivery.committed if each.url not in recorded))
-            if current is not None and importing.is_held(current, plan.claim.task_id):
-                failed = delivery.failures or plan.store_ids
-                self._change(image, partial(importing.fail, claim=plan.claim, failed=failed))
-        except NotFound:
-            pass
-        except GlanceError as error:
-            LOG.error("The failed import of image %s could not be undone: %s", image.id, error)

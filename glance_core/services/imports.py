@@ -1,14 +1,14 @@
 """Staging data, and starting imports."""
 
-import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
 from glance_core import ports
 from glance_core.errors import Conflict, GlanceError, Gone, Invalid, NotFound
-from glance_core.model import importing, lifecycle, values
+from glance_core.model import import_lock, importing, values
 from glance_core.model.image import Image, Status
+from glance_core.model.lease import WITH_TASK, Work
 from glance_core.model.task import Task
 from glance_core.runtime.intake import Intake
 from glance_core.runtime.stream import Source
@@ -32,29 +32,30 @@ class Imports(ImportRun):
         intake = Intake(declared_size=size, digests=checked_digests(digests), ceiling=self._size_cap())
         image, staging = self._access.image_to_change(image_id, "modify_image"), self._parts.staging
 
-        image = self._change(image, partial(lifecycle.move, status=Status.UPLOADING))
-        try:
-            self._parts.hooks.ask(
-                "check_stage", caller=self._caller, image=image, size=size, usage=self._parts.images.usage
-            )
-            intake.ceiling.check(size or 0)
-            staging.discard(staging.path(image.id))  # the image was queued, so whatever is there is left over
-            attempt = ports.Write(caller=self._caller, image_id=image.id, attempt_id=uuid.uuid4().hex, size=size)
-            writer = staging.store.create(attempt)
-            with ExitStack() as stack:
-                stack.callback(writer.abort)
-                staged_size = intake.count(data, [writer.write])
-                writer.commit()
-            return self._shown(
-                self._change(image, partial(importing.finish_stage, size=staged_size, node=staging.node))
-            )
-        except BaseException as error:
-            staging.discard(staging.path(image.id))
-            with suppress(GlanceError):
-                self._change(image, importing.abandon_stage)
-            if isinstance(error, NotFound):
-                raise Gone(f"Image {image.id} was deleted while its data was staged.") from None
-            raise
+        hold, image = self._parts.leases.take_with(Work.STAGE, image.id, lambda each, _: importing.begin_stage(each))
+        with hold:
+            try:
+                self._announce("image.update", image)
+                self._parts.hooks.ask(
+                    "check_stage", caller=self._caller, image=image, size=size, usage=self._parts.images.usage
+                )
+                intake.ceiling.check(size or 0)
+                staging.discard(staging.path(image.id))  # the image was queued, so whatever is there is left over
+                writer = staging.store.create(
+                    ports.Write(caller=self._caller, image_id=image.id, attempt_id=hold.lease.attempt_id, size=size)
+                )
+                with ExitStack() as stack:
+                    stack.callback(writer.abort)
+                    staged_size = intake.count(data, [writer.write])
+                    hold.confirm()
+                    writer.commit()
+                image = hold.finish(partial(importing.finish_stage, size=staged_size, node=staging.node))
+            except BaseException as error:
+                if self._try_to_undo(hold) and isinstance(error, GlanceError):
+                    raise Gone(f"Image {image.id} was deleted while its data was staged.") from None
+                raise
+        self._announce("image.update", image)
+        return self._shown(image)
 
     def start(
         self,
@@ -103,7 +104,8 @@ class Imports(ImportRun):
         recorded = {"image_id": image.id, "import_req": {"method": sent, **options}, "backend": backend}
         task = self._new_task("api_image_import", image.id, recorded)
         claim = importing.Claim(task_id=task.id, starts_from=plugin.starts_from, stores=named)
-        image = self._claim(task, image, partial(importing.begin, claim=claim, stale_holder=stale_holder), stale_holder)
+        hold = self._record(task, Work.IMPORT, store_ids)
+        image = self._claim(hold, partial(importing.begin, claim=claim, stale_holder=stale_holder), stale_holder)
         if stale_holder is not None and plugin.starts_from is Status.QUEUED:
             self._parts.staging.discard(self._parts.staging.path(image.id))
         plan = Plan(
@@ -113,7 +115,23 @@ class Imports(ImportRun):
             store_ids=store_ids,
             all_or_nothing=all_stores_must_succeed is not False,
         )
-        return self._launch(task, partial(self._run_import, plan))
+        return self._launch(task, hold, partial(self._run_import, plan, hold))
+
+    def cancel(self, image_id: str) -> None:
+        """Stop the image's import, on whichever node it runs. When this returns it is undone, and its task failed."""
+        image = self._access.image_to_change(image_id, "modify_image")
+        task_id = import_lock.holder(image)
+        if task_id is None:
+            raise Conflict(f"Image {image.id} has no import to cancel.")
+        lease = next((each for each in self._parts.repository.leases.of_image(image.id) if each.id == task_id), None)
+        if lease is None or lease.work not in WITH_TASK:
+            raise Conflict("The import cannot be cancelled: it has just ended, or Glance or a repair runs it.")
+        is_ending = lease.committing or lease.is_done or lease.takeovers
+        hold = None if is_ending else self._parts.leases.take_over(lease, only_if_expired=False)
+        if hold is None:
+            raise Conflict("The import cannot be cancelled: it is about to end.")
+        with hold:
+            self._conclude(hold, "The import was cancelled.")
 
     def node_of(self, image_id: str) -> str | None:
         """The URL of the other node that holds the image's staged data or is hashing it, if one does.
@@ -121,8 +139,9 @@ class Imports(ImportRun):
         Import and delete belong on that node, which applies the policy itself.
         """
         staging, image = self._parts.staging, self._parts.images.get(image_id)
-        if image is None or not self._access.can_see(image) or staging.path(image.id).exists():
+        if image is None or not self._access.can_see(image):
             return None
+        # The record decides: a file of that name here may be left from an earlier stage.
         nodes = (image.properties.get(name) for name in (importing.STAGE_HOST, importing.HASH_HOST))
         return next((node for node in nodes if node and node != staging.node), None)
 

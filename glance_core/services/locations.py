@@ -1,19 +1,22 @@
 """Where an image's data lies: the API for services, and removing one copy."""
 
 import logging
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
 from glance_core import ports
 from glance_core.errors import Conflict, Forbidden, Invalid, NotFound, StoreUnavailable
-from glance_core.model import import_lock, importing, lifecycle, values
+from glance_core.model import importing, lifecycle, rollback, values
 from glance_core.model import locations as rules
 from glance_core.model.image import Content, Image, Location, Status
+from glance_core.model.lease import Work
 from glance_core.model.task import Task
 from glance_core.runtime.intake import Intake
-from glance_core.services.background import Background, Progress
+from glance_core.runtime.leases import Hold
+from glance_core.services.background import Background, Leavings
 from glance_core.services.location_edits import LocationEdits
+from glance_core.services.progress import Progress
 
 LOG = logging.getLogger(__name__)
 
@@ -50,10 +53,11 @@ class Locations(Background, LocationEdits):
             current = importing.take_lock(current, task.id, Status.QUEUED, stale_holder=stale_holder)
             return current if current.status is Status.IMPORTING else lifecycle.move(current, Status.IMPORTING)
 
-        image = self._claim(task, image, take_lock, stale_holder)
+        hold = self._record(task, Work.LOCATION)
+        image = self._claim(hold, take_lock, stale_holder)
         if stale_holder is not None:
             self._parts.staging.discard(self._parts.staging.path(image.id))
-        return self._launch(task, partial(self._run_location, task.id, image, location, claimed))
+        return self._launch(task, hold, partial(self._run_location, hold, image, location, claimed))
 
     def remove(self, image_id: str, store_id: str) -> None:
         """Delete the image's copy in one store. The last copy stays."""
@@ -79,39 +83,37 @@ class Locations(Background, LocationEdits):
         return "service" in {*self._caller.roles, *self._caller.service_roles}
 
     def _run_location(
-        self, task_id: str, image: Image, location: Location, claimed: dict[str, str], progress: Progress
-    ) -> str:
-        settings = self._parts.settings
+        self, hold: Hold, image: Image, location: Location, claimed: dict[str, str], progress: Progress, _: Leavings
+    ) -> None:
+        settings, task_id = self._parts.settings, hold.lease.id
         algorithm = claimed.get("os_hash_algo", settings.hashing_algorithm)
 
-        def change(*, status: Status | None = None, node: str | None = None, **fields: object) -> Image:
+        def change(*, status: Status | None = None, is_last: bool, **fields: object) -> None:
             def apply(current: Image) -> Image:
                 importing.check_held(current, task_id)
-                current = importing.with_properties(replace(current, **fields), {importing.HASH_HOST: node})  # type: ignore[arg-type]
-                return current if status is None else lifecycle.move(current, status)
+                current = replace(current, **fields)  # type: ignore[arg-type]
+                current = current if status is None else lifecycle.move(current, status)
+                if is_last:
+                    return rollback.without_location_task(current, task_id)
+                return importing.with_properties(current, {importing.HASH_HOST: self._parts.staging.node})
 
-            return self._change(image, apply)
+            self._announce("image.update", hold.change(apply, is_done=is_last))
 
-        try:
-            size = self._measured(image, location)
-            attached = {"size": size, "locations": (location,)}
-            if not settings.hashes_locations:
-                change(status=Status.ACTIVE, node=None, **attached, **claimed)
-                return image.id
-            if claimed:
-                # Glance shows a read-only location while it is checked, and still after it has failed.
-                is_read_only = not isinstance(self._parts.stores.holder(location).driver, ports.WritableStore)
-                change(node=self._parts.staging.node, locations=(location,) if is_read_only else ())
-            else:
-                # An algorithm with no value tells clients that the hash is on its way.
-                change(status=Status.ACTIVE, node=self._parts.staging.node, os_hash_algo=algorithm, **attached)
-            content = self._hashed(location, size, algorithm, claimed.get("os_hash_value"), progress)
-            hashes = {"checksum": content.checksum, "os_hash_algo": algorithm, "os_hash_value": content.os_hash_value}
-            change(status=Status.ACTIVE if claimed else None, node=None, **hashes, **(attached if claimed else {}))
-            return image.id
-        finally:
-            with suppress(NotFound):
-                self._change(image, partial(_released, task_id=task_id))
+        size = self._measured(image, location)
+        attached = {"size": size, "locations": (location,)}
+        if not settings.hashes_locations:
+            change(status=Status.ACTIVE, is_last=True, **attached, **claimed)
+            return
+        if claimed:
+            # Glance shows a read-only location while it is checked, and still after it has failed.
+            is_read_only = not isinstance(self._parts.stores.holder(location).driver, ports.WritableStore)
+            change(is_last=False, locations=(location,) if is_read_only else ())
+        else:
+            # An algorithm with no value tells clients that the hash is on its way.
+            change(status=Status.ACTIVE, is_last=False, os_hash_algo=algorithm, **attached)
+        content = self._hashed(location, size, algorithm, claimed.get("os_hash_value"), progress)
+        hashes = {"checksum": content.checksum, "os_hash_algo": algorithm, "os_hash_value": content.os_hash_value}
+        change(status=Status.ACTIVE if claimed else None, is_last=True, **hashes, **(attached if claimed else {}))
 
     def _hashed(
         self, location: Location, size: int, algorithm: str, claimed: str | None, progress: Progress
@@ -127,16 +129,6 @@ class Locations(Background, LocationEdits):
                 if (attempts_left := attempts_left - 1) <= 0:
                     raise
                 LOG.warning("Hashing starts again: %s", error)
-
-
-def _released(image: Image, task_id: str) -> Image:
-    """End the task's hold, and take back what it promised and did not deliver. The data is never ours to delete."""
-    if not importing.is_held(image, task_id):
-        return image
-    if image.status is Status.IMPORTING:
-        image = lifecycle.move(image, Status.QUEUED)
-    image = importing.with_properties(importing.without_unfinished_work(image), {importing.STAGE_HOST: None})
-    return import_lock.release(image, task_id)
 
 
 def _claimed_hash(algorithm: str | None, value: str | None) -> dict[str, str]:

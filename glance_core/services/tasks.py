@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
-from glance_core.errors import GlanceError, Invalid, NotFound
+from glance_core.errors import Invalid, NotFound
 from glance_core.model import edits, values
+from glance_core.model.lease import Work
 from glance_core.model.query import Order, Page, total_order
 from glance_core.model.task import Task, TaskStatus
-from glance_core.services.background import Background, Progress
+from glance_core.services.background import Background, Leavings
 from glance_core.services.images import Images
+from glance_core.services.progress import Progress
 
 SORT_KEYS = ("created_at", "updated_at", "expires_at", "id", "type", "status", "owner")
 
@@ -51,25 +54,17 @@ class Tasks(Background):
         owner = None if self._access.viewer.is_admin else self._caller.project_id
         fields = {"disk_format": "qcow2", "container_format": "bare", "owner": owner, **fields}
 
-        def run(progress: Progress) -> str:
+        def run(progress: Progress, _: Leavings) -> None:
             images = Images(self._parts, self._access)
             with closing(self._parts.fetcher.open(str(url))) as response:
                 response.require_ok()
                 image = images.create(properties=properties, **fields)
-                try:
-                    return images.upload(
-                        image.id, progress.watching(response, response.length), size=response.length
-                    ).id
-                except BaseException:
-                    with suppress(GlanceError):
-                        if image.protected:
-                            images.update(image.id, protected=False)
-                        images.delete(image.id)
-                    raise
+                hold.save(replace(hold.lease, image_id=image.id))
+                images.upload(image.id, progress.watching(response, response.length), size=response.length)
 
         task = self._new_task(type, None, input)
-        self._parts.repository.tasks.add(task)
-        return self._launch(task, run)
+        hold = self._record(task, Work.TASK)
+        return self._launch(task, hold, run)
 
     def page(
         self,

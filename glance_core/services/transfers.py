@@ -1,6 +1,5 @@
 """Moving an image's data in and out."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -11,20 +10,19 @@ from glance_core.errors import (
     GlanceError,
     Gone,
     Invalid,
-    NotFound,
     RangeNotSatisfiable,
 )
 from glance_core.model import lifecycle, values
-from glance_core.model.image import Image, Location, Status
+from glance_core.model.image import Image, Status
+from glance_core.model.lease import Work
 from glance_core.runtime.delivery import Delivery
 from glance_core.runtime.download import Download
 from glance_core.runtime.stream import Source
-from glance_core.services.stored_data import StoredData, checked_digests
+from glance_core.services.leased import Leased
+from glance_core.services.stored_data import checked_digests
 
-LOG = logging.getLogger(__name__)
 
-
-class Transfers(StoredData):
+class Transfers(Leased):
     def upload(
         self,
         image_id: str,
@@ -45,30 +43,33 @@ class Transfers(StoredData):
         stores.writable(store_id)
         image = self._access.image_to_change(image_id, "upload_image")
 
-        image = self._change(image, lifecycle.begin_upload)
-        delivery = Delivery(stores, self._caller, [store_id], all_or_nothing=True)
-        try:
-            self._parts.hooks.ask(
-                "check_upload", caller=self._caller, image=image, size=size, usage=self._parts.images.usage
-            )
-            intake = self._intake(image, size, digests)
-            self._announce("image.prepare", image, store=store_id)
-            intake.ceiling.check(size or 0)
-            with delivery:
-                content = intake.run(data, delivery.begin(image.id, size))
-                lifecycle.check_same_content(image, content)
-                self._ceiling(image).check(content.size)  # other uploads may have used up the quota by now
-                # Last: a crash after the commit must not leave rejected bytes under the image's name.
-                delivery.commit()
-            finish = partial(lifecycle.finish_upload, content=content, location=delivery.committed[0])
-            image = self._parts.images.update(image.id, finish)
-        except BaseException as error:
-            reason = str(error) if isinstance(error, GlanceError) else type(error).__name__
-            self._announce("image.upload", image, store=store_id, error=reason)
-            still_exists = self._undo_upload(image, delivery.committed)
-            if not still_exists and isinstance(error, GlanceError):
-                raise Gone(f"Image {image.id} was deleted during the upload.") from None
-            raise
+        hold, image = self._parts.leases.take_with(
+            Work.UPLOAD, image.id, lambda current, _: lifecycle.begin_upload(current), stores=[store_id]
+        )
+        with hold:
+            delivery = Delivery(stores, self._caller, hold, all_or_nothing=True)
+            try:
+                self._announce("image.update", image)
+                self._parts.hooks.ask(
+                    "check_upload", caller=self._caller, image=image, size=size, usage=self._parts.images.usage
+                )
+                intake = self._intake(image, size, digests)
+                self._announce("image.prepare", image, store=store_id)
+                intake.ceiling.check(size or 0)
+                with delivery:
+                    content = intake.run(data, delivery.begin(image.id, size))
+                    lifecycle.check_same_content(image, content)
+                    self._ceiling(image).check(content.size)  # other uploads may have used up the quota by now
+                    # Last: a crash after the commit must not leave rejected bytes under the image's name.
+                    delivery.commit()
+                image = hold.finish(partial(lifecycle.finish_upload, content=content, location=delivery.committed[0]))
+            except BaseException as error:
+                reason = str(error) if isinstance(error, GlanceError) else type(error).__name__
+                self._announce("image.upload", image, store=store_id, error=reason)
+                was_deleted = self._try_to_undo(hold, delivery.committed)
+                if was_deleted and isinstance(error, GlanceError):
+                    raise Gone(f"Image {image.id} was deleted during the upload.") from None
+                raise
         self._announce("image.upload", image, store=store_id)
         self._announce("image.activate", image)
         self._announce("image.update", image)
@@ -116,20 +117,6 @@ class Transfers(StoredData):
             self._announce("image.send", image, bytes_sent=bytes_sent, error=error)
 
         return Download(reader, self._shown(image), start, length, on_close=announce)
-
-    def _undo_upload(self, image: Image, committed: Sequence[Location]) -> bool:
-        """Return whether the image still exists."""
-        still_exists = True
-        try:
-            self._change(image, lifecycle.abandon_upload)
-        except NotFound:
-            still_exists = False
-        except GlanceError as error:
-            # The activation may have been committed after all, so the data has to stay.
-            LOG.error("Image %s could not be set back to queued: %s", image.id, error)
-            return True
-        self._discard(image, committed)
-        return still_exists
 
 
 def _span(image: Image, offset: int | None, length: int | None) -> tuple[int, int | None]:

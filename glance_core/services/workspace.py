@@ -2,7 +2,6 @@
 
 import errno
 import os
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -14,7 +13,7 @@ from glance_core.model.image import Image
 from glance_core.runtime.intake import Ceiling
 from glance_core.runtime.parts import Parts
 from glance_core.runtime.stream import in_chunks
-from glance_core.services.background import Progress
+from glance_core.services.progress import Progress
 
 
 class ImportWorkspace:
@@ -25,12 +24,13 @@ class ImportWorkspace:
         parts: Parts,
         image: Image,
         *,
+        attempt_id: str,
         open_stored: Callable[[], ports.Reader],
         size_cap: Ceiling,
         progress: Progress,
         cleanup: ExitStack,
     ) -> None:
-        self._parts, self._image, self._open_stored = parts, image, open_stored
+        self._parts, self._image, self._attempt_id, self._open_stored = parts, image, attempt_id, open_stored
         self._size_cap, self._progress, self._cleanup = size_cap, progress, cleanup
 
     def staged(self) -> ports.Payload:
@@ -51,7 +51,7 @@ class ImportWorkspace:
     def scratch_path(self) -> Path:
         staging = self._parts.staging
         staging.make_folder()
-        path = staging.folder / f".{self._image.id}.{uuid.uuid4().hex}.partial"
+        path = staging.scratch_path(self._image.id, self._attempt_id)
         self._cleanup.callback(staging.discard, path)
         return path
 

@@ -15,6 +15,7 @@ SECTION = "database"
 # In place of the driver's own words, which might quote a secret.
 BAD_PARAMETERS = "the driver does not accept the parameters after the ? or in connection_parameters"
 BUSY_SECONDS = 30
+FROZEN_SECONDS = 30  # after which the server frees the locks of a worker that froze or vanished in a transaction
 CACHE_KIB = 16 * 1024  # at most, for each connection; a filtered listing overflows SQLite's 2 MiB
 
 # For a URL that names no driver: SQLAlchemy's first choice, and the one that our extra installs.
@@ -66,15 +67,20 @@ def _server_engine(url: URL, options: SimpleNamespace) -> Engine:
         url.render_as_string(hide_password=False), thread_checkin=False, max_retries=0, **chosen
     )
     engine.hide_parameters = True  # a location may hold credentials
-    if engine.dialect.name == "postgresql":
-        event.listen(engine, "connect", _disable_jit)
+    event.listen(engine, "connect", _set_up_postgresql if engine.dialect.name == "postgresql" else _set_up_mysql)
     return engine
 
 
-def _disable_jit(connection: DBAPIConnection, record: object) -> None:
-    """PostgreSQL would spend seconds compiling a listing with many filters, which runs in milliseconds."""
+def _set_up_postgresql(connection: DBAPIConnection, record: object) -> None:
+    # It would spend seconds compiling a listing with many filters, which runs in milliseconds.
     connection.cursor().execute("SET jit = off")
+    connection.cursor().execute(f"SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
     connection.commit()
+
+
+def _set_up_mysql(connection: DBAPIConnection, record: object) -> None:
+    """Only MariaDB has this setting, and only MariaDB reads such a comment."""
+    connection.cursor().execute(f"/*M!100300 SET SESSION idle_write_transaction_timeout = {FROZEN_SECONDS} */")
 
 
 def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, case, exists, func, or_, select
 from glance_core import Image
 from glance_core.errors import Conflict
 from glance_core.ports import Usage
-from glance_core.ports.repository import ImageQuery, Viewer, is_storable
+from glance_core.ports.repository import ImageQuery, LeaseWrite, Viewer, is_storable
 from glance_plugins.sql.baseline import image_locations, image_properties, images
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.expressions import live
@@ -15,6 +15,7 @@ from glance_plugins.sql.failures import DuplicateKey
 from glance_plugins.sql.image_reads import complete, read_image
 from glance_plugins.sql.image_search import search
 from glance_plugins.sql.image_writes import insert_image, lock_image, write_changes
+from glance_plugins.sql.leases import write_lease
 
 _SAME_NAMES = "This database takes property names that differ only in case, accents or end spaces for the same."
 
@@ -54,9 +55,11 @@ class SqlImages:
         statement = search(query, viewer, after)
         return self._database.read(lambda connection: complete(connection, connection.execute(statement).all()))
 
-    def update(self, image_id: str, change: Callable[[Image], Image]) -> Image:
+    def update(self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None) -> Image:
         def work(connection: Connection) -> Image:
             lock_image(connection, image_id, updated_at=self._database.now())
+            if lease is not None:
+                write_lease(connection, lease)
             old = read_image(connection, image_id)
             assert old is not None  # it is locked
             new = change(old)

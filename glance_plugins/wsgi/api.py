@@ -25,6 +25,7 @@ class Api:
         self._glance, self._router, self._identify = glance, router, identify
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        self._glance.keep_recovering()  # other WSGI servers do not say when they have forked
         began, reason = time.perf_counter(), ""
         # oslo.log finds this in a thread-local, and puts the ids on every line.
         logged = RequestContext(request_id=new_request_id())

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 from wsgiref.types import WSGIApplication
 
@@ -20,7 +20,9 @@ OPTS = [
     cfg.HostAddressOpt("bind_host", default="0.0.0.0", help="The address to listen on."),
     cfg.PortOpt("bind_port", default=9292, help="The port to listen on."),
     cfg.IntOpt("workers", min=0, help="Server processes. The default is one for each core, up to 8."),
-    cfg.IntOpt("threads", default=128, min=1, help="Requests that one worker serves at once."),
+    cfg.IntOpt(
+        "threads", default=128, min=1, help="Uploads and downloads that one worker serves at once; further ones wait."
+    ),
     cfg.IntOpt(
         "client_socket_timeout",
         default=900,
@@ -35,6 +37,7 @@ OPTS = [
     ),
 ]
 
+_OTHER_CONNECTIONS = 1000
 _HEAD_SECONDS = 30
 _ROLLBACK_SECONDS = 15
 _FOR_EVER = 20 * 24 * 3600  # about the most that poll() takes
@@ -70,8 +73,9 @@ class Server(BaseApplication):  # type: ignore[misc]
             "bind": f"fd://{self._descriptor}",
             "workers": self._workers,
             "worker_class": f"{__name__}.Worker",
-            "threads": self.options.threads,
-            "worker_connections": self.options.threads + 1000,
+            # Threads start on demand. With one for every connection, stalled clients hold up nobody else.
+            "threads": self.options.threads + _OTHER_CONNECTIONS,
+            "worker_connections": self.options.threads + _OTHER_CONNECTIONS,
             "backlog": 4096,
             "keepalive": 75,
             "graceful_timeout": self.drain_seconds + _ROLLBACK_SECONDS,
@@ -95,9 +99,11 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def init_process(self) -> None:
         self._busy: dict[Any, float] = {}  # connection -> when its request's head is due
         self._deadline = float("inf")
+        self._transfer_slots = threading.Semaphore(self.app.options.threads)
         super().init_process()
 
     def run(self) -> None:
+        self.app.glance.keep_recovering()
         try:
             super().run()
         finally:
@@ -116,7 +122,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._busy[connection] = float("inf")
         connection.sock.settimeout(self.app.silence_seconds)
         try:
-            return super().handle_request(request, connection)
+            with self._transfer_slots if request.path.endswith(("/file", "/stage")) else nullcontext():
+                return super().handle_request(request, connection)
         except TimeoutError:  # the client has stopped reading
             return False
 

@@ -33,6 +33,7 @@ def routes(site: Site) -> list[Route]:
         bodiless("DELETE", _IMAGE + "/tags/{tag*}", images.remove_tag),
         bodiless("POST", _IMAGE + "/actions/deactivate", images.deactivate),
         bodiless("POST", _IMAGE + "/actions/reactivate", images.reactivate),
+        bodiless("POST", _IMAGE + "/actions/cancel-import", imports.cancel),
         bodiless("GET", _IMAGE + "/members", members.list_members),
         Route("POST", _IMAGE + "/members", members.add),
         bodiless("GET", _IMAGE + "/members/{member_id}", members.show),

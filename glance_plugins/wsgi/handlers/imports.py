@@ -1,4 +1,4 @@
-"""/v2/images/{id}/stage and /v2/images/{id}/import."""
+"""/v2/images/{id}/stage, /import and /actions/cancel-import."""
 
 import orjson
 from webob import Request, Response
@@ -32,3 +32,8 @@ def start(request: Request, session: Session, image_id: str) -> Response:
         return forward(request, node, orjson.dumps(document))
     session.imports.start(image_id, method["name"], method, **options)
     return accepted()
+
+
+def cancel(request: Request, session: Session, image_id: str) -> Response:
+    session.imports.cancel(image_id)
+    return no_content()

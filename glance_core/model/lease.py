@@ -1,0 +1,57 @@
+"""A lease: the record of work in flight, which says enough for any worker to undo it."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+from glance_core.errors import Conflict
+
+
+class Work(StrEnum):
+    """The values are stored."""
+
+    UPLOAD = "upload"
+    STAGE = "stage"
+    IMPORT = "import"
+    LOCATION = "location"
+    TASK = "task"  # the older kind of import, which makes its own image
+    COPY = "copy"  # by a repair or a drain
+    DELETE = "delete"
+
+
+WITH_TASK = (Work.IMPORT, Work.LOCATION, Work.TASK)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lease:
+    """`id` is also that of the work's task, if it has one. `holder` changes whenever the lease is taken over."""
+
+    id: str
+    holder: str
+    work: Work
+    seconds: float
+    image_id: str | None = None
+    stores: tuple[str, ...] = ()  # may hold partial data
+    committing: tuple[str, ...] = ()  # may hold whole data that the image's record lacks
+    is_done: bool = False  # the image has its outcome, and only the task's record lags
+    takeovers: int = 0
+
+    @property
+    def attempt_id(self) -> str:
+        return self.id.replace("-", "")
+
+
+class Action(Enum):
+    TAKE = auto()
+    KEEP = auto()
+    END = auto()
+
+
+@dataclass(frozen=True)
+class LeaseWrite:
+    action: Action
+    lease: Lease
+
+
+class LeaseLost(Conflict):
+    def __init__(self) -> None:
+        super().__init__("The work was cancelled, or was silent for too long and has been undone.")
