@@ -87,7 +87,7 @@ class Background(Leased):
         """Run `work` in the background. It marks its lease as done; if it raises, it is undone."""
 
         def run(stop: Stop) -> None:
-            leavings = Leavings()
+            leavings, failure = Leavings(), None
             with hold:
                 try:
                     with suppress(Unavailable):
@@ -96,8 +96,6 @@ class Background(Leased):
                         work(progress, leavings)
                 except Exception as error:
                     failure = _logged_cause(task, error)
-                else:
-                    failure = None
                 try:
                     self._conclude(hold, failure, leavings)
                 except LeaseLost:

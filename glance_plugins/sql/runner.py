@@ -37,6 +37,8 @@ class AlembicRunner:
 
     def run(self, phase: Phase, /) -> None:
         def upgrade(connection: Connection) -> None:
+            if not connection.in_transaction():
+                connection.begin()  # or alembic would commit after each revision, and so give up SQLite's lock
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, self._heads[phase])

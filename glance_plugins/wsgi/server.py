@@ -37,7 +37,7 @@ OPTS = [
     ),
 ]
 
-_OTHER_CONNECTIONS = 1000
+_OTHER_CONNECTIONS = _IDLE_CONNECTIONS = 1000
 _HEAD_SECONDS = 30
 _ROLLBACK_SECONDS = 15
 _FOR_EVER = 20 * 24 * 3600  # about the most that poll() takes
@@ -75,7 +75,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             "worker_class": f"{__name__}.Worker",
             # Threads start on demand. With one for every connection, stalled clients hold up nobody else.
             "threads": self.options.threads + _OTHER_CONNECTIONS,
-            "worker_connections": self.options.threads + _OTHER_CONNECTIONS,
+            "worker_connections": self.options.threads + _OTHER_CONNECTIONS + _IDLE_CONNECTIONS,
             "backlog": 4096,
             "keepalive": 75,
             "graceful_timeout": self.drain_seconds + _ROLLBACK_SECONDS,

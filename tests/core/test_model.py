@@ -7,12 +7,14 @@ import pytest
 
 from glance_core import Caller, Edit, Image, Location, MemberStatus, Status, Task, TaskStatus, Visibility
 from glance_core.errors import Conflict, Forbidden, Invalid, InvalidTransition
-from glance_core.model import edits, import_lock, lifecycle
+from glance_core.model import edits, import_lock, lifecycle, rollback
 from glance_core.model.image import Content
+from glance_core.model.lease import Lease, Work
 from glance_core.model.visibility import Viewer, can_see, is_listed
 
 NOW = datetime(2027, 1, 31, 12, tzinfo=UTC)
 FORMATS = {"disk_format": ["raw", "qcow2"], "container_format": ["bare"]}
+UPLOAD_LEASE = Lease(id="lease", holder="worker", work=Work.UPLOAD, seconds=60)
 CONTENT = Content(size=3, virtual_size=9, checksum="md5", os_hash_algo="sha512", os_hash_value="hash")
 COPY = Location("file:///images/one")
 
@@ -62,7 +64,7 @@ def test_staging_needs_no_formats():
 
 
 def test_going_back_to_queued_forgets_the_sizes():
-    image = lifecycle.abandon_upload(an_image("saving", size=1, virtual_size=2))
+    image = rollback.rolled_back(an_image("saving", size=1, virtual_size=2), UPLOAD_LEASE, ())
 
     assert (image.status, image.size, image.virtual_size) == ("queued", None, None)
 
@@ -71,8 +73,7 @@ def test_going_back_to_queued_forgets_the_sizes():
 def test_only_a_running_upload_can_end(status):
     with pytest.raises(InvalidTransition):
         lifecycle.finish_upload(an_image(status), CONTENT, COPY)
-    with pytest.raises(InvalidTransition):
-        lifecycle.abandon_upload(an_image(status))
+    assert rollback.rolled_back(an_image(status), UPLOAD_LEASE, ()).status is status
 
 
 @pytest.mark.parametrize(("field", "other"), [("size", 0), ("checksum", "other"), ("os_hash_value", "other")])

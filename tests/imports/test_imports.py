@@ -263,8 +263,7 @@ def test_closing_the_service_rolls_back_an_import_that_outlasts_the_timeout(sess
     assert_ready_for_another_try(session, image_id, tmp_path)
 
 
-def test_a_running_task_reports_progress(session, origin, monkeypatch):
-    monkeypatch.setattr("glance_core.services.background.HEARTBEAT_SECONDS", 0.05)
+def test_a_running_task_reports_progress(session, origin):
     task = session.imports.start(queued(session), "web-download", {"uri": origin.trickling("/slow", DATA)})
 
     until(lambda: f"of {len(DATA)} bytes" in session.tasks.wait(task.id, timeout=0).message)

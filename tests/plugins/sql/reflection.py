@@ -4,16 +4,14 @@ import re
 
 from sqlalchemy import NullPool, create_engine, inspect
 
-from glance_plugins.sql.versions import OWN_TABLE
-
 _COMMON_TYPE = {"TIMESTAMP": "DATETIME", "TINYINT": "BOOLEAN"}
 
 
 def schema_facts(url):
-    """The facts of every table but our version table."""
+    """The facts of every table but our own."""
     with create_engine(url, poolclass=NullPool).connect() as connection:
         inspector = inspect(connection)
-        tables = set(inspector.get_table_names()) - {OWN_TABLE}
+        tables = {name for name in inspector.get_table_names() if not name.startswith("glance_core_")}
         return {f"{table}: {fact}" for table in tables for fact in _table_facts(inspector, table)}
 
 

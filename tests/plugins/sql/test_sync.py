@@ -14,7 +14,7 @@ from tests.support.config import sync, write_config
 from tests.support.databases import run_sql
 
 CONTRACTS = Path(__file__).parents[3] / "../shared/contracts"
-GLANCE_REVISION, OUR_REVISION = "2024_1_contract01", "2026_2_baseline"
+GLANCE_REVISION, OUR_REVISION = "2024_1_contract01", "2027_1_expand01"
 
 
 def pinned_facts(url):
@@ -103,14 +103,19 @@ def test_sync_adopts_a_database_of_glance_and_touches_none_of_its_tables(new_dat
     url, statements = new_database(), []
     etc = write_config(tmp_path, database=url)
     make_as_glance(url)
+    columns = "id, name, status, visibility, created_at, deleted, min_disk, min_ram"
+    run_sql(
+        url, f"INSERT INTO images ({columns}) VALUES ('one', 'kept', 'queued', 'shared', '2020-01-01', false, 0, 0)"
+    )
+    with pytest.raises(ConfigError, match="glance-manage db sync"):
+        Glance.from_config(etc)
+    on_statement(statements.append)
+
+    sync(etc)
+
+    assert [each for each in writes(statements) if "glance_core_" not in each] == []
     with Glance.from_config(etc) as glance:
-        image = glance.as_admin().images.create(tags=["kept"])
-        on_statement(statements.append)
-
-        sync(etc)
-
-        assert glance.as_admin().images.get(image.id) == image
-    assert [each for each in writes(statements) if "glance_core_version" not in each] == []
+        assert glance.as_admin().images.get("one").name == "kept"
     assert revisions(url) == [GLANCE_REVISION, OUR_REVISION]
 
 
