@@ -18,6 +18,7 @@ from glance_core.services.locations import Locations
 from glance_core.services.members import Members
 from glance_core.services.recovery import Recovery
 from glance_core.services.scrubbing import Scrubber
+from glance_core.services.storage import Storage
 from glance_core.services.tasks import Tasks
 from glance_core.services.watch import Watch
 
@@ -34,6 +35,7 @@ class Session:
         self.members = Members(parts, access)
         self.tasks = Tasks(parts, access)
         self.scrubber = Scrubber(parts, access)
+        self.storage = Storage(parts, access)
         self.info = Info(parts, access)
 
     @property

@@ -1,5 +1,6 @@
 """What a plugin implements. A released Protocol never gains a member; a request may gain a field."""
 
+from glance_core.model.upkeep import Meter, StoreFinding
 from glance_core.model.usage import Quota, Usage
 from glance_core.ports.hooks import Event, HookSpecs, StreamTap, hookimpl
 from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload, Stream, Workspace
@@ -37,6 +38,7 @@ __all__ = [
     "Inspection",
     "Inspector",
     "Listable",
+    "Meter",
     "Payload",
     "Phase",
     "PolicyEngine",
@@ -47,6 +49,7 @@ __all__ = [
     "SchemaState",
     "Stat",
     "Store",
+    "StoreFinding",
     "Stream",
     "StreamTap",
     "UpgradeRunner",

@@ -120,7 +120,23 @@ class LeaseRepository(Protocol):
         """The image's copies as they are stored, including those that wait for the scrubber."""
 
 
+class Inventory(Protocol):
+    """The whole catalog, in batches. Copies are as they are stored, and include those that wait for the scrubber."""
+
+    def count(self) -> int: ...
+
+    def image_ids(self, *, after: str, limit: int) -> Sequence[str]: ...
+
+    def copies(self, *, after: int, limit: int) -> Sequence[tuple[int, str, Location]]:
+        """Each with its key, which is higher for a later one, and its image's id."""
+
+    def copies_of(self, image_id: str) -> Sequence[Location]: ...
+
+
 class Repository(Protocol):
+    @property
+    def inventory(self) -> Inventory: ...
+
     @property
     def leases(self) -> LeaseRepository: ...
 

@@ -8,6 +8,7 @@ from glance_core import PluginContext
 from glance_plugins.sql import baseline, versions
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.images import SqlImages
+from glance_plugins.sql.inventory import SqlInventory
 from glance_plugins.sql.leases import SqlLeases, leases
 from glance_plugins.sql.members import SqlMembers
 from glance_plugins.sql.pending import SqlPendingDeletes
@@ -18,6 +19,7 @@ class SqlRepository:
     def __init__(self, context: PluginContext) -> None:
         self._database = context.shared(Database)
         self.images = SqlImages(self._database)
+        self.inventory = SqlInventory(self._database)
         self.leases = SqlLeases(self._database)
         self.members = SqlMembers(self._database)
         self.pending = SqlPendingDeletes(self._database)

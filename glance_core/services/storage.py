@@ -1,0 +1,35 @@
+"""Looking after the stores: for admins, and safe while the service runs."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from glance_core.errors import Forbidden
+from glance_core.model.upkeep import Meter, StoreFinding
+from glance_core.services.base import Service
+from glance_core.services.store_check import StoreCheck
+from glance_core.services.store_drain import StoreDrain
+
+
+class Storage(Service):
+    """The work is done as the findings are read."""
+
+    def check(
+        self, *, verify: bool = False, repair: bool = False, dry_run: bool = False, meter: Meter | None = None
+    ) -> Iterator[StoreFinding]:
+        """Find data that is missing, damaged or unaccounted for. `verify` reads all data to compare its hash."""
+        self._require_admin()
+        with closing(StoreCheck(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as check:
+            yield from check.run(verify=verify, repair=repair)
+
+    def drain(
+        self, source: str, target: str, *, dry_run: bool = False, meter: Meter | None = None
+    ) -> Iterator[StoreFinding]:
+        """Move every image's copy from one store to another. No quota applies. Safe to stop, and to repeat."""
+        self._require_admin()
+        with closing(StoreDrain(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as drain:
+            yield from drain.run(source, target)
+
+    def _require_admin(self) -> None:
+        self._access.require_writer()
+        if not self._access.viewer.is_admin:
+            raise Forbidden("Only an admin may check or drain the stores.")

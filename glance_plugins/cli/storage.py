@@ -1,0 +1,66 @@
+"""`glance-manage store check` and `store drain`."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+
+from glance_core import Glance, PluginContext
+from glance_core.ports import StoreFinding
+from glance_core.ports.commands import Command
+from glance_plugins.cli import report
+from glance_plugins.cli.progress import Bars
+
+
+def check(context: PluginContext, arguments: Namespace) -> int:
+    with Glance(context) as glance:
+        work = partial(glance.as_admin().storage.check, verify=arguments.verify, repair=arguments.repair)
+        return _run(work, arguments, if_none="The stores agree with the catalog.")
+
+
+def drain(context: PluginContext, arguments: Namespace) -> int:
+    with Glance(context) as glance:
+        work = partial(glance.as_admin().storage.drain, arguments.source, arguments.target)
+        return _run(work, arguments, if_none="No image has data in that store.")
+
+
+def _run(work: Callable[..., Iterator[StoreFinding]], arguments: Namespace, *, if_none: str) -> int:
+    with closing(Bars()) as bars:
+        findings = work(dry_run=arguments.dry_run, meter=bars)
+        try:
+            if arguments.json:
+                return report.exit_status(report.as_json(findings, bars.print))
+            return report.exit_status(report.as_text(findings, bars.print, if_none=if_none))
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+            return 1
+
+
+def _check_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--verify", action="store_true", help="read all data and compare its hash")
+    parser.add_argument("--repair", action="store_true", help="replace bad copies from good ones, and remove orphans")
+    _common_arguments(parser)
+
+
+def _drain_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("source", metavar="FROM", help="the id of the store to empty")
+    parser.add_argument("target", metavar="TO", help="the id of the store that takes the data")
+    _common_arguments(parser)
+
+
+def _common_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="say what would be done, and change nothing")
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+COMMANDS = [
+    Command(
+        words="store check",
+        help="find data that is missing, damaged or orphaned",
+        run=check,
+        add_arguments=_check_arguments,
+    ),
+    Command(words="store drain", help="move every image to another store", run=drain, add_arguments=_drain_arguments),
+]
