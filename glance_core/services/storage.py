@@ -1,6 +1,6 @@
 """Looking after the stores: for admins, and safe while the service runs."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 
 from glance_core.errors import Forbidden
@@ -15,7 +15,7 @@ class Storage(Service):
 
     def check(
         self, *, verify: bool = False, repair: bool = False, dry_run: bool = False, meter: Meter | None = None
-    ) -> Iterator[StoreFinding]:
+    ) -> Generator[StoreFinding, None, None]:
         """Find data that is missing, damaged or unaccounted for. `verify` reads all data to compare its hash."""
         self._require_admin()
         with closing(StoreCheck(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as check:
@@ -23,7 +23,7 @@ class Storage(Service):
 
     def drain(
         self, source: str, target: str, *, dry_run: bool = False, meter: Meter | None = None
-    ) -> Iterator[StoreFinding]:
+    ) -> Generator[StoreFinding, None, None]:
         """Move every image's copy from one store to another. No quota applies. Safe to stop, and to repeat."""
         self._require_admin()
         with closing(StoreDrain(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as drain:

@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 
@@ -26,9 +26,8 @@ def drain(context: PluginContext, arguments: Namespace) -> int:
         return _run(work, arguments, if_none="No image has data in that store.")
 
 
-def _run(work: Callable[..., Iterator[StoreFinding]], arguments: Namespace, *, if_none: str) -> int:
-    with closing(Bars()) as bars:
-        findings = work(dry_run=arguments.dry_run, meter=bars)
+def _run(work: Callable[..., Generator[StoreFinding, None, None]], arguments: Namespace, *, if_none: str) -> int:
+    with closing(Bars()) as bars, closing(work(dry_run=arguments.dry_run, meter=bars)) as findings:
         try:
             if arguments.json:
                 return report.exit_status(report.as_json(findings, bars.print))

@@ -12,6 +12,7 @@ import pytest
 
 from glance_core import Caller, Glance, Location, Status
 from glance_core.errors import Forbidden
+from glance_core.model.lease import Work
 from glance_core.services import strays
 from glance_plugins.cli import manage
 from tests.support.catalog import DATA, at, edit, queued, record, stored, stores_of
@@ -177,6 +178,15 @@ def test_work_in_flight_and_data_for_the_scrubber_stay(glance, tmp_path, check, 
 
     assert check("--repair") == (0, [])
     assert len(data_files(tmp_path)) == 3
+
+
+def test_an_image_with_a_lease_is_not_judged(glance, tmp_path, check):
+    image_id = stored(glance, "store1")
+    (tmp_path / "store1" / image_id).rename(tmp_path / "store2" / image_id)
+
+    with glance._parts.leases.take(Work.DELETE, image_id):
+        assert check("--repair") == (0, [])
+    assert data_files(tmp_path) == {tmp_path / "store2" / image_id}
 
 
 def test_what_ends_during_the_pause_is_not_reported(glance, tmp_path, check, monkeypatch):

@@ -15,10 +15,12 @@ import pytest
 from glance_core import Caller, PluginContext
 from glance_core.errors import AlreadyStored, DataNotFound, StoreFull, StoreUnavailable
 from glance_core.ports import Access, Read, Write
+from glance_core.services import copies
 from glance_core.testing import StoreContract
 from glance_plugins.stores.s3 import S3Store, client, multipart
 from glance_plugins.stores.s3.bucket import Bucket
 from glance_plugins.stores.s3.failures import Refused
+from tests.support.catalog import DATA, downloaded, stored, stores_of
 from tests.support.client import ADMIN
 from tests.support.config import write_config
 from tests.support.disks import MIB, noise
@@ -381,3 +383,51 @@ def test_the_environment_does_not_steer_the_client(make_store, monkeypatch):
     store = make_store()
 
     assert read(store, begin(store, b"data").commit().url) == b"data"
+
+
+def with_bucket(port, bucket, *names):
+    backends = ",".join(["store1:file", *(f"{name}:s3" for name in names)])
+    return {"DEFAULT": {"enabled_backends": backends}} | {name: store_options(port, bucket) for name in names}
+
+
+def in_brief(findings):
+    return sorted((each.kind, each.store, each.outcome) for each in findings)
+
+
+def test_a_bucket_is_filled_checked_and_drained(s3, make_glance, monkeypatch):
+    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0)
+    bucket = s3.new_bucket()
+    glance = make_glance(with_bucket(s3.port, bucket, "s3", "twin"))
+    storage, kept, deleted = glance.as_admin().storage, stored(glance), stored(glance)
+    glance.as_admin().images.delete(deleted)
+
+    assert in_brief(storage.drain("store1", "twin")) == [("move", "store1", "done")]
+    assert in_brief(storage.drain("twin", "s3")) == [("move", "twin", "done")]
+    s3.client.put_object(Bucket=bucket, Key=deleted, Body=b"orphan")
+    s3.client.create_multipart_upload(Bucket=bucket, Key=kept)
+    assert in_brief(storage.check(verify=True, repair=True)) == [("orphan", "s3", "done"), ("partial", "s3", "done")]
+    assert s3.contents(bucket) == {kept}
+
+    assert in_brief(storage.drain("s3", "store1")) == [("move", "s3", "done")]
+    assert (s3.contents(bucket), stores_of(glance, kept), downloaded(glance, kept)) == (set(), ["store1"], DATA)
+
+
+@pytest.mark.parametrize("gone", ["server", "bucket"])
+def test_a_bucket_out_of_reach_is_not_taken_for_missing_data(s3, make_glance, impatient, tmp_path, gone):
+    stored(make_glance(with_bucket(s3.port, s3.bucket, "s3")), "s3")
+    place = (free_port(), s3.bucket) if gone == "server" else (s3.port, "no-such-bucket")
+    glance = make_glance(with_bucket(*place, "s3"), database=f"sqlite:///{tmp_path}/glance.sqlite")
+
+    assert in_brief(glance.as_admin().storage.check(repair=True)) == [("unreachable", "s3", "left")]
+
+
+def test_a_listing_goes_through_every_page(s3, make_store, intercept):
+    bucket, keys = s3.new_bucket(), [str(uuid.uuid4()) for _ in range(3)]
+    for key in keys:
+        s3.client.put_object(Bucket=bucket, Key=key, Body=b"")
+        s3.client.create_multipart_upload(Bucket=bucket, Key=key)
+    intercept(["list_objects_v2"], lambda send, arguments: arguments.update(MaxKeys=2) or send())
+    intercept(["list_multipart_uploads"], lambda send, arguments: arguments.update(MaxUploads=2) or send())
+
+    listed = make_store(bucket=bucket).entries(Access(caller=CALLER))
+    assert sorted(each.image_id for each in listed) == sorted(keys * 2)
