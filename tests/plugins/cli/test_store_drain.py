@@ -180,7 +180,7 @@ def test_a_busy_service_neither_suffers_nor_yields_findings(glance, monkeypatch)
         users = [pool.submit(download), pool.submit(churn)]
         try:
             moves = [each.outcome for each in admin.storage.drain("store1", "store2")]
-            findings = [each for each in admin.storage.check(verify=True, repair=True)]
+            findings = list(admin.storage.check(verify=True, repair=True))
         finally:
             stop.set()
 
