@@ -61,8 +61,12 @@ class Background(Leased):
         with hold.kept_unless_failing():
             try:
                 self._parts.repository.tasks.add(task)
+                hold.confirm()
             except Invalid:
                 hold.end()
+                raise
+            except LeaseLost:  # perhaps before there was a task for the taker to end
+                self._parts.repository.tasks.update(task.id, _never_ran)
                 raise
         return hold
 

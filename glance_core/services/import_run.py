@@ -51,7 +51,6 @@ class ImportRun(Background):
                 described = current if claim.is_copy else self._described(current, payload)
                 return importing.succeed(described, claim, content, delivery.committed, delivery.failures)
 
-            self._unstage(image, claim)
             image = hold.change(record, is_done=True)
         except BaseException as error:
             reason = str(error) if isinstance(error, GlanceError) else type(error).__name__
@@ -62,6 +61,9 @@ class ImportRun(Background):
             if len(plan.claim.stores) > 1 and error in delivery.failures.values():
                 raise Conflict("; ".join(f"{name}: {why}" for name, why in delivery.failures.items())) from error
             raise
+        # Only now that the image is active can the name never be another stage's.
+        if claim.starts_from is Status.UPLOADING:
+            self._parts.staging.discard(self._parts.staging.path(image.id))
         self._announce("image.update", image)
         for store_id in plan.store_ids:
             failure = delivery.failures.get(store_id)
@@ -119,9 +121,3 @@ class ImportRun(Background):
         delivery.commit()
         # Glance records no virtual size when it writes to stores in parallel.
         return replace(content, virtual_size=None) if min(copies, self._parts.imports.lanes) > 1 else content
-
-    def _unstage(self, image: Image, claim: importing.Claim) -> None:
-        """Before the record changes: after that, the name may belong to another stage."""
-        current = self._parts.images.get(image.id)
-        if claim.starts_from is Status.UPLOADING and (current is None or importing.is_held(current, claim.task_id)):
-            self._parts.staging.discard(self._parts.staging.path(image.id))

@@ -40,7 +40,9 @@ class Imports(ImportRun):
                     "check_stage", caller=self._caller, image=image, size=size, usage=self._parts.images.usage
                 )
                 intake.ceiling.check(size or 0)
-                staging.discard(staging.path(image.id))  # the image was queued, so whatever is there is left over
+                if staging.path(image.id).exists():
+                    hold.confirm()
+                    staging.discard(staging.path(image.id))  # the image was queued, so this is left over
                 writer = staging.store.create(
                     ports.Write(caller=self._caller, image_id=image.id, attempt_id=hold.lease.attempt_id, size=size)
                 )

@@ -64,8 +64,9 @@ class Leased(StoredData):
             if lease.takeovers and is_ours:
                 committed = self._abandon_attempt(lease)
             self._delete_unrecorded(lease, committed)
+        if lease.work in (Work.STAGE, Work.IMPORT):
             staging.discard_attempt(str(lease.image_id), lease.attempt_id)
-            if is_ours and lease.work in (Work.STAGE, Work.IMPORT):
+            if is_ours or lease.is_done:
                 staging.discard(staging.path(str(lease.image_id)))
 
         has_task = lease.work in WITH_TASK

@@ -105,7 +105,10 @@ class Transfers(Leased):
                 raise Invalid("A store can be preferred only where enabled_backends names the stores.")
             for store_id in prefer:
                 self._parts.stores.named(store_id)
-            return self._open_any(image, request, prefer)
+            try:
+                return self._open_any(image, request, prefer)
+            except DataNotFound:  # a drain may have moved the data since the record was read
+                return self._open_any(self._access.image(image.id, "download_image"), request, prefer)
 
         reader = self._parts.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
         reader = from_stores() if reader is None else reader

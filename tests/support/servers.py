@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import resource
 import signal
 import socket
 from pathlib import Path
@@ -41,6 +42,17 @@ class Server:
             self.daemon.stop(how)
             self.daemon = None
             until(lambda: not listens(self.port))
+
+    def pids(self):
+        """The master, and then its workers."""
+        master = self.daemon.process.pid
+        return [master, *map(int, Path(f"/proc/{master}/task/{master}/children").read_text().split())]
+
+    def limit_files(self, size):
+        """Stands for a full disk, which takes privileges to make: the workers cannot write past `size` in any file."""
+        for pid in self.pids()[1:]:
+            with contextlib.suppress(ProcessLookupError):
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     def data_files(self):
         return data_files(self.workdir)

@@ -2,9 +2,12 @@
 
 import http.client
 import os
+import select
 import signal
 import socket
-from contextlib import ExitStack, closing
+import time
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 import pytest
 
@@ -94,7 +97,7 @@ def test_a_silent_uploader_is_told_and_rolled_back(impatient):
     assert (answer.status, impatient.client.show(image)["status"]) == (408, "queued")
 
 
-def test_no_silent_client_keeps_a_thread(impatient):
+def test_every_kind_of_silent_client_is_dropped(impatient):
     image = impatient.client.uploaded(bytes(32 * MIB))
     head = "Host: localhost\r\n" + "".join(f"{name}: {value}\r\n" for name, value in MEMBER.items())
     stalls = [
@@ -104,11 +107,30 @@ def test_no_silent_client_keeps_a_thread(impatient):
     ]
 
     with ExitStack() as stack:
-        for text in stalls:
-            stack.enter_context(socket.create_connection(("127.0.0.1", impatient.port))).sendall(text.encode())
-            # The server has one thread, so this is answered only when the silent client has been dropped.
-            with begin_get(impatient, "/healthcheck", seconds=4) as probe:
+        connections = [stack.enter_context(socket.create_connection(("127.0.0.1", impatient.port), 10)) for _ in stalls]
+        for connection, text in zip(connections, stalls, strict=True):
+            connection.sendall(text.encode())
+        time.sleep(3)
+
+        for connection in connections:
+            with suppress(ConnectionResetError):
+                assert sum(map(len, iter(partial(connection.recv, MIB), b""))) < 32 * MIB
+
+
+def test_stalled_clients_hold_up_only_other_transfers(tmp_path):
+    with Server(tmp_path, {"DEFAULT": {"threads": 2}}) as server, ExitStack() as stack:
+        stored, waiting = server.client.uploaded(b"data"), server.client.create()
+        uploads = [stack.enter_context(server.half_upload(server.client.create(), bytes(100))) for _ in range(2)]
+        for _ in range(200):
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port))).sendall(b"GET /v2/ima")
+        download = stack.enter_context(begin_get(server, f"/v2/images/{stored}/file"))
+
+        for path in ("/healthcheck", f"/v2/images/{waiting}"):
+            with begin_get(server, path, seconds=5) as probe:
                 assert probe.getresponse().status == 200
+        assert select.select([download.sock], [], [], 0.2)[0] == []
+        uploads[0].close()
+        assert download.getresponse().read() == b"data"
 
 
 def test_downloads_and_ranges_go_through_sendfile_on_one_connection(impatient):
