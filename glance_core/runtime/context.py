@@ -29,6 +29,7 @@ class PluginContext:
     _fallback_section: str | None = field(default=None, repr=False)
     _files: Sequence[config.ConfigFile] = field(default=(), repr=False)
     _fixed: Mapping[tuple[str, str], object] = field(default_factory=dict, repr=False)
+    _defaults: Mapping[tuple[str, str], object] = field(default_factory=dict, repr=False)
     _shared: dict[object, Any] = field(default_factory=dict, repr=False)
     _cleanup: ExitStack = field(default_factory=ExitStack, repr=False)
 
@@ -46,7 +47,7 @@ class PluginContext:
         """Use SQLite and a file store in `folder`, with the options of any *.conf file there."""
         folder = Path(folder).expanduser().resolve()
         fixed = local.prepare(folder)
-        return replace(cls.from_config(folder), _fixed=fixed)
+        return replace(cls.from_config(folder), _fixed=fixed, _defaults=local.DEFAULTS)
 
     def options(self, opts: Iterable[cfg.Opt], section: str | None = None) -> SimpleNamespace:
         """Register options and return their values, so that a bad one stops start-up."""
@@ -57,6 +58,8 @@ class PluginContext:
             value = self._read(section, opt)
             if fallback and self._is_default(section, opt):
                 value = self._read(fallback, opt)
+            if (section, opt.dest) in self._defaults and self._is_default(section, opt):
+                value = self._defaults[section, opt.dest]
             values[opt.dest] = self._fixed.get((section, opt.dest), value)
         return SimpleNamespace(**values)
 

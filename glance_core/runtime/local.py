@@ -7,6 +7,11 @@ from urllib.parse import quote
 from glance_core.errors import ConfigError
 
 STORE = "local"
+# Where these differ from a server's. The folder's *.conf files and the environment override them.
+DEFAULTS: dict[tuple[str, str], object] = {
+    ("image_import_opts", "image_import_plugins"): ["image_decompression"],
+    ("image_format", "strict"): True,
+}
 
 
 def prepare(folder: Path) -> dict[tuple[str, str], object]:

@@ -14,6 +14,12 @@ OPTS = [
         help="Refuse data that is not of the image's disk_format. If false, such data is stored without a "
         "virtual size. A disk that points at other files is refused either way.",
     ),
+    cfg.BoolOpt(
+        "strict",
+        default=False,
+        help="Also refuse a truncated qcow2, and a compressed file or a web page that is declared as a raw disk. "
+        "In local mode the default is true.",
+    ),
     cfg.ListOpt(
         "gpt_safety_checks_nonfatal",
         default=[],

@@ -8,9 +8,11 @@ from oslo_utils.imageutils.format_inspector import ALL_FORMATS
 
 from glance_core.errors import InvalidImageData
 from glance_core.ports import Findings
+from glance_plugins.inspectors.oslo import lookalikes
 from glance_plugins.inspectors.oslo.disk import Disk
 from glance_plugins.inspectors.oslo.formats import identify, vhdx
-from glance_plugins.inspectors.oslo.sample import Sampler
+from glance_plugins.inspectors.oslo.formats.qcow2_extent import Qcow2Extent
+from glance_plugins.inspectors.oslo.sample import Sample, Sampler
 
 LOG = logging.getLogger(__name__)
 
@@ -20,6 +22,7 @@ MAX_VIRTUAL_SIZE = 2**63 - 1  # The catalog's column is a signed 64-bit integer.
 @dataclass(frozen=True, kw_only=True)
 class Rules:
     require_image_format_match: bool
+    strict: bool
     gpt_safety_checks_nonfatal: Sequence[str]
     vmdk_allowed_types: Sequence[str]
 
@@ -29,15 +32,20 @@ class DiskInspection:
         self._declared = declared
         self._rules = rules
         self._sampler = Sampler(vhdx.locate_metadata)
+        self._extent = Qcow2Extent() if rules.strict and declared == "qcow2" else None
 
     def feed(self, chunk: bytes | memoryview, /) -> None:
         self._sampler.feed(chunk)
+        if self._extent:
+            self._extent.feed(chunk)
 
     def finish(self) -> Findings:
         sample = self._sampler.sample()
         disks = identify(sample)
         for disk in disks:
             self._refuse_if_unsafe(disk)
+        if self._rules.strict:
+            self._refuse_if_unbootable(sample)
         if mismatch := self._mismatch(disks):
             if self._rules.require_image_format_match:
                 raise InvalidImageData(mismatch)
@@ -54,6 +62,14 @@ class DiskInspection:
         if disk.create_type and disk.create_type.lower() not in allowed:
             raise InvalidImageData(
                 f"The vmdk disk has create type {disk.create_type}, which is not in vmdk_allowed_types."
+            )
+
+    def _refuse_if_unbootable(self, sample: Sample) -> None:
+        if self._declared == "raw" and (description := lookalikes.describe(sample.head)):
+            raise InvalidImageData(f"The disk_format is raw, but the data is {description}.")
+        if self._extent and (least := self._extent.least_length()) > sample.length:
+            raise InvalidImageData(
+                f"The qcow2 disk is truncated: it has {sample.length} bytes, and its tables need at least {least}."
             )
 
     def _mismatch(self, disks: Sequence[Disk]) -> str | None:

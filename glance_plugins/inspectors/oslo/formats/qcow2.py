@@ -78,7 +78,7 @@ def _may_be_guest_data(sample: Sample, header: Header, offset: int) -> bool:
     l1_table = _entries(sample.head, header.l1_offset, header.l1_entries * 8)
     l2_offsets = {entry & OFFSET_MASK & -cluster_size for entry in l1_table} - {0}
     return any(
-        offset in _extent(entry, header.cluster_bits)
+        offset in mapped_extent(entry, header.cluster_bits)
         for l2_offset in l2_offsets
         for entry in _entries(sample.head, l2_offset, cluster_size)
     )
@@ -89,7 +89,7 @@ def _entries(head: bytes, offset: int, size: int) -> tuple[int, ...]:
     return struct.unpack_from(f">{len(table) // 8}Q", table)
 
 
-def _extent(l2_entry: int, cluster_bits: int) -> range:
+def mapped_extent(l2_entry: int, cluster_bits: int) -> range:
     """Return the offsets in the file that an L2 entry maps."""
     if l2_entry & COMPRESSED:
         more_sectors, start = divmod(l2_entry % COMPRESSED, 1 << (70 - cluster_bits))
