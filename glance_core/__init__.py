@@ -13,12 +13,14 @@ from glance_core.model.query import Filter, Page
 from glance_core.model.task import Task, TaskStatus
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.download import Download
+from glance_core.runtime.downloader import Downloader, RemoteFile
 from glance_core.runtime.fetcher import Fetched, Fetcher, Transport
 from glance_core.runtime.stores import StoreInfo
 
 __all__ = [
     "Caller",
     "Download",
+    "Downloader",
     "Edit",
     "Fetched",
     "Fetcher",
@@ -30,6 +32,7 @@ __all__ = [
     "MemberStatus",
     "Page",
     "PluginContext",
+    "RemoteFile",
     "Session",
     "Status",
     "StoreInfo",

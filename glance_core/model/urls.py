@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 _URL = re.compile(r"\s*([a-zA-Z][a-zA-Z0-9+.-]{0,30}://)(.*)", re.DOTALL)
+_SUMS = re.compile(r"([^#]*/[^#]*)(#(?:sha\d+=[0-9a-f]+&)*sums=)(.*)", re.DOTALL | re.IGNORECASE)
 
 
 def redacted(text: str) -> str:
@@ -12,11 +14,23 @@ def redacted(text: str) -> str:
     found = _URL.fullmatch(text)
     if not found:
         return text
+    if sums := _SUMS.fullmatch(found[2]):
+        own, key, scheme, rest = sums[1], sums[2], *_scheme_and_rest(unquote(sums[3]))
+        return found[1] + _without_secrets(own) + key + scheme + _without_secrets(rest)
+    return found[1] + _without_secrets(found[2])
+
+
+def _scheme_and_rest(reference: str) -> tuple[str, str]:
+    found = _URL.fullmatch(reference)
+    return (found[1], found[2]) if found else ("", reference)
+
+
+def _without_secrets(text: str) -> str:
     # Up to the last @ anywhere, because people do not escape the / ? and # in their passwords.
-    credentials, _, rest = found[2].rpartition("@")
+    credentials, _, rest = text.rpartition("@")
     if "?" in credentials:
-        return f"{found[1]}***"  # the @ may be in the query
-    return found[1] + re.sub(r"\?[^#]*", "?***", rest)
+        return "***"  # the @ may be in the query
+    return re.sub(r"\?[^#]*", "?***", rest)
 
 
 def without_s3_keys(url: str) -> str:

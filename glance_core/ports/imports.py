@@ -5,7 +5,7 @@ limits, hashes, inspects and stores whatever the last step returns. Both kinds a
 the message of a GlanceError that they raise becomes the task's message.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -29,6 +29,9 @@ class Payload:
 
     `size` is verified if it is given. `path` names a local file with exactly the bytes of `stream`, if there
     is one; a step that replaces the stream sets both anew. A format of None keeps the image's own.
+
+    A method sets `verify` if it can judge its data only at the end. It reads what the steps left unread and
+    raises if the data is wrong. The core calls it before the commit, and a step may call it sooner.
     """
 
     stream: Stream
@@ -37,6 +40,7 @@ class Payload:
     disk_format: str | None = None
     container_format: str | None = None
     properties: Mapping[str, str] = field(default_factory=dict)
+    verify: Callable[[], None] | None = None
 
 
 class Workspace(Protocol):

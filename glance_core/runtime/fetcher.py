@@ -27,14 +27,22 @@ MAX_REDIRECTS = 10
 MAX_URL_LENGTH = 8192
 
 _REDIRECTS = (301, 302, 303, 307, 308)
+_UNTRUSTED = "its certificate is not trusted"
 _NETWORK_ERRORS = (HTTPError, HTTPException, OSError)
 
 
-class Fetched:
-    """A response whose body has yet to be read, whatever its status. `length` is that of the body, if known."""
+class Interrupted(Unavailable):
+    """The connection failed, fell silent or was cut. Unlike a refusal, that is worth another try."""
 
-    def __init__(self, response: urllib3.BaseHTTPResponse, host: str) -> None:
-        self._response, self.host = response, host
+
+class Fetched:
+    """A response whose body has yet to be read, whatever its status.
+
+    `length` is that of the body, if known. `host` and `path` are those of the last redirect.
+    """
+
+    def __init__(self, response: urllib3.BaseHTTPResponse, url: Url) -> None:
+        self._response, self.host, self.path = response, url.host or "", url.path or "/"
         self.status, self.headers = response.status, response.headers
         declared = response.headers.get("Content-Length", "")
         is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
@@ -51,7 +59,7 @@ class Fetched:
         try:
             return self._response.read1(size)
         except _NETWORK_ERRORS as error:
-            raise Unavailable(f"The download from {self.host} failed: {_cause(error)}.") from None
+            raise Interrupted(f"The download from {self.host} failed: {_cause(error)}.") from None
 
     def close(self) -> None:
         self._response.close()
@@ -95,7 +103,8 @@ class Fetcher:
         first = target = _parsed(url)
         secrets = dict(secret_headers or {})
         if first.auth:
-            secrets |= make_headers(basic_auth=unquote(first.auth, encoding="latin-1"))
+            login = first.auth if ":" in first.auth else f"{first.auth}:"  # a token in place of the user
+            secrets |= make_headers(basic_auth=unquote(login, encoding="latin-1"))
         for _ in range(MAX_REDIRECTS + 1):
             is_home = _origin(target) == _origin(first)
             addresses = self._filter.addresses(target, allow_private=allow_private and is_home)
@@ -104,7 +113,7 @@ class Fetcher:
             with urllib3_silenced():
                 response = self._send(method, target, addresses, sent, transport or Transport())
             if response.status not in _REDIRECTS or "Location" not in response.headers:
-                return Fetched(response, target.host or "")
+                return Fetched(response, target)
             response.close()
             target = _redirected(target, response.headers["Location"])
         raise Unavailable(f"{first.host} redirects more than {MAX_REDIRECTS} times.")
@@ -124,7 +133,18 @@ class Fetcher:
                 return _pool(url, address, transport).urlopen(method, url.request_uri, **request)
             except _NETWORK_ERRORS as error:
                 failure = error
-        raise Unavailable(f"{url.host} cannot be reached: {_cause(failure)}.")
+        cause = _cause(failure)
+        raise (Unavailable if cause.startswith(_UNTRUSTED) else Interrupted)(f"{url.host} cannot be reached: {cause}.")
+
+
+def beside(url: str, reference: str) -> str:
+    """Resolve a reference against a URL, whose credentials it keeps only at the same scheme, host and port."""
+    base = _parsed(url)
+    try:
+        target = _parsed(urljoin(base._replace(auth=None, query=None, fragment=None).url, reference))
+    except ValueError:
+        raise Invalid("The URL is malformed.") from None
+    return target._replace(auth=target.auth or (base.auth if _origin(target) == _origin(base) else None)).url
 
 
 def _parsed(url: object) -> Url:
@@ -184,7 +204,7 @@ def _cause(error: BaseException | None) -> str:
         return "it timed out"
     while error is not None:
         if isinstance(error, ssl.SSLCertVerificationError):
-            return f"its certificate is not trusted ({error.verify_message})"
+            return f"{_UNTRUSTED} ({error.verify_message})"
         if isinstance(error, OSError) and error.strerror:
             return error.strerror
         error = error.__cause__ or error.__context__

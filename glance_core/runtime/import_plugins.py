@@ -8,6 +8,7 @@ from oslo_config import cfg, types
 
 from glance_core.ports import ImportMethod, ImportStep
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.verification import KeepingVerify, Verification
 
 SECTION = "image_import_opts"
 OPTS = [
@@ -51,8 +52,10 @@ class ImportPlugins:
         step_names = [name for name in options.image_import_plugins if name != "no_op"]
         # Every other step needs the unpacked data, so Glance runs this one first wherever it is listed.
         step_names.sort(key=lambda name: name != "image_decompression")
+        methods = loaded("glance_core.import_methods", method_names, "enabled_import_methods", "DEFAULT")
+        steps = loaded("glance_core.import_steps", step_names, "image_import_plugins", SECTION)
         return cls(
-            methods=loaded("glance_core.import_methods", method_names, "enabled_import_methods", "DEFAULT"),
-            steps=list(loaded("glance_core.import_steps", step_names, "image_import_plugins", SECTION).values()),
+            methods=methods,
+            steps=[*map(KeepingVerify, steps.values()), Verification()],
             lanes=options.max_parallel_stores,
         )

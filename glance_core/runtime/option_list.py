@@ -3,6 +3,7 @@
 from oslo_config import cfg
 
 from glance_core.runtime import (
+    downloader,
     fetcher,
     import_plugins,
     jobs,
@@ -24,7 +25,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         (staging.SECTION, [*staging.STORE_OPTS]),
         (import_plugins.SECTION, [*import_plugins.STEP_OPTS]),
         (url_filter.SECTION, [*url_filter.OPTS]),
-        (fetcher.SECTION, [*fetcher.OPTS]),
+        (fetcher.SECTION, [*fetcher.OPTS, *downloader.OPTS]),
         ("image_format", [*settings.FORMAT_OPTS]),
         ("plugins", [*settings.PLUGIN_OPTS, *upgrades.OPTS]),
         (leases.SECTION, [*leases.OPTS]),

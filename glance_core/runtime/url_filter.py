@@ -37,6 +37,10 @@ _CARRIES_IPV4 = [ip_network(text) for text in ("::/96", "::ffff:0:0/96", "::ffff
 _NOT_PUBLIC = [ip_network(text) for text in ("192.0.0.0/24", "fec0::/10")]
 
 
+class Unresolved(Invalid):
+    """The name has no address, perhaps only for now."""
+
+
 def system_resolver(host: str) -> Sequence[str]:
     return [str(entry[4][0]) for entry in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
 
@@ -66,7 +70,7 @@ class UrlFilter:
         try:
             found = [literal] if (literal := _literal(host)) else list(map(ip_address, self._resolve(host)))
         except (OSError, ValueError):
-            raise Invalid(f"The URL's host {quoted(host)} cannot be resolved.") from None
+            raise Unresolved(f"The URL's host {quoted(host)} cannot be resolved.") from None
         usable = [each for each in found if host in self._allowed_hosts or self._admits(each, allow_private)]
         if not usable:
             raise Invalid(f"The URL's host {quoted(host)} is not allowed: its address is internal, or is blocked.")

@@ -1,6 +1,5 @@
 """The `glance-download` import method: an image of another region, read with the caller's token."""
 
-import hashlib
 import json
 import re
 from contextlib import closing
@@ -8,7 +7,7 @@ from typing import Any
 
 from oslo_config import cfg, types
 
-from glance_core import Fetched, Fetcher, PluginContext, Status
+from glance_core import Downloader, PluginContext, RemoteFile, Status
 from glance_core.errors import Invalid, Unavailable
 from glance_core.ports import Import, Payload, Workspace
 
@@ -29,7 +28,7 @@ class GlanceDownload:
     starts_from = Status.QUEUED
 
     def __init__(self, context: PluginContext) -> None:
-        self._fetcher = context.shared(Fetcher)
+        self._downloader = context.shared(Downloader)
         self._prefixes = tuple(context.options(OPTS, SECTION).extra_properties)
 
     def check(self, request: Import, /) -> None:
@@ -40,12 +39,14 @@ class GlanceDownload:
 
     def open(self, request: Import, workspace: Workspace, /) -> Payload:
         url = f"{_endpoint(request)}/v2/images/{request.parameters['glance_image_id']}"
-        with closing(self._get(url, request)) as response:
+        with closing(self._get(url, request, workspace)) as response:
             record = _record(response)
         if record.get("status") != "active" or not isinstance(record.get("size"), int):
             raise Invalid("The remote image is not active, or has no size.")
+        file = self._get(f"{url}/file", request, workspace, record.get("checksum"))
         return Payload(
-            stream=_Verified(self._get(f"{url}/file", request), record.get("checksum")),
+            stream=file,
+            verify=file.verify,
             size=record["size"],
             disk_format=record.get("disk_format"),
             container_format=record.get("container_format"),
@@ -56,25 +57,14 @@ class GlanceDownload:
             },
         )
 
-    def _get(self, url: str, request: Import) -> Fetched:
-        token = {"X-Auth-Token": request.caller.token} if request.caller.token else {}
-        response = self._fetcher.open(url, secret_headers=token, allow_private=True)
-        response.require_ok()
-        return response
-
-
-class _Verified:
-    """The remote data, which must match the remote record."""
-
-    def __init__(self, response: Fetched, checksum: object) -> None:
-        self._response, self._checksum, self.close = response, checksum, response.close
-        self._md5 = hashlib.md5(usedforsecurity=False)
-
-    def read(self, size: int, /) -> bytes:
-        self._md5.update(data := self._response.read(size))
-        if not data and self._checksum not in (None, self._md5.hexdigest()):
-            raise Invalid("The remote image's data does not match its checksum.")
-        return data
+    def _get(self, url: str, request: Import, workspace: Workspace, checksum: object = None) -> RemoteFile:
+        return self._downloader.open(
+            url,
+            workspace.checkpoint,
+            digests={"md5": checksum} if isinstance(checksum, str) else None,
+            secret_headers={"X-Auth-Token": request.caller.token} if request.caller.token else None,
+            allow_private=True,
+        )
 
 
 def _endpoint(request: Import) -> str:
@@ -91,7 +81,7 @@ def _endpoint(request: Import) -> str:
     raise Invalid(f"The caller's service catalog has no image endpoint ({key[:40]!r}) in region {region[:80]!r}.")
 
 
-def _record(response: Fetched) -> dict[str, Any]:
+def _record(response: RemoteFile) -> dict[str, Any]:
     text = bytearray()
     while len(text) <= MAX_RECORD_BYTES and (piece := response.read(1 << 16)):
         text += piece

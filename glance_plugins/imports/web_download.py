@@ -1,6 +1,6 @@
 """The `web-download` import method."""
 
-from glance_core import Fetcher, PluginContext, Status
+from glance_core import Downloader, PluginContext, Status
 from glance_core.errors import Invalid
 from glance_core.ports import Import, Payload, Workspace
 
@@ -9,14 +9,13 @@ class WebDownload:
     starts_from = Status.QUEUED
 
     def __init__(self, context: PluginContext) -> None:
-        self._fetcher = context.shared(Fetcher)
+        self._downloader = context.shared(Downloader)
 
     def check(self, request: Import, /) -> None:
         if "uri" not in request.parameters:
             raise Invalid("web-download needs a uri.")
-        self._fetcher.check(request.parameters["uri"])
+        self._downloader.check(request.parameters["uri"])
 
     def open(self, request: Import, workspace: Workspace, /) -> Payload:
-        response = self._fetcher.open(str(request.parameters["uri"]))
-        response.require_ok()
-        return Payload(stream=response, size=response.length)
+        file = self._downloader.open(str(request.parameters["uri"]), workspace.checkpoint)
+        return Payload(stream=file, size=file.size, verify=file.verify)

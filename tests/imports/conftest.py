@@ -1,7 +1,13 @@
 import pytest
 
 from glance_core import Caller
+from glance_core.runtime import resuming
 from tests.support.origin import LOOPBACK_ALLOWED
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(resuming, "FIRST_PAUSE", 0.001)
 
 
 @pytest.fixture

@@ -26,7 +26,8 @@ class Decompression:
         payload, head = replace(payload, stream=source), source.peek(SIGNATURE_SIZE)
         for codec in CODECS:
             if codec.signature.match(head):
-                return replace(payload, stream=Decoded(source, codec, workspace.checkpoint), size=None, path=None)
+                decoded = Decoded(source, codec, workspace.checkpoint, payload.verify)
+                return replace(payload, stream=decoded, size=None, path=None)
         if zip_archive.SIGNATURE.match(head):
             # A zip's directory is at its end, so it cannot be read as it arrives.
             member = zip_archive.OnlyFile(workspace.spool(payload), workspace.checkpoint)

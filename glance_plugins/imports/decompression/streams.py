@@ -43,11 +43,25 @@ class Decoded:
     It ends only once the source has, so that a source that verifies itself at its end gets to do so.
     """
 
-    def __init__(self, source: Lookahead, codec: Codec, checkpoint: Callable[[], None]) -> None:
-        self._source, self._codec, self._checkpoint = source, codec, checkpoint
+    def __init__(
+        self, source: Lookahead, codec: Codec, checkpoint: Callable[[], None], verify: Callable[[], None] | None
+    ) -> None:
+        self._source, self._codec, self._checkpoint, self._verify = source, codec, checkpoint, verify
         self._decoder: Decoder | None = None
 
     def read(self, size: int, /) -> bytes:
+        try:
+            return self._read(size)
+        except InvalidImageData:
+            if self._verify:  # A wrong digest says more: that this is not the archive that was published.
+                self._verify()
+            raise
+
+    def close(self) -> None:
+        self._decoder = None
+        self._source.close()
+
+    def _read(self, size: int) -> bytes:
         while decoder := self._decoder or self._next_member():
             self._checkpoint()
             output = self._decode(decoder, size)
@@ -57,10 +71,6 @@ class Decoded:
             if output:
                 return output
         return b""
-
-    def close(self) -> None:
-        self._decoder = None
-        self._source.close()
 
     def _decode(self, decoder: Decoder, size: int) -> bytes:
         data = b""

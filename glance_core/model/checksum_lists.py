@@ -1,0 +1,158 @@
+"""Finding a file's digest in a checksum list, in the forms that distributions publish."""
+
+import base64
+import codecs
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
+
+from glance_core.errors import Invalid
+from glance_core.model.values import quoted
+
+# hashlib's names, best first, with their hex digits. A digest with no label is the first of its length.
+HEX_LENGTHS = {
+    "sha512": 128, "blake2b": 128, "sha3_512": 128, "sha384": 96, "sha256": 64, "sha3_256": 64,
+    "sha224": 56, "sha1": 40, "md5": 32,
+}
+MAX_LINE_LENGTH = 2048
+
+_LABELS = {name.replace("_", ""): name for name in HEX_LENGTHS} | {
+    **{f"sha2{bits}": f"sha{bits}" for bits in (224, 256, 384, 512)},
+    "b2": "blake2b", "blake2b512": "blake2b",
+}
+_HEX = r"(?P<digest>[0-9a-fA-F]{32,128})"
+_FORMS = [
+    re.compile(form)
+    for form in (
+        r"(?P<label>[\w/-]+) ?\((?P<name>.+)\) ?= ?(?P<digest>[\w+/=]+)",  # BSD, Fedora, OpenSSL
+        rf"(?:(?P<label>[\w-]+) ?[:=] ?)?{_HEX}(?:\s+\*?(?P<name>\S.*))?",  # GNU, or a digest alone
+        rf"(?P<name>[^\s=][^=]*?)(?::|\s=)?\s{_HEX}",
+    )
+]
+_SECTION = re.compile(r"#\s*(\S+) HASH")  # Gentoo
+_SIGNED = re.compile(r"^-----BEGIN PGP SIGNED MESSAGE-----(.*?)(?:^-----BEGIN PGP SIGNATURE-----|\Z)", re.M | re.S)
+_ESCAPES = {"n": "\n", "r": "\r"}
+
+
+@dataclass(frozen=True)
+class Digest:
+    algorithm: str
+    value: str
+
+
+class _Entry(NamedTuple):
+    path: tuple[str, ...]  # empty if the line names no file
+    digest: Digest
+
+
+def find_digest(data: bytes, list_path: str, file_paths: Sequence[str]) -> Digest:
+    """Return the best digest for the first of `file_paths` that is listed. All paths are those of URLs."""
+    text, list_name = _text(data), _url_parts(list_path)[-1]
+    entries = list(_entries(text, _algorithm_in(list_name)))
+    files = [_url_parts(path) for path in file_paths]
+    for file in files:
+        if found := _named(entries, file):
+            return _best(found, file[-1])
+    name, listed = files[0][-1], {entry.path for entry in entries}
+    # The list beside a "latest" link names the build that the link points to.
+    if listed == {()} or (len(listed) == 1 and list_name.startswith(f"{name}.")):
+        return _best(entries, name)
+    if text.lstrip().startswith("<"):
+        raise Invalid(f"The checksum list {quoted(list_name)} is a web page, not a list of digests.")
+    if not entries:
+        raise Invalid(f"The checksum list {quoted(list_name)} holds no digests in a known form.")
+    raise Invalid(f"The checksum list {quoted(list_name)} has no entry for {quoted(name)}.")
+
+
+def _text(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", "replace").encode()
+    # Joining lists with cat leaves byte-order marks at the start of any line.
+    text = "\n".join(_decoded(line.removeprefix(codecs.BOM_UTF8)) for line in data.splitlines())
+    signed = _SIGNED.findall(text)
+    return re.sub("(?m)^- ", "", "\n".join(signed)) if signed else text
+
+
+def _decoded(data: bytes) -> str:
+    try:
+        return unicodedata.normalize("NFC", data.decode())
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def _unquoted(text: str) -> str:
+    return _decoded(unquote_to_bytes(text))
+
+
+def _url_parts(path: str) -> tuple[str, ...]:
+    return tuple(_unquoted(path).split("/"))
+
+
+def _algorithm(label: str) -> str:
+    return _LABELS.get(re.sub("[-_]", "", label.lower()), "unknown")
+
+
+def _algorithm_in(list_name: str) -> str | None:
+    """For the algorithms whose digests are as long as those of SHA-2."""
+    found = re.search(r"(?:^|\.)(b2|blake2b|sha3[-_]?(?:256|512))(?:sums?)?(?:\.txt)?$", list_name.lower())
+    return _algorithm(found[1]) if found else None
+
+
+def _entries(text: str, implied: str | None) -> Iterator[_Entry]:
+    for line in map(str.strip, text.split("\n")):
+        if section := _SECTION.fullmatch(line):
+            implied = _algorithm(section[1])
+        if line.startswith(("#", ";")) or len(line) > MAX_LINE_LENGTH:
+            continue
+        for form in _FORMS:
+            if found := form.fullmatch(line.removeprefix("\\")):
+                yield from filter(None, [_entry(found, implied, line)])
+                break
+
+
+def _entry(found: re.Match[str], implied: str | None, line: str) -> _Entry | None:
+    label, name, value = found.groupdict().get("label"), found["name"] or "", _hex(found["digest"])
+    algorithm = _algorithm(label) if label else implied
+    fitting = [each for each, length in HEX_LENGTHS.items() if length == len(value) and algorithm in (None, each)]
+    if not fitting:
+        return None
+    if line.startswith("\\"):
+        name = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), name)
+    else:
+        name = name.replace("\\", "/")
+    path = () if name in ("-", "stdin") else tuple(part for part in name.split("/") if part not in ("", "."))
+    return _Entry(path, Digest(fitting[0], value))
+
+
+def _hex(digest: str) -> str:
+    if re.fullmatch("[0-9a-fA-F]+", digest):
+        return digest.lower()
+    try:
+        return base64.b64decode(digest, validate=True).hex()  # OpenBSD
+    except ValueError:
+        return ""
+
+
+def _named(entries: Sequence[_Entry], file: tuple[str, ...]) -> list[_Entry]:
+    """The entries that spell out most of the file's path, or else those of its name in any folder."""
+    ranked = []
+    for entry in entries:
+        for path in {entry.path, tuple(map(_unquoted, entry.path))}:
+            if path[-1:] == file[-1:]:
+                ranked.append(((path == entry.path, len(path) if file[-len(path) :] == path else 0), entry))
+    best = max((rank for rank, _ in ranked), default=None)
+    return [entry for rank, entry in ranked if rank == best]
+
+
+def _best(entries: Sequence[_Entry], name: str) -> Digest:
+    values: dict[str, str] = {}
+    for digest in (entry.digest for entry in entries):
+        if (other := values.setdefault(digest.algorithm, digest.value)) != digest.value:
+            raise Invalid(
+                f"The checksum list has conflicting {digest.algorithm} digests for {quoted(name)}: "
+                f"{other} and {digest.value}."
+            )
+    return next(Digest(algorithm, values[algorithm]) for algorithm in HEX_LENGTHS if algorithm in values)
