@@ -1,5 +1,6 @@
 """Background work in this process."""
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -19,10 +20,30 @@ class Stop:
 
 
 class Jobs:
-    """No thread starts before the first job, so a server may fork after making this."""
+    """Each process has a pool of its own: one that is inherited by a fork would wait for threads that are gone."""
 
     def __init__(self, context: PluginContext) -> None:
-        self._pool = ThreadPoolExecutor(context.options(OPTS, "wsgi").task_pool_threads, thread_name_prefix="job")
+        self._threads: int = context.options(OPTS, "wsgi").task_pool_threads
+        self._pools: dict[int, _Pool] = {}
+
+    def submit(self, job_id: str, work: Callable[[Stop], None]) -> None:
+        self._own_pool().submit(job_id, work)
+
+    def stop(self, job_id: str, reason: str) -> None:
+        """Ask a job to end, if it is one of this process's, and give it a moment to let go of its data."""
+        self._own_pool().stop(job_id, reason)
+
+    def drain(self, seconds: float | None) -> None:
+        """Wait for every job. Those that outlast `seconds` are stopped, and roll themselves back."""
+        self._own_pool().drain(seconds)
+
+    def _own_pool(self) -> "_Pool":
+        return self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), _Pool(self._threads))
+
+
+class _Pool:
+    def __init__(self, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="job")
         self._unfinished: dict[str, tuple[Future[None], Stop]] = {}
         self._lock = threading.Lock()
 
@@ -39,7 +60,6 @@ class Jobs:
             self._unfinished[job_id] = (self._pool.submit(run), stop)
 
     def stop(self, job_id: str, reason: str) -> None:
-        """Ask a job to end, if it is one of this process's, and give it a moment to let go of its data."""
         with self._lock:
             future, stop = self._unfinished.get(job_id, (None, Stop()))
         stop.reason = reason
@@ -47,7 +67,6 @@ class Jobs:
             wait([future], STOP_SECONDS)
 
     def drain(self, seconds: float | None) -> None:
-        """Wait for every job. Those that outlast `seconds` are stopped, and roll themselves back."""
         with self._lock:
             jobs = list(self._unfinished.values())
         try:

@@ -134,11 +134,12 @@ class Leases:
         )
 
     def _renewing(self, lease: Lease) -> Hold:
-        hold = self._holds[lease.holder] = Hold(self, lease)
         with self._starting:
             if self._thread is None or not self._thread.is_alive():  # no thread outlives a fork
+                self._holds = {}  # or a child would keep its dead parent's leases alive
                 self._thread = threading.Thread(target=self._renew_for_ever, name="leases", daemon=True)
                 self._thread.start()
+            hold = self._holds[lease.holder] = Hold(self, lease)
         return hold
 
     def _renew_for_ever(self) -> None:

@@ -4,6 +4,8 @@ import logging
 import os
 import re
 import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -76,6 +78,14 @@ class Staging:
 
     def scratch_path(self, image_id: str, attempt_id: str) -> Path:
         return self.folder / f".{image_id}.{attempt_id}.{uuid.uuid4().hex}.partial"
+
+    def is_among(self, image_id: str, urls: Iterable[str]) -> bool:
+        """Does one of these locations lead to the image's file here? It does if a store has the same folder."""
+        for scheme, _, path in (url.partition("://") for url in urls):
+            with suppress(OSError, ValueError):
+                if scheme in ("file", "filesystem") and self.path(image_id).samefile(path):
+                    return True
+        return False
 
     def discard_attempt(self, image_id: str, attempt_id: str) -> None:
         for entry in self.entries():

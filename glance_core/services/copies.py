@@ -12,6 +12,7 @@ from glance_core.model import import_lock
 from glance_core.model.image import Image, Location, Status
 from glance_core.model.upkeep import Kind, Meter, StoreFinding
 from glance_core.runtime.delivery import Delivery
+from glance_core.runtime.leases import Hold
 from glance_core.runtime.parts import Parts
 from glance_core.runtime.settings import is_usable_hash
 from glance_core.runtime.stream import Consumer, fan_out, in_chunks
@@ -89,11 +90,11 @@ class Copies(Leased):
     def _place(self, seen: Image, sources: Sequence[Location], store_id: str, replaced: Location) -> Location:
         """See that the store has a copy that reads back with the hash of `seen`, and record it in place of another."""
         with self._copying(seen, store_id) as (hold, _, delivery):
-            location = self._usable(seen, sources, store_id) or self._written(seen, sources, delivery)
+            location = self._usable(hold, seen, sources, store_id) or self._written(seen, sources, delivery)
             hold.change(partial(_swapped, seen=seen, old=replaced, new=location))
         return location
 
-    def _usable(self, image: Image, sources: Sequence[Location], store_id: str) -> Location | None:
+    def _usable(self, hold: Hold, image: Image, sources: Sequence[Location], store_id: str) -> Location | None:
         """Return the store's good copy, or else clear the image's name for one."""
         stores = self._parts.stores
         recorded = [each for each in image.locations if stores.id_of(each) == store_id]
@@ -110,6 +111,7 @@ class Copies(Leased):
         for location in named:
             if others := self._references.users(location, image.id) - {image.id}:
                 raise DataInUse(f"Image {min(others)} points at the data that is in the way in store {store_id}.")
+            hold.confirm()  # reading the copies took long, and the name may be a successor's by now
             self._delete_data(location)
         return None
 

@@ -1,6 +1,7 @@
 """Work under a lease: writing to the stores, and undoing it, whether its own worker does that or another."""
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -66,7 +67,7 @@ class Leased(StoredData):
             self._delete_unrecorded(lease, committed)
         if lease.work in (Work.STAGE, Work.IMPORT):
             staging.discard_attempt(str(lease.image_id), lease.attempt_id)
-            if is_ours or lease.is_done:
+            if (is_ours or lease.is_done) and self._has_staged_file(str(lease.image_id)):
                 staging.discard(staging.path(str(lease.image_id)))
 
         has_task = lease.work in WITH_TASK
@@ -97,20 +98,27 @@ class Leased(StoredData):
     def _delete_unrecorded(self, lease: Lease, committed: Sequence[Location]) -> None:
         if not committed:
             return
-        recorded = self._parts.repository.leases.recorded_urls(str(lease.image_id))
-        cipher = self._parts.cipher
-        recorded = {cipher.decrypt(url) for url in recorded} if cipher else recorded
+        recorded = self._recorded_urls(str(lease.image_id))
         for location in committed:
             if location.url not in recorded:
                 with self._with_patience(lease):
                     self._delete_data(location)
+
+    def _has_staged_file(self, image_id: str) -> bool:
+        """Not if the file of that name is the image's stored data."""
+        staging = self._parts.staging
+        return os.path.lexists(staging.path(image_id)) and not staging.is_among(image_id, self._recorded_urls(image_id))
+
+    def _recorded_urls(self, image_id: str) -> set[str]:
+        recorded, cipher = self._parts.repository.leases.recorded_urls(image_id), self._parts.cipher
+        return {cipher.decrypt(url) for url in recorded} if cipher else recorded
 
     @contextmanager
     def _with_patience(self, lease: Lease) -> Iterator[None]:
         """A store that fails is left for the next takeover, but cannot hold up the image for ever."""
         try:
             yield
-        except GlanceError as error:
+        except Exception as error:
             if lease.takeovers < TAKEOVERS_BEFORE_GIVING_UP_ON_A_STORE:
                 raise
             LOG.error("Data of image %s may be left; run glance-manage store check. %s", lease.image_id, error)

@@ -15,6 +15,7 @@ from glance_core.services.removal import Removal
 
 LOG = logging.getLogger(__name__)
 WORKER_GONE = "The worker that ran this task died, or lost its database for longer than its lease. Start it again."
+_TAKING_DATA = (Status.SAVING, Status.UPLOADING, Status.IMPORTING)
 
 
 class Recovery(Background, Removal):
@@ -35,8 +36,9 @@ class Recovery(Background, Removal):
                         self._resume_delete(hold)
                     else:
                         self._undo(hold)
-            except GlanceError as error:
-                LOG.error("The %s of image %s cannot be recovered yet: %s", lease.work, lease.image_id, error)
+            except Exception as error:
+                message, is_bug = "The %s of image %s cannot be recovered yet: %s", not isinstance(error, GlanceError)
+                LOG.error(message, lease.work, lease.image_id, error, exc_info=is_bug)
             else:
                 LOG.warning("Recovered the %s of image %s, whose lease had run out", lease.work, lease.image_id)
                 recovered += 1
@@ -63,4 +65,5 @@ class Recovery(Background, Removal):
             return all(lease.attempt_id != entry.attempt_id for lease in leases)
         if image.status is Status.DELETED:
             return True
-        return not leases and image.status not in (Status.UPLOADING, Status.IMPORTING) and not import_lock.holder(image)
+        is_busy = leases or image.status in _TAKING_DATA or import_lock.holder(image)
+        return not is_busy and self._has_staged_file(entry.image_id)
