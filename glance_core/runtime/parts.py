@@ -9,6 +9,7 @@ from glance_core.ports import Inspector, PolicyEngine
 from glance_core.ports.repository import ImageRepository, Repository
 from glance_core.runtime import hooks
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.downloader import Downloader
 from glance_core.runtime.encryption import EncryptedImages, UrlCipher
 from glance_core.runtime.fetcher import Fetcher
 from glance_core.runtime.import_plugins import ImportPlugins
@@ -31,6 +32,7 @@ class Parts:
     staging: Staging
     imports: ImportPlugins
     fetcher: Fetcher
+    downloader: Downloader
     jobs: Jobs
     inspector: Inspector
     policy: PolicyEngine
@@ -54,6 +56,7 @@ class Parts:
             staging=Staging(context, stores_are_named=stores.are_named),
             imports=ImportPlugins.load(context),
             fetcher=context.shared(Fetcher),
+            downloader=context.shared(Downloader),
             jobs=Jobs(context),
             inspector=load("glance_core.inspectors", chosen.inspector, option="inspector"),
             policy=load("glance_core.policy_engines", chosen.policy_engine, option="policy_engine"),

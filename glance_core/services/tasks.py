@@ -47,7 +47,7 @@ class Tasks(Background):
             raise Invalid(f"Only a task of type import can be created, not one of type {values.quoted(type)}.")
         if not isinstance(input, Mapping) or not isinstance(input.get("image_properties"), Mapping):
             raise Invalid("The input needs import_from, and an object as image_properties.")
-        self._parts.fetcher.check(url := input.get("import_from"))
+        self._parts.downloader.check(url := input.get("import_from"))
         properties = dict(input["image_properties"])
         fields = {name: properties.pop(name) for name in (*edits.FIELDS, "id") if name in properties}
         # As in Glance, an admin's image has no owner unless the input gives one.
@@ -56,11 +56,10 @@ class Tasks(Background):
 
         def run(progress: Progress, _: Leavings) -> None:
             images = Images(self._parts, self._access)
-            with closing(self._parts.fetcher.open(str(url))) as response:
-                response.require_ok()
+            with closing(self._parts.downloader.open(str(url), progress.advance)) as file:
                 image = images.create(properties=properties, **fields)
                 hold.save(replace(hold.lease, image_id=image.id))
-                images.upload(image.id, progress.watching(response, response.length), size=response.length)
+                images.upload(image.id, progress.watching(file, file.size), size=file.size)
 
         task = self._new_task(type, None, input)
         hold = self._record(task, Work.TASK)

@@ -12,9 +12,8 @@ from tests.support.servers import Server
 
 
 def peak_mib(server):
-    pid = server.daemon.process.pid
-    pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    return sum(int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{each}/status").read_text())[1]) for each in pids) / 1024
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in server.pids())
+    return sum(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) for status in statuses) / 1024
 
 
 def measure(gibibytes):

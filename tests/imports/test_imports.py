@@ -316,9 +316,10 @@ def test_a_task_of_type_import_makes_its_image_or_none(session, origin):
         return admin.tasks.wait(admin.tasks.create("import", {"import_from": url, "image_properties": described}).id)
 
     good = run(origin.serve("/disk", DATA))
-    bad = run(origin.serve("/cut", lambda handler: reply(handler, DATA, cut=5)))
+    bad = run(f"{origin.url}/disk#sha256={'0' * 64}")
 
     assert (good.status, bad.status) == ("success", "failure")
+    assert "does not match its checksum" in bad.message
     assert [(each.id, each.size, each.properties) for each in admin.images.list()] == [
         (good.result["image_id"], len(DATA), {"os_distro": "debian"})
     ]
