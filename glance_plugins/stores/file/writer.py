@@ -58,7 +58,7 @@ class FileWriter:
             try:
                 self._partial.unlink(missing_ok=True)
                 sync_folder(self._path.parent)
-            except OSError:
+            except BaseException:  # Ctrl-C too, for nobody else knows of the file yet
                 self._path.unlink(missing_ok=True)
                 raise
         return self._location
