@@ -23,6 +23,7 @@ CONVERTED = {
     "one-bit refcounts": ("refcount_bits=1",),
     "preallocated": ("preallocation=metadata",),
     "filled": ("preallocation=full",),
+    "filled, with large clusters": ("preallocation=full,cluster_size=2M",),
     "compressed": ("", "-c"),
     "compressed with zstd": ("compression_type=zstd", "-c"),
 }

@@ -22,6 +22,7 @@ SNAPSHOT = struct.Struct(">QIHH20xI")
 MAX_TABLE_SIZE = 32 << 20  # QEMU opens no larger one.
 MAX_SNAPSHOTS = 1 << 16
 MAX_AWAITED = 1 << 15
+HEAD_CLUSTERS = 8  # The first tables of a new file lie within these.
 PIECE_SIZE = 64 << 10
 READS_AS_ZEROS = 1
 ZSTD_CLUSTERS, EXTENDED_L2 = 1 << 3, 1 << 4
@@ -54,13 +55,14 @@ class Regions:
         self.position, self.has_missed = 0, False
         self._awaited: list[tuple[int, int, int, Reader]] = []
         self._order = itertools.count()
-        self._buffer, self._head, self._recall_budget = bytearray(), bytearray(), HEAD_SIZE
+        self._buffer, self._head = bytearray(), bytearray()
+        self.head_size, self._recalled = HEAD_SIZE, 0
 
     def recall(self, offset: int, size: int) -> bytes | None:
         """A region that has gone by, if it is near the start. Tables that point at it many times gain nothing."""
-        if offset + size > min(self.position, len(self._head)) or size > self._recall_budget:
+        if offset + size > min(self.position, len(self._head)) or self._recalled + size > self.head_size:
             return None
-        self._recall_budget -= size
+        self._recalled += size
         return bytes(self._head[offset : offset + size])
 
     def await_region(self, offset: int, size: int, reader: Reader) -> None:
@@ -74,7 +76,6 @@ class Regions:
 
     def feed(self, view: memoryview) -> None:
         start, end = self.position, self.position + len(view)
-        self._head += view[: HEAD_SIZE - len(self._head)]
         while self._awaited and self._awaited[0][0] < end:
             offset, _, size, reader = self._awaited[0]
             if offset + len(self._buffer) < self.position:
@@ -87,8 +88,14 @@ class Regions:
             heapq.heappop(self._awaited)
             self.position, region = offset + size, bytes(self._buffer)
             self._buffer.clear()
+            self._keep_head(view, start)
             reader(region)
+        self._keep_head(view, start)
         self.position = end
+
+    def _keep_head(self, view: memoryview, start: int) -> None:
+        if start <= len(self._head) < self.head_size:
+            self._head += view[len(self._head) - start : self.head_size - start]
 
 
 class Qcow2Extent:
@@ -133,6 +140,7 @@ class Qcow2Extent:
         if header.magic != b"QFI\xfb" or header.cluster_bits not in CLUSTER_BITS or header.refcount_order > 6:
             return
         self._header, self._cluster = header, 1 << header.cluster_bits
+        self._regions.head_size = max(HEAD_SIZE, HEAD_CLUSTERS * self._cluster)
         self._follow_directory(header.l1_offset, header.l1_entries * 8, partial(self._read_l2, header))
         refcounts_size = header.refcounts_clusters * self._cluster
         self._follow_directory(header.refcounts_offset, refcounts_size, partial(self._read_refcounts, header))
