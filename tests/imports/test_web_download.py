@@ -3,6 +3,7 @@
 import base64
 import gzip
 import hashlib
+import json
 import logging
 import lzma
 import time
@@ -242,6 +243,21 @@ def test_a_digest_stands_in_for_a_validator(session, origin):
 
     assert imported(session, f"{url}#sha256={sha256(DATA)}") == DATA
     assert "does not match" in failure(session, f"{swapped}#sha256={sha256(DATA)}")
+
+
+def test_glance_download_is_retried_and_resumed(make_session, origin):
+    glance = make_session({"DEFAULT": {"enabled_import_methods": "[glance-download]"}}).glance
+    catalog = json.dumps([{"type": "image", "endpoints": [{"region": "far", "publicURL": origin.url}]}])
+    session = glance.acting_as(Caller(project_id="p1", roles={"member", "reader"}, service_catalog=catalog))
+    image_id = session.images.create(disk_format="raw", container_format="bare").id
+    record = {"status": "active", "size": len(DATA), "checksum": hashlib.md5(DATA).hexdigest()}
+    origin.serve(f"/v2/images/{image_id}", in_turn(answer(b"", 503), answer(json.dumps(record).encode())))
+    origin.serve(f"/v2/images/{image_id}/file", answer(cut=HALF))
+
+    task = session.imports.start(image_id, "glance-download", {"glance_region": "far", "glance_image_id": image_id})
+
+    assert session.tasks.wait(task.id, timeout=30).status == "success"
+    assert origin.seen[-1].asked_range == f"bytes={HALF}-"
 
 
 def misplaced(handler):

@@ -192,6 +192,11 @@ def test_bomb_meets_the_size_cap(site, tool):
     assert "size cap" in refusal(site, packed(tool, bytes(9 * MIB)))
 
 
+def test_unpacked_size_counts_against_the_quota(tmp_path):
+    with open_glance(tmp_path, CONFIG | {"DEFAULT": {"user_storage_quota": MIB}}) as glance:
+        assert "quota" in refusal(SimpleNamespace(session=glance.acting_as(MEMBER), folder=tmp_path), packed("gzip"))
+
+
 def applied(stream, *, checkpoint=lambda: None, **fields):
     workspace = SimpleNamespace(checkpoint=checkpoint, spool=lambda payload: payload.path)
     return Decompression(None).apply(Payload(stream=stream, **fields), None, workspace)
