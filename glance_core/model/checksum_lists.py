@@ -14,14 +14,22 @@ from glance_core.model.values import quoted
 
 # hashlib's names, best first, with their hex digits. A digest with no label is the first of its length.
 HEX_LENGTHS = {
-    "sha512": 128, "blake2b": 128, "sha3_512": 128, "sha384": 96, "sha256": 64, "sha3_256": 64,
-    "sha224": 56, "sha1": 40, "md5": 32,
+    "sha512": 128,
+    "blake2b": 128,
+    "sha3_512": 128,
+    "sha384": 96,
+    "sha256": 64,
+    "sha3_256": 64,
+    "sha224": 56,
+    "sha1": 40,
+    "md5": 32,
 }
 MAX_LINE_LENGTH = 2048
 
 _LABELS = {name.replace("_", ""): name for name in HEX_LENGTHS} | {
     **{f"sha2{bits}": f"sha{bits}" for bits in (224, 256, 384, 512)},
-    "b2": "blake2b", "blake2b512": "blake2b",
+    "b2": "blake2b",
+    "blake2b512": "blake2b",
 }
 _HEX = r"(?P<digest>[0-9a-fA-F]{32,128})"
 _FORMS = [
