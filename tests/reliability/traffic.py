@@ -7,7 +7,7 @@ import time
 import uuid
 from dataclasses import dataclass
 
-from tests.support.client import Client, identity, until
+from tests.support.client import ADMIN, Client, identity, until
 from tests.support.origin import reply
 
 PIECE = 200_000
@@ -112,7 +112,7 @@ class Tenant:
         known.is_active = True
         if self.chance.random() < 0.5:
             body = {"method": {"name": "copy-image"}, "all_stores": True}
-            self._noted("copy-image", self._import(client, image, body), 202)
+            self._noted("copy-image", self._import(client.acting_as(ADMIN), image, body), 202)
             return
         answer = client.download(image)
         if not known.may_be_deleted:
