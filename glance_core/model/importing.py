@@ -63,6 +63,13 @@ def without_unfinished_work(image: Image) -> Image:
     return with_properties(image, {HASH_HOST: None, IMPORTING_TO: "" if IMPORTING_TO in image.properties else None})
 
 
+def without_task(image: Image, task_id: str) -> Image:
+    """Release the lock for work that cannot do so itself, because its image is or was deleted."""
+    if not is_held(image, task_id):
+        return image
+    return import_lock.release(without_unfinished_work(image), task_id)
+
+
 def take_lock(image: Image, task_id: str, starts_from: Status, *, stale_holder: str | None) -> Image:
     check_startable(image, starts_from, lock_is_stale=stale_holder is not None)
     image = import_lock.acquire(image, task_id, stale_holder=stale_holder)

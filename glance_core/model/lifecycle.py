@@ -17,6 +17,7 @@ TRANSITIONS: Mapping[Status, set[Status]] = {
     Status.PENDING_DELETE: {Status.ACTIVE, Status.DELETED},
     Status.DELETED: set(),
 }
+IN_FLIGHT = (Status.SAVING, Status.UPLOADING, Status.IMPORTING)
 WITH_DATA = (Status.ACTIVE, Status.DEACTIVATED)
 REMOVED = (Status.DELETED, Status.PENDING_DELETE)
 
@@ -41,7 +42,7 @@ def move(image: Image, status: Status, *, only_from: Status | None = None) -> Im
         raise Invalid(f"Set {' and '.join(missing)} on the image before it takes data.")
     if status is Status.QUEUED:
         return replace(image, status=status, size=None, virtual_size=None)
-    if status in (Status.SAVING, Status.UPLOADING, Status.IMPORTING):
+    if status in IN_FLIGHT:
         image = without_rejected_location(image)
     return replace(image, status=status)
 

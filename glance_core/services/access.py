@@ -67,6 +67,11 @@ class Access:
         if self.caller.read_only:
             raise Forbidden("This caller has read-only access.")
 
+    def require_admin(self, what: str) -> None:
+        self.require_writer()
+        if not self.viewer.is_admin:
+            raise Forbidden(f"Only an admin may {what}.")
+
     def require_visibility(self, visibility: object, target: Target) -> None:
         if isinstance(visibility, Visibility) and visibility in _VISIBILITY_RULES:
             self.require(_VISIBILITY_RULES[visibility], target)

@@ -8,8 +8,8 @@ from functools import partial
 
 from glance_core import ports
 from glance_core.errors import Conflict, DataInUse, DataNotFound, StoreUnavailable
-from glance_core.model import import_lock
-from glance_core.model.image import Image, Location, Status
+from glance_core.model import import_lock, lifecycle
+from glance_core.model.image import Image, Location
 from glance_core.model.upkeep import Kind, Meter, StoreFinding
 from glance_core.runtime.delivery import Delivery
 from glance_core.runtime.leases import Hold
@@ -22,7 +22,6 @@ from glance_core.services.recovery import Recovery
 from glance_core.services.references import BATCH, References
 
 SETTLE_SECONDS = 2.0  # for a request to get from the record to the store, or back
-_IN_FLIGHT = (Status.SAVING, Status.UPLOADING, Status.IMPORTING)
 
 
 class Copies(Leased):
@@ -47,7 +46,7 @@ class Copies(Leased):
             after = batch[-1]
 
     def _is_busy(self, image: Image) -> bool:
-        is_marked = image.status in _IN_FLIGHT or import_lock.holder(image) is not None
+        is_marked = image.status in lifecycle.IN_FLIGHT or import_lock.holder(image) is not None
         return is_marked or bool(self._parts.repository.leases.of_image(image.id))
 
     def _fault(self, image: Image, location: Location, *, verify: bool) -> StoreFinding | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from glance_core.errors import GlanceError
-from glance_core.model import import_lock
+from glance_core.model import import_lock, lifecycle
 from glance_core.model.image import Status
 from glance_core.model.lease import WITH_TASK, Lease, Work
 from glance_core.runtime.staging import Entry
@@ -15,7 +15,6 @@ from glance_core.services.removal import Removal
 
 LOG = logging.getLogger(__name__)
 WORKER_GONE = "The worker that ran this task died, or lost its database for longer than its lease. Start it again."
-_TAKING_DATA = (Status.SAVING, Status.UPLOADING, Status.IMPORTING)
 
 
 class Recovery(Background, Removal):
@@ -65,5 +64,5 @@ class Recovery(Background, Removal):
             return all(lease.attempt_id != entry.attempt_id for lease in leases)
         if image.status is Status.DELETED:
             return True
-        is_busy = leases or image.status in _TAKING_DATA or import_lock.holder(image)
+        is_busy = leases or image.status in lifecycle.IN_FLIGHT or import_lock.holder(image)
         return not is_busy and self._has_staged_file(entry.image_id)

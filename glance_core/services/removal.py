@@ -22,8 +22,8 @@ class Removal(Leased):
             self._parts.jobs.stop(task_id, "The image was deleted.")
 
         if self._parts.settings.delayed_delete:
-            if task_id and image.status in lifecycle.WITH_DATA:
-                self._parts.images.update(image.id, partial(_unlocked, task_id=task_id))
+            if task_id and image.status in lifecycle.WITH_DATA:  # or a restore would bring the lock back
+                self._parts.images.update(image.id, partial(importing.without_task, task_id=task_id))
             self._after_removal(self._parts.images.update(image.id, partial(lifecycle.remove, keep_data=True)))
             return
         for location in image.locations:
@@ -84,13 +84,6 @@ class Removal(Leased):
 class _MoreCopies(Exception):
     def __init__(self, image: Image) -> None:
         self.image = image
-
-
-def _unlocked(image: Image, task_id: str) -> Image:
-    """Work cannot release the lock of a deleted image, and a restore would bring it back."""
-    if not importing.is_held(image, task_id):
-        return image
-    return import_lock.release(importing.without_unfinished_work(image), task_id)
 
 
 def _without(image: Image, gone: Sequence[Location]) -> Image:

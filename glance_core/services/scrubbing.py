@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
-from glance_core.errors import Forbidden, GlanceError
+from glance_core.errors import GlanceError
 from glance_core.model import import_lock, importing
 from glance_core.model.image import Image
 from glance_core.services.stored_data import StoredData
@@ -29,7 +29,7 @@ class Scrubber(StoredData):
 
     def run(self) -> Scrubbed:
         """Remove the data of every image that was deleted more than the option scrub_time ago."""
-        self._require_admin()
+        self._access.require_admin("scrub or restore images")
         outcomes: list[bool] = []
         with ThreadPoolExecutor(self._parts.settings.scrub_threads) as pool:
             for batch in self._due():
@@ -38,18 +38,13 @@ class Scrubber(StoredData):
 
     def restore(self, image_id: str) -> Image:
         """Make a `pending_delete` image active again, with its properties, tags and members."""
-        self._require_admin()
+        self._access.require_admin("scrub or restore images")
         self._parts.repository.pending.restore(image_id)
         image = self._access.image(image_id)
         if task_id := import_lock.holder(image):  # the deletion ended that task, which could not say so
-            image = self._parts.images.update(image.id, partial(_freed, task_id=task_id))
+            image = self._parts.images.update(image.id, partial(importing.without_task, task_id=task_id))
         self._announce("image.update", image)
         return self._shown(image)
-
-    def _require_admin(self) -> None:
-        self._access.require_writer()
-        if not self._access.viewer.is_admin:
-            raise Forbidden("Only an admin may scrub or restore images.")
 
     def _due(self) -> Iterator[list[str]]:
         repository, after = self._parts.repository, ""
@@ -73,9 +68,3 @@ class Scrubber(StoredData):
                 LOG.error("A copy of image %s could not be removed: %s", image_id, error)
                 is_clean = False
         return is_clean
-
-
-def _freed(image: Image, task_id: str) -> Image:
-    if not importing.is_held(image, task_id):
-        return image
-    return import_lock.release(importing.without_unfinished_work(image), task_id)

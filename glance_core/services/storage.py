@@ -3,7 +3,6 @@
 from collections.abc import Generator
 from contextlib import closing
 
-from glance_core.errors import Forbidden
 from glance_core.model.upkeep import Meter, StoreFinding
 from glance_core.services.base import Service
 from glance_core.services.store_check import StoreCheck
@@ -17,7 +16,7 @@ class Storage(Service):
         self, *, verify: bool = False, repair: bool = False, dry_run: bool = False, meter: Meter | None = None
     ) -> Generator[StoreFinding, None, None]:
         """Find data that is missing, damaged or unaccounted for. `verify` reads all data to compare its hash."""
-        self._require_admin()
+        self._access.require_admin("check or drain the stores")
         with closing(StoreCheck(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as check:
             yield from check.run(verify=verify, repair=repair)
 
@@ -25,11 +24,6 @@ class Storage(Service):
         self, source: str, target: str, *, dry_run: bool = False, meter: Meter | None = None
     ) -> Generator[StoreFinding, None, None]:
         """Move every image's copy from one store to another. No quota applies. Safe to stop, and to repeat."""
-        self._require_admin()
+        self._access.require_admin("check or drain the stores")
         with closing(StoreDrain(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as drain:
             yield from drain.run(source, target)
-
-    def _require_admin(self) -> None:
-        self._access.require_writer()
-        if not self._access.viewer.is_admin:
-            raise Forbidden("Only an admin may check or drain the stores.")

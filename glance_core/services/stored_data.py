@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from glance_core import ports
@@ -68,14 +68,6 @@ class StoredData(Service):
         if isinstance(driver, ports.WritableStore):
             with suppress(DataNotFound):
                 driver.delete(location.url, ports.Access(caller=self._caller))
-
-    def _discard(self, image: Image, locations: Iterable[Location]) -> None:
-        """Remove data that no record points to. A failure here must not hide the request's own outcome."""
-        for location in locations:
-            try:
-                self._delete_data(location)
-            except GlanceError as error:
-                LOG.error("Data of image %s is left in store %s: %s", image.id, location.store, error)
 
 
 def checked_digests(digests: Mapping[str, str] | None) -> dict[str, str]:

@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.processes import Daemon, free_port
-from tests.support.programs import absent
+from tests.support.programs import tool
 
 PASSWORD = "test-password"  # of every user
 REGION = "RegionOne"
@@ -37,11 +37,6 @@ def write_ini(file, sections):
     parser.write(file)
 
 
-def keystone_bin():
-    folder = Path(os.environ.get("GLANCE_TEST_TOOLS") or Path(sys.prefix, "tools"), "keystone", "bin").absolute()
-    return folder if (folder / "keystone-manage").exists() else absent(folder / "keystone-manage")
-
-
 class Keystone:
     """One identity service with its config, database and logs under `workdir`, which must be new or empty.
 
@@ -50,7 +45,8 @@ class Keystone:
     """
 
     def __init__(self, workdir, *, port=None):
-        self.bin, self.workdir, self.port = keystone_bin(), Path(workdir).absolute(), port or free_port()
+        self.bin = tool("keystone", "keystone-manage").parent
+        self.workdir, self.port = Path(workdir).absolute(), port or free_port()
         self.url = f"http://127.0.0.1:{self.port}/v3"
         self.log = self.workdir / "keystone.log"
         self.daemon = None
