@@ -8,7 +8,11 @@ PORT ?= 9292
 # Servers and suites that tests run from environments of their own.
 keystone_REQUIRES := keystone==30.0.0 gunicorn
 barbican_REQUIRES := barbican==23.0.0 gunicorn
+reference_REQUIRES := glance==33.0.0 pyuwsgi pymysql psycopg2-binary python-memcached
 tempest_REQUIRES := tempest==47.0.0 glance-tempest-plugin==0.17.0
+seaweedfs_CONDA := seaweedfs
+kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
+opa_CONDA := opa
 
 .PHONY: serve test test-install lint format tools conformance reference wheels clean
 
@@ -28,7 +32,8 @@ format: $(VENV)/dev.stamp
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-tools: $(TOOLS)/keystone.stamp $(TOOLS)/barbican.stamp $(TOOLS)/tempest.stamp $(TOOLS)/seaweedfs/bin/weed
+tools: $(foreach name,keystone barbican tempest reference,$(TOOLS)/$(name).stamp) \
+       $(foreach name,seaweedfs kubernetes opa,$(TOOLS)/$(name).conda)
 
 test-install: wheels
 	PYTHON=$(PYTHON) bash tests/packaging/install.sh
@@ -63,5 +68,6 @@ $(TOOLS)/%.stamp: | $(BIN)/pip
 	$(TOOLS)/$*/bin/pip install --quiet $($*_REQUIRES)
 	touch $@
 
-$(TOOLS)/seaweedfs/bin/weed: | $(BIN)/pip
-	micromamba create --quiet --yes --prefix $(abspath $(TOOLS))/seaweedfs --channel conda-forge seaweedfs
+$(TOOLS)/%.conda: | $(BIN)/pip
+	micromamba create --quiet --yes --prefix $(abspath $(TOOLS))/$* --channel conda-forge $($*_CONDA)
+	touch $@

@@ -10,6 +10,7 @@ from glance_core.model.edits import Edit
 from glance_core.model.image import Image, Location, Status, Visibility
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import Filter, Page
+from glance_core.model.release import Release
 from glance_core.model.task import Task, TaskStatus
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.download import Download
@@ -32,6 +33,7 @@ __all__ = [
     "MemberStatus",
     "Page",
     "PluginContext",
+    "Release",
     "RemoteFile",
     "Session",
     "Status",
