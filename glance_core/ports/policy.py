@@ -14,4 +14,6 @@ class PolicyEngine(Protocol):
 
         `action` is a rule's name, such as `get_image`; `context_is_admin` asks whether the caller is an
         admin. An image's target holds its fields and properties, `project_id` (its owner) and `member_id`.
+        A target is a read-only mapping, not always a dict, whose values may be times and sets.
+        An engine that cannot reach its rules never allows: it answers False, or raises `Unavailable`.
         """

@@ -14,6 +14,7 @@ from glance_core.errors import ConfigError, GlanceError
 from glance_core.runtime import config, discovery, local
 
 Resource = TypeVar("Resource")
+Factory = Callable[["PluginContext"], object]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class PluginContext:
     _files: Sequence[config.ConfigFile] = field(default=(), repr=False)
     _fixed: Mapping[tuple[str, str], object] = field(default_factory=dict, repr=False)
     _defaults: Mapping[tuple[str, str], object] = field(default_factory=dict, repr=False)
+    _unpackaged: Mapping[str, Mapping[str, Factory]] = field(default_factory=dict, repr=False)  # by group and name
     _shared: dict[object, Any] = field(default_factory=dict, repr=False)
     _cleanup: ExitStack = field(default_factory=ExitStack, repr=False)
 
@@ -91,7 +93,7 @@ class PluginContext:
 
     def load(self, group: str, name: str) -> Any:
         """Make the plugin of that name from an entry-point group."""
-        factory = discovery.factory(group, name)
+        factory = self._unpackaged.get(group, {}).get(name) or discovery.factory(group, name)
         try:
             return self._own(factory(self))
         except GlanceError:
@@ -101,7 +103,7 @@ class PluginContext:
 
     def load_all(self, group: str) -> list[Any]:
         """Make every installed plugin of a group, in order of name, less those that return None."""
-        plugins = (self.load(group, name) for name in discovery.names(group))
+        plugins = (self.load(group, name) for name in self._names(group))
         return [plugin for plugin in plugins if plugin is not None]
 
     def close(self) -> None:
@@ -109,10 +111,12 @@ class PluginContext:
 
     def _load_chosen(self, group: str, name: str, *, option: str, section: str) -> Any:
         """As `load`, for a name that an option gave: a typo is blamed on that option."""
-        if name not in (installed := discovery.names(group)):
-            cause = f"no plugin {name!r} is installed in {group}; there is: {', '.join(installed)}"
-            raise self.bad_option(option, cause, section)
+        if name not in (installed := self._names(group)):
+            raise self.bad_option(option, discovery.not_installed(group, name, installed), section)
         return self.load(group, name)
+
+    def _names(self, group: str) -> list[str]:
+        return sorted({*discovery.names(group), *self._unpackaged.get(group, ())})
 
     def _in_section(self, section: str, fallback: str | None = None) -> Self:
         return replace(self, section=section, _fallback_section=fallback)

@@ -1,12 +1,15 @@
 """Contract suites that a plugin runs against itself, under pytest.
 
-Subclass one in a test file, under a name that starts with `Test`, and supply its fixtures.
+Subclass one in a test file, under a name that starts with `Test`, and supply the fixtures that its docstring names.
+pytest also gains the fixtures `glance_service`, `make_glance_service` and `make_glance_plugin`.
 """
 
 import pytest
 
-pytest.register_assert_rewrite("glance_core.testing.stores")
+_SUITES = ("import_methods", "import_steps", "inspectors", "policy", "shared", "stores", "upgrades", "workspaces")
+pytest.register_assert_rewrite(*(f"{__name__}._{name}" for name in _SUITES))
 
-from glance_core.testing.stores import ReadOnlyStoreContract, StoreContract  # noqa: E402
+from glance_core.testing._policy import PolicyEngineContract  # noqa: E402
+from glance_core.testing._stores import ReadOnlyStoreContract, StoreContract  # noqa: E402
 
-__all__ = ["ReadOnlyStoreContract", "StoreContract"]
+__all__ = ["PolicyEngineContract", "ReadOnlyStoreContract", "StoreContract"]

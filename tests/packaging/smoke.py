@@ -16,7 +16,8 @@ for package in ("glance_core", "glance_plugins.sql", "glance_plugins.wsgi"):
     assert resources.files(package).joinpath("py.typed").is_file(), package
 for distribution in ("glance-core", "glance-wsgi"):
     for entry_point in metadata.distribution(distribution).entry_points:
-        entry_point.load()
+        if entry_point.group != "pytest11":  # that needs the extra `testing`
+            entry_point.load()
 
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 with tempfile.TemporaryDirectory() as folder:
