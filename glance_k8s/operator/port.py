@@ -1,0 +1,62 @@
+"""What a type of store needs in a Pod."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreSpec:
+    """One entry of a Glance's `spec.stores`."""
+
+    name: str
+    settings: Mapping[str, Any]
+    """What the entry has under the key that is its type; empty if nothing."""
+    glance: str
+    """The name of the Glance."""
+    namespace: str
+    image: str
+    """The container image of the Pods that will get these needs."""
+
+
+@dataclass(frozen=True)
+class SecretKey:
+    """A value in a Secret of the Glance's namespace. A change to it rolls the Pods."""
+
+    name: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Mount:
+    path: str
+    source: Mapping[str, Any]
+    """A Kubernetes volume less its name, as in `{"persistentVolumeClaim": {"claimName": "images"}}`."""
+    read_only: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreNeeds:
+    options: Mapping[str, str | int | bool | SecretKey]
+    """The store's config section, unescaped. A `SecretKey` reaches the server through its environment."""
+    mounts: Sequence[Mount] = field(default_factory=tuple)
+    """For the API Pods. Database Jobs touch no store."""
+    cluster_roles: Sequence[str] = field(default_factory=tuple)
+    """ClusterRoles to bind to the API Pods' ServiceAccount, in the Glance's namespace only.
+
+    The Pods get a token only if a store names one. The operator must have the verb `bind` on each.
+    """
+
+
+class Backend(Protocol):
+    """An entry point of `glance_k8s.backends`, called with no arguments, gives one of these.
+
+    The entry point's name is the `type` in `spec.stores`, and the store's type in `enabled_backends`.
+    """
+
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        """The JSON Schema that settings have passed before `needs` sees them. Its defaults are not filled in."""
+
+    def needs(self, store: StoreSpec, /) -> StoreNeeds:
+        """A pure function, called at admission and on every pass. Refuse with `glance_core.errors.Invalid`."""
