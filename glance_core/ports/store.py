@@ -31,16 +31,24 @@ class Read(Access):
 
 @dataclass(frozen=True, kw_only=True)
 class Write(Access):
-    """Both ids are safe as file names. `attempt_id` is unique, and `size` is None if it is not known."""
+    """Both ids are safe as file names. `attempt_id` is unique, and `size` is None if it is not known.
+
+    The formats are those of the data that follows. They are None for staging and for `abandon`.
+    """
 
     image_id: str
     attempt_id: str
     size: int | None = None
+    disk_format: str | None = None
+    container_format: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stat:
+    """Give the `image_id` that the data was written for, and only admins and services can add it to another image."""
+
     size: int
+    image_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
