@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Self
 
 from glance_core.model.caller import Caller
 from glance_core.ports import Event
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.daemon import Daemon
 from glance_core.runtime.parts import Parts, open_repository
-from glance_core.runtime.upgrades import sync_database
+from glance_core.runtime.upgrades import upgrade_runner
 from glance_core.services.access import Access
 from glance_core.services.images import Images
 from glance_core.services.imports import Imports
@@ -20,7 +22,7 @@ from glance_core.services.recovery import Recovery
 from glance_core.services.scrubbing import Scrubber
 from glance_core.services.storage import Storage
 from glance_core.services.tasks import Tasks
-from glance_core.services.watch import Watch
+from glance_core.services.watch import show_presence, watch_leases
 
 
 class Session:
@@ -63,15 +65,17 @@ class Glance:
         context._shared[Glance] = self  # what a plugin gets from `context.shared(Glance)`
         with _closed_on_error(context):
             self._parts = Parts.assemble(context)
-        self._watch = context._own(Watch(self._parts, self._recovery))
+        # Two threads, for recovery may be busy with a store for longer than the record of presence lasts.
+        self._presence = context._own(Daemon("presence", partial(show_presence, self._parts)))
+        self._watch = context._own(Daemon("recovery", partial(watch_leases, self._parts, self._recovery)))
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> Self:
         """Open the catalog in a folder, creating, upgrading or recovering it as needed: SQLite and a file store."""
         context = PluginContext.local(folder)
         with _closed_on_error(context):
-            if not context.shared(open_repository).is_ready():
-                sync_database(context)
+            if context.shared(open_repository).missing_schemas():
+                upgrade_runner(context).sync()
         glance = cls(context)
         with _closed_on_error(context):
             glance.recover()
@@ -99,7 +103,11 @@ class Glance:
         return recovered
 
     def keep_recovering(self) -> None:
-        """Recover on a thread until `close`, as a server does. Cheap to repeat; call it again after a fork."""
+        """Until `close`, recover on a thread and keep this release on record for upgrades, as a server does.
+
+        Cheap to repeat; call it again after a fork.
+        """
+        self._presence.start()
         self._watch.start()
 
     def close(self, timeout: float | None = None) -> None:

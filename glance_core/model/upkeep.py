@@ -1,4 +1,4 @@
-"""What checking and draining the stores report."""
+"""What checking, draining and measuring the stores report."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -42,6 +42,31 @@ class StoreFinding:
 
     def ended(self, outcome: Outcome, remark: object) -> Self:
         return replace(self, outcome=outcome, detail=f"{self.detail} {remark}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreUsage:
+    """What the catalog says that a store holds. The `pending` data is apart: it waits for the scrubber.
+
+    `store` is empty for data that no store is known to hold.
+    """
+
+    store: str
+    is_configured: bool = True
+    copies: int = 0
+    bytes: int = 0
+    pending_copies: int = 0
+    pending_bytes: int = 0
+
+    @classmethod
+    def of(cls, store: str, copies: int, size: int, *, is_pending: bool) -> Self:
+        if is_pending:
+            return cls(store=store, pending_copies=copies, pending_bytes=size)
+        return cls(store=store, copies=copies, bytes=size)
+
+    def plus(self, other: Self) -> Self:
+        counts = ("copies", "bytes", "pending_copies", "pending_bytes")
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in counts})
 
 
 class Meter:

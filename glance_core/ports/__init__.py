@@ -1,6 +1,6 @@
 """What a plugin implements. A released Protocol never gains a member; a request may gain a field."""
 
-from glance_core.model.upkeep import Meter, StoreFinding
+from glance_core.model.upkeep import Meter, StoreFinding, StoreUsage
 from glance_core.model.usage import Quota, Usage
 from glance_core.ports.hooks import Event, HookSpecs, StreamTap, hookimpl
 from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload, Stream, Workspace
@@ -21,7 +21,7 @@ from glance_core.ports.store import (
     Write,
     Writer,
 )
-from glance_core.ports.upgrades import Phase, SchemaState, UpgradeRunner
+from glance_core.ports.upgrades import Phase, RowProgress, SchemaState, UpgradeRunner
 
 __all__ = [
     "Access",
@@ -46,10 +46,12 @@ __all__ = [
     "Read",
     "Reader",
     "Recoverable",
+    "RowProgress",
     "SchemaState",
     "Stat",
     "Store",
     "StoreFinding",
+    "StoreUsage",
     "Stream",
     "StreamTap",
     "UpgradeRunner",

@@ -6,7 +6,7 @@ method is called with another's transaction open, and none spans store I/O.
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from glance_core.model.image import Image, Location
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
@@ -14,6 +14,7 @@ from glance_core.model.lifecycle import REMOVED
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
 from glance_core.model.task import Task
+from glance_core.model.upkeep import StoreUsage
 from glance_core.model.usage import Usage
 from glance_core.model.values import is_storable
 from glance_core.model.visibility import Viewer
@@ -21,6 +22,7 @@ from glance_core.model.visibility import Viewer
 __all__ = [
     "REMOVED",
     "Action",
+    "Copy",
     "ImageQuery",
     "ImageRepository",
     "Lease",
@@ -29,6 +31,7 @@ __all__ = [
     "MemberRepository",
     "Order",
     "Repository",
+    "StoreUsage",
     "TaskRepository",
     "Viewer",
     "Work",
@@ -120,6 +123,23 @@ class LeaseRepository(Protocol):
         """The image's copies as they are stored, including those that wait for the scrubber."""
 
 
+class Servers(Protocol):
+    """The running server processes. The repository knows which release they are."""
+
+    def announce(self, server_id: str, seconds: float) -> None:
+        """Count this one as alive for so long."""
+
+    def withdraw(self, server_id: str) -> None: ...
+
+
+class Copy(NamedTuple):
+    key: int  # higher for a later one
+    image_id: str
+    location: Location
+    size: int
+    is_pending: bool  # it waits for the scrubber
+
+
 class Inventory(Protocol):
     """The whole catalog, in batches. Copies are as they are stored, and include those that wait for the scrubber."""
 
@@ -127,10 +147,17 @@ class Inventory(Protocol):
 
     def image_ids(self, *, after: str, limit: int) -> Sequence[str]: ...
 
-    def copies(self, *, after: int, limit: int) -> Sequence[tuple[int, str, Location]]:
-        """Each with its key, which is higher for a later one, and its image's id."""
+    def copies(self, *, after: int, limit: int) -> Sequence[Copy]: ...
 
     def copies_of(self, image_id: str) -> Sequence[Location]: ...
+
+    def filed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
+        """Copies whose metadata names the store, by an index. One that Glance wrote may not be filed yet."""
+
+    def not_filed_under(self, store_ids: Collection[str], *, after: int, limit: int) -> Sequence[Copy]: ...
+
+    def filed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
+        """Of the copies that are filed under these stores, in parts to be added up."""
 
 
 class Repository(Protocol):
@@ -152,11 +179,14 @@ class Repository(Protocol):
     @property
     def pending(self) -> PendingDeletes: ...
 
+    @property
+    def servers(self) -> Servers: ...
+
     def now(self) -> datetime:
         """The present time, no finer than the database keeps it."""
 
-    def is_ready(self) -> bool:
-        """Does the database have the schema that this release needs? Leaves no connection open."""
+    def missing_schemas(self) -> Sequence[str]:
+        """What the database is too old for. Raise `ConfigError` if it is too new. Leaves no connection open."""
 
     def disconnect(self) -> None:
         """Close the idle connections, which a forked worker must not inherit."""

@@ -63,8 +63,11 @@ class Parts:
             protections=Protections.read(context),
             hooks=hooks.Hooks(context.load_all(hooks.GROUP)),
         )
-        if not repository.is_ready():
-            raise ConfigError("the database does not have this release's schema; run: glance-manage db sync")
+        if missing := repository.missing_schemas():
+            raise ConfigError(
+                f"the database is too old for {', '.join(missing)}; run: glance-manage db sync "
+                "(or, while the release before still serves, db expand)"
+            )
         return parts
 
 

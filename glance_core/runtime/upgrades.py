@@ -1,8 +1,8 @@
-"""Running the upgrade phases in order."""
+"""Finding the upgrade runner."""
 
 from oslo_config import cfg
 
-from glance_core.ports import Phase, UpgradeRunner
+from glance_core.ports import UpgradeRunner
 from glance_core.runtime.context import PluginContext
 
 OPTS = [
@@ -20,12 +20,3 @@ def upgrade_runner(context: PluginContext) -> UpgradeRunner:
         "glance_core.upgrade_runners", name, option="upgrade_runner", section="plugins"
     )
     return runner
-
-
-def sync_database(context: PluginContext) -> str | None:
-    """Run every phase that has work left, and return the schema's version."""
-    runner = upgrade_runner(context)
-    for phase in Phase:
-        if phase in runner.state().pending:
-            runner.run(phase)
-    return runner.state().version

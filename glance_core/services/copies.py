@@ -17,9 +17,10 @@ from glance_core.runtime.parts import Parts
 from glance_core.runtime.settings import is_usable_hash
 from glance_core.runtime.stream import Consumer, fan_out, in_chunks
 from glance_core.services.access import Access
+from glance_core.services.holdings import BATCH, Holdings
 from glance_core.services.leased import Leased
 from glance_core.services.recovery import Recovery
-from glance_core.services.references import BATCH, References
+from glance_core.services.references import References
 
 SETTLE_SECONDS = 2.0  # for a request to get from the record to the store, or back
 
@@ -44,6 +45,13 @@ class Copies(Leased):
                 yield image_id
                 self._meter.step()
             after = batch[-1]
+
+    def _image_ids_in(self, store_id: str) -> Iterator[str]:
+        found = sorted({each.image_id for each in Holdings(self._parts).possibly_in(store_id)})
+        self._meter.begin("images", len(found))
+        for image_id in found:
+            yield image_id
+            self._meter.step()
 
     def _is_busy(self, image: Image) -> bool:
         is_marked = image.status in lifecycle.IN_FLIGHT or import_lock.holder(image) is not None

@@ -1,16 +1,13 @@
 """Which images point at a piece of stored data, however their locations spell the way to it."""
 
 import sqlite3
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 from glance_core import ports
 from glance_core.errors import DataNotFound, StoreUnavailable, Unavailable
 from glance_core.model.image import Location
 from glance_core.runtime.parts import Parts
-
-BATCH = 500
+from glance_core.services.holdings import Holdings
 
 
 class References:
@@ -18,17 +15,13 @@ class References:
 
     def __init__(self, parts: Parts, request: ports.Access) -> None:
         self._parts, self._request = parts, request
+        self._holdings = Holdings(parts)
         self._index = sqlite3.connect("", check_same_thread=False)  # a temporary file, gone when it is closed
         self._index.execute("CREATE TABLE marks (mark BLOB, image_id TEXT, PRIMARY KEY (mark, image_id))")
         self._indexed_to, self._has_sealed_urls = 0, False
 
     def close(self) -> None:
         self._index.close()
-
-    def copies(self, after: int = 0) -> Iterator[tuple[int, str, Location]]:
-        while batch := self._parts.repository.inventory.copies(after=after, limit=BATCH):
-            yield from ((key, image_id, self._opened(location)) for key, image_id, location in batch)
-            after = batch[-1][0]
 
     def users(self, location: Location, image_id: str) -> set[str]:
         """The ids of the images that may need this data, which is stored as that of `image_id`."""
@@ -42,10 +35,12 @@ class References:
         if self._has_sealed_urls:
             raise StoreUnavailable("Some location cannot be read: metadata_encryption_key is missing or wrong.")
         copies_of = self._parts.repository.inventory.copies_of
-        return {each for each in candidates if any(marks & self._marks(self._opened(it)) for it in copies_of(each))}
+        return {
+            each for each in candidates if any(marks & self._marks(self._holdings.opened(it)) for it in copies_of(each))
+        }
 
     def _catch_up(self) -> None:
-        for key, image_id, location in self.copies(self._indexed_to):
+        for key, image_id, location, *_ in self._holdings.copies(self._indexed_to):
             rows = [(mark, image_id) for mark in self._marks(location) | {_name(location)}]
             self._index.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?)", rows)
             self._indexed_to = key
@@ -65,10 +60,6 @@ class References:
                 # A read-only store may be a web server in front of another store's folder.
                 is_resolved |= store_id == holder and isinstance(driver, ports.WritableStore)
         return marks if is_resolved else marks | {_name(location)}
-
-    def _opened(self, location: Location) -> Location:
-        cipher = self._parts.cipher
-        return replace(location, url=cipher.decrypt(location.url)) if cipher else location
 
 
 def _name(location: Location) -> bytes:

@@ -3,22 +3,34 @@
 from collections.abc import Generator
 from contextlib import closing
 
-from glance_core.model.upkeep import Meter, StoreFinding
+from glance_core.model.upkeep import Meter, StoreFinding, StoreUsage
 from glance_core.services.base import Service
+from glance_core.services.holdings import Holdings
 from glance_core.services.store_check import StoreCheck
 from glance_core.services.store_drain import StoreDrain
 
 
 class Storage(Service):
-    """The work is done as the findings are read."""
+    """A check or a drain does its work as its findings are read."""
+
+    def usage(self) -> list[StoreUsage]:
+        """What each store holds, by the catalog alone."""
+        self._access.require_admin("see what the stores hold")
+        return Holdings(self._parts).usage()
 
     def check(
-        self, *, verify: bool = False, repair: bool = False, dry_run: bool = False, meter: Meter | None = None
+        self,
+        *,
+        store: str | None = None,
+        verify: bool = False,
+        repair: bool = False,
+        dry_run: bool = False,
+        meter: Meter | None = None,
     ) -> Generator[StoreFinding, None, None]:
         """Find data that is missing, damaged or unaccounted for. `verify` reads all data to compare its hash."""
         self._access.require_admin("check or drain the stores")
         with closing(StoreCheck(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as check:
-            yield from check.run(verify=verify, repair=repair)
+            yield from check.run(store, verify=verify, repair=repair)
 
     def drain(
         self, source: str, target: str, *, dry_run: bool = False, meter: Meter | None = None

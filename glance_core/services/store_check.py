@@ -12,10 +12,11 @@ from glance_core.services.strays import Strays, settled
 
 
 class StoreCheck(Strays):
-    def run(self, *, verify: bool, repair: bool) -> Iterator[StoreFinding]:
+    def run(self, only: str | None, *, verify: bool, repair: bool) -> Iterator[StoreFinding]:
         if repair:
             self._recover()
-        backends = self._parts.stores.backends
+        stores = self._parts.stores
+        backends = stores.backends if only is None else {only: stores.named(only)}
         listable = {name: each.driver for name, each in backends.items() if isinstance(each.driver, ports.Listable)}
         down: set[str | None] = set()
         for store_id, driver in listable.items():
@@ -23,23 +24,26 @@ class StoreCheck(Strays):
                 down.add(store_id)
                 yield StoreFinding(kind=Kind.UNREACHABLE, store=store_id, detail=reason)
 
-        for batch in settled(self._suspects(down, verify=verify)):
+        for batch in settled(self._suspects(only, down, verify=verify)):
             for image_id, location in batch:
                 yield from self._confirmed(image_id, location, verify=verify, repair=repair)
         for store_id, driver in listable.items():
             if store_id not in down:
                 yield from self._strays(store_id, driver, remove=repair)
 
-    def _suspects(self, down: set[str | None], *, verify: bool) -> Iterator[tuple[str, Location | None]]:
+    def _suspects(
+        self, only: str | None, down: set[str | None], *, verify: bool
+    ) -> Iterator[tuple[str, Location | None]]:
         """Copies that look wrong, and, with no location, images that have no copy."""
-        for image_id in self._image_ids():
+        for image_id in self._image_ids() if only is None else self._image_ids_in(only):
             image = self._parts.images.get(image_id)
             if image is None or image.status not in lifecycle.WITH_DATA:
                 continue
             if not image.locations:
                 yield image.id, None
             for location in image.locations:
-                if self._parts.stores.id_of(location) not in down and self._fault(image, location, verify=verify):
+                store_id = self._parts.stores.id_of(location)
+                if only in (None, store_id) and store_id not in down and self._fault(image, location, verify=verify):
                     yield image.id, location
 
     def _confirmed(

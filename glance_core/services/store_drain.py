@@ -13,6 +13,7 @@ from glance_core.model.image import Image, Location
 from glance_core.model.lease import Work
 from glance_core.model.upkeep import Kind, Outcome, StoreFinding
 from glance_core.services import copies
+from glance_core.services.holdings import Holdings
 from glance_core.services.strays import Strays, settled
 
 
@@ -34,7 +35,7 @@ class StoreDrain(Strays):
         waiting: deque[Moved] = deque()
         stayed: set[str] = set()
         try:
-            for image_id in self._image_ids():
+            for image_id in self._image_ids_in(source):
                 if finding := self._move(image_id, source, target, waiting):
                     if finding.outcome is Outcome.LEFT:
                         stayed.add(image_id)
@@ -143,7 +144,7 @@ class StoreDrain(Strays):
 
     def _remaining(self, source: str, stayed: set[str]) -> Iterator[StoreFinding]:
         """What else keeps the store from being taken away."""
-        for _, image_id, location in self._references.copies():
+        for _, image_id, location, *_ in Holdings(self._parts).possibly_in(source):
             if ":" not in location.url and location.store is None:
                 detail = "Its location cannot be read: metadata_encryption_key is missing or wrong."
                 yield StoreFinding(kind=Kind.UNREACHABLE, image_id=image_id, detail=detail)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from datetime import datetime
 
-from glance_core.ports import StoreFinding
+from glance_core.ports import StoreFinding, StoreUsage
 
 SOMETHING_IS_LEFT = 3
 _OUTCOMES = ("left", "planned", "done", "skipped")
@@ -44,6 +44,15 @@ def as_json(findings: Iterable[StoreFinding], show: Print) -> Counter[str]:
         summary = json.dumps({outcome: tally[outcome] for outcome in _OUTCOMES})
         show(f'], "summary": {summary}, "complete": {json.dumps(is_complete)}}}')
     return tally
+
+
+def usage_table(stores: Iterable[StoreUsage]) -> str:
+    rows = [("Store", "Copies", "Bytes", "Pending copies", "Pending bytes")]
+    for each in stores:
+        name = _printable(each.store if each.is_configured else f"{each.store or '?'} (not configured)")
+        rows.append((name, str(each.copies), str(each.bytes), str(each.pending_copies), str(each.pending_bytes)))
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, counts, widths)]) for name, *counts in rows)
 
 
 def exit_status(tally: Counter[str]) -> int:

@@ -1,11 +1,23 @@
 """The catalog in SQLite, MariaDB, MySQL or PostgreSQL.
 
-A plugin that keeps rows of its own gets the service's connection pool with `context.shared(Database)`.
+A plugin that keeps rows of its own gets the service's connection pool with `context.shared(Database)`, and
+describes its tables to the upgrade runner with a `Schema`.
 """
 
 from glance_plugins.sql import baseline
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.expressions import equals, following, ordered
 from glance_plugins.sql.failures import DuplicateKey
+from glance_plugins.sql.schemas import DataMigration, Revision, Schema
 
-__all__ = ["Database", "DuplicateKey", "baseline", "equals", "following", "ordered"]
+__all__ = [
+    "DataMigration",
+    "Database",
+    "DuplicateKey",
+    "Revision",
+    "Schema",
+    "baseline",
+    "equals",
+    "following",
+    "ordered",
+]

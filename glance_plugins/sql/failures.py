@@ -12,6 +12,8 @@ DRIVER_ERRORS = (oslo.DBError, exc.DBAPIError, exc.TimeoutError, sqlite3.Error)
 # MySQL reports a Galera certification failure as a deadlock, 1213.
 _MYSQL_RETRYABLE = (1020, 1205, 1213)
 _POSTGRESQL_RETRYABLE = ("40001", "40P01")
+# A table, column, index or constraint to be made is there, or one to be dropped is not.
+_MYSQL_ALREADY_DONE = (1050, 1051, 1060, 1061, 1091, 1826)
 # A failure to connect has no SQLSTATE in psycopg.
 _POSTGRESQL_UNREACHABLE = (
     "Is the server running",
@@ -43,6 +45,14 @@ def is_retryable(error: Exception) -> bool:
         or code in (*_MYSQL_RETRYABLE, *_POSTGRESQL_RETRYABLE)
         or str(code).startswith("SQLITE_BUSY")
     )
+
+
+def is_lock_timeout(error: Exception) -> bool:
+    return _code(error) in (1205, "55P03")
+
+
+def is_already_done(error: Exception) -> bool:
+    return _code(error) in _MYSQL_ALREADY_DONE
 
 
 def translated(error: Exception) -> GlanceError:

@@ -10,9 +10,11 @@ from sqlalchemy import Connection, Table, bindparam, insert, select, update
 from glance_core import Image, Status
 from glance_core.errors import NotFound
 from glance_core.ports.repository import REMOVED
-from glance_plugins.sql.baseline import image_locations, image_members, image_properties, image_tags, images
+from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
 from glance_plugins.sql.expressions import live
 from glance_plugins.sql.image_reads import FIELDS
+from glance_plugins.sql.location_stores import locations as image_locations
+from glance_plugins.sql.location_stores import settle_image, store_columns
 
 _UPDATE_IMAGE = update(images).where(images.c.id == bindparam("image"), live(images))
 _UPDATE_PROPERTY = update(image_properties).where(
@@ -61,6 +63,8 @@ def write_changes(connection: Connection, old: Image, new: Image) -> None:
         _write_tags(connection, old, new)
     if new.locations != old.locations:
         _write_locations(connection, old, new)
+    if old.locations:
+        settle_image(connection, new.id)
 
 
 def deletion(now: datetime) -> dict[str, object]:
@@ -123,10 +127,8 @@ def _write_locations(connection: Connection, old: Image, new: Image) -> None:
 
 
 def _location_rows(image: Image, start: int) -> list[dict[str, Any]]:
-    return [
-        {"value": location.url, "meta_data": json.dumps(dict(location.metadata)), "status": "active"}
-        for location in image.locations[start:]
-    ]
+    texts = ((location.url, json.dumps(dict(location.metadata))) for location in image.locations[start:])
+    return [{"value": url, "meta_data": text, "status": "active", **store_columns(text)} for url, text in texts]
 
 
 def _retire(connection: Connection, table: Table, image: Image, ids: Sequence[int], **also: object) -> None:

@@ -1,65 +1,174 @@
-"""The `alembic` upgrade runner."""
+"""The `alembic` upgrade runner: which step may run when."""
 
-import threading
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
-from alembic import command
-from alembic.config import Config
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, inspect
+from oslo_config import cfg
+from sqlalchemy import Connection, insert, inspect
 
-from glance_core import PluginContext
-from glance_core.errors import ConfigError
-from glance_core.ports import Phase, SchemaState
-from glance_plugins.sql import baseline, versions
+from glance_core import PluginContext, Release
+from glance_core.errors import ConfigError, Conflict, Unavailable
+from glance_core.ports import Phase, RowProgress, SchemaState
+from glance_plugins.sql import backfill, baseline, ddl, scripts
 from glance_plugins.sql.database import Database
+from glance_plugins.sql.engines import make_engine
+from glance_plugins.sql.history import CORE, History, Step, glance_version, installed_schemas, ledger, read_histories
+from glance_plugins.sql.servers import live_servers, servers
 
-_MIGRATIONS = Path(__file__).with_name("migrations")
-_ALEMBIC = threading.Lock()  # its `op` and `context` are global to the process
+OPTS = [
+    cfg.IntOpt(
+        "lock_wait_seconds",
+        default=300,
+        min=0,
+        help="For how long a change of a table keeps trying while another transaction has the table in use.",
+    )
+]
 
 
 class AlembicRunner:
-    """Each phase is an alembic branch, under the phase's name. A phase with no revisions has no work."""
-
     def __init__(self, context: PluginContext) -> None:
+        self._context = context
+        self._patience = context.options(OPTS, "upgrade").lock_wait_seconds
+        self._schemas = context.shared(installed_schemas)
         self._database = context.shared(Database)
         self._database.wait_until_reachable()
-        scripts = ScriptDirectory(_MIGRATIONS)
-        self._known = {script.revision for script in scripts.walk_revisions()}
-        self._heads = {
-            Phase(label): head.revision for head in scripts.get_revisions("heads") for label in head.branch_labels
-        }
 
     def state(self) -> SchemaState:
-        glance, own = self._database.read(self._revisions)
-        pending = [phase for phase in Phase if phase in self._heads and self._heads[phase] not in own]
-        return SchemaState(version=", ".join(sorted(own or glance)) or None, pending=pending)
+        histories = self._histories()
+        pending = {step.phase for history in histories for step in history.pending()}
+        if Phase.MIGRATE not in pending and any(map(self._rows_left, histories)):
+            pending.add(Phase.MIGRATE)
+        versions = {history.owner: version for history in histories if (version := history.version())}
+        return SchemaState(
+            version=versions.pop(CORE, None) or self._database.read(glance_version) or None,
+            pending=[phase for phase in Phase if phase in pending],
+            plugin_versions=versions,
+        )
 
     def run(self, phase: Phase, /) -> None:
-        def upgrade(connection: Connection) -> None:
-            if not connection.in_transaction():
-                connection.begin()  # or alembic would commit after each revision, and so give up SQLite's lock
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, self._heads[phase])
+        with self._turn() as changes:
+            histories = self._histories()
+            for history in histories:
+                self._refuse_out_of_order(history, phase)
+            for history in histories:
+                self._advance(changes, history.owner, phase)
 
-        if phase in self.state().pending:
-            with _ALEMBIC:
-                self._database.write(upgrade)
+    def sync(self) -> None:
+        with self._turn() as changes:
+            for owner in self._schemas:
+                self._advance(changes, owner, Phase.CONTRACT)
 
-    def _revisions(self, connection: Connection) -> tuple[set[str], set[str]]:
-        glance, own = (
-            versions.glance_revisions(connection),
-            versions.revisions(connection, versions.OWN_TABLE),
-        )
-        tables = inspect(connection).get_table_names()
-        # Our table alone beside some of the baseline's: a first sync was cut short, and can go on.
-        is_new = not glance and not own and (baseline.images.name not in tables or versions.OWN_TABLE in tables)
-        if not is_new and glance != {baseline.VERSION}:
-            raise ConfigError(
-                f"the database is at Glance revision {', '.join(sorted(glance)) or 'none'}, not {baseline.VERSION}; "
-                "bring it there with the glance-manage of Glance 2024.1 to 2026.2"
+    def move_rows(self, limit: int | None, /) -> Iterator[RowProgress]:
+        for history in self._histories():
+            for migration in history.data_migrations():
+                moved = 0
+                for progress in backfill.move_rows(
+                    self._database, f"{history.owner} {migration.name}", migration, limit
+                ):
+                    moved = progress.moved
+                    yield progress
+                limit = None if limit is None else limit - moved
+
+    def _refuse_out_of_order(self, history: History, phase: Phase) -> None:
+        release = history.schema.release
+        for step in history.pending():
+            if step.release == release and step.phase is phase:
+                break
+            if step.release < release and history.was_used_before():
+                raise Conflict(
+                    f"the upgrade of {history.owner} to {step.release} has not had its {step.phase} phase; finish "
+                    "that upgrade first, or stop the older servers and run: glance-manage db sync"
+                )
+            if step.release == release and _position(step.phase) < _position(phase):
+                raise Conflict(f"{phase} cannot run yet; first run: glance-manage db {step.phase}")
+        is_expanding = phase is Phase.EXPAND and Step(release, phase) in history.pending()
+        if is_expanding and history.was_used_before() and (count := self._rows_left(history)):
+            raise Conflict(
+                f"{count} rows of {history.owner} are still in the form of an earlier release; "
+                "first run: glance-manage db online_data_migrations"
             )
-        if unknown := own - self._known:
-            raise ConfigError(f"the database is at revision {', '.join(sorted(unknown))}, of a later release")
-        return glance, own
+        if history.pending(phase):
+            self._refuse_older_servers(history.owner, Step(release, phase))
+
+    def _refuse_older_servers(self, owner: str, step: Step) -> None:
+        """Two releases may serve side by side, until the later one contracts."""
+
+        def hosts(connection: Connection) -> set[tuple[Release, str]]:
+            return live_servers(connection, owner) if inspect(connection).has_table(servers.name) else set()
+
+        older = sorted(
+            f"{release} on {host}"
+            for release, host in self._database.read(hosts)
+            if (release if step.phase is Phase.CONTRACT else release.next()) < step.release
+        )
+        if older:
+            raise Conflict(
+                f"{step.phase} of {step.release} must wait, for an older {owner} still serves: {', '.join(older)}. "
+                "Upgrade or stop it; the record of a server that was killed lapses after [recovery] lease_seconds"
+            )
+
+    def _advance(self, changes: ddl.Changes, owner: str, last: Phase) -> None:
+        """Run the owner's steps up to the end of this release's phase `last`."""
+        history = self._history(owner)
+        if not history.rows and owner == CORE:
+            changes.transaction(_create_baseline)
+        phase_begun = None
+        for step in history.pending():
+            if (step.release, _position(step.phase)) > (history.schema.release, _position(last)):
+                break
+            if phase_begun != (phase_begun := (step.release, step.phase)):
+                self._refuse_older_servers(owner, step)
+                # Before contracting too: older servers wrote rows in the old form until they stopped.
+                self._move_all_rows(self._history(owner))
+            self._apply(changes, history, step)
+        if phase_begun is None and last is not Phase.EXPAND:
+            self._move_all_rows(history)
+
+    def _apply(self, changes: ddl.Changes, history: History, step: Step) -> None:
+        try:
+            statements = scripts.statements(step.revision, changes.dialect) if step.revision else []
+        except Exception as error:
+            raise ConfigError(f"revision {' '.join(step.key)} of {history.owner} failed: {error!r}") from error
+        for count in range(history.statements_run(step) + 1, len(statements) + 1):
+            record = partial(history.record, step=step, statements=count, is_done=count == len(statements))
+            changes.apply(statements[count - 1], record)
+        if history.statements_run(step) >= len(statements):
+            changes.transaction(partial(history.record, step=step, statements=len(statements), is_done=True))
+
+    def _move_all_rows(self, history: History) -> None:
+        for migration in history.data_migrations():
+            for progress in backfill.move_rows(self._database, migration.name, migration, None):
+                if progress.error:
+                    raise Unavailable(f"data migration {migration.name} of {history.owner} failed: {progress.error}")
+
+    def _rows_left(self, history: History) -> int:
+        return sum(backfill.count_rows(self._database, each) for each in history.data_migrations())
+
+    def _histories(self) -> Sequence[History]:
+        return self._database.read(partial(read_histories, schemas=self._schemas))
+
+    def _history(self, owner: str) -> History:
+        return next(each for each in self._histories() if each.owner == owner)
+
+    @contextmanager
+    def _turn(self) -> Iterator[ddl.Changes]:
+        with ddl.taking_turn(make_engine(self._context), self._patience) as changes:
+            yield changes
+
+
+def _position(phase: Phase) -> int:
+    return list(Phase).index(phase)
+
+
+def _create_baseline(connection: Connection) -> None:
+    """Our ledger, and the tables of Glance 2026.2 unless Glance has made them."""
+    ledger.create(connection, checkfirst=True)
+    if glance_version(connection):
+        return
+    # MySQL commits each statement, so any of this may be there from a run that was cut short.
+    baseline.metadata.create_all(connection, checkfirst=True)
+    for table in baseline.metadata.sorted_tables:
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
+    connection.execute(insert(baseline.alembic_version), {"version_num": baseline.VERSION})

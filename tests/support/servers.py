@@ -9,7 +9,8 @@ import socket
 from pathlib import Path
 
 from tests.support.client import MEMBER, OCTETS, Client, until
-from tests.support.config import data_files, sync, write_config
+from tests.support.config import data_files, write_config
+from tests.support.config import sync as sync_database
 from tests.support.processes import Daemon, free_port, listens
 from tests.support.programs import BIN, need
 
@@ -31,8 +32,9 @@ class Server:
     def command(self):
         return [BIN / "glance-api", "--config-dir", self.etc]
 
-    def start(self, **environment):
-        sync(self.etc)
+    def start(self, *, sync=True, **environment):
+        if sync:
+            sync_database(self.etc)
         environment = {**os.environ, "OS_GLANCE_CONFIG_DIR": str(self.etc), **environment}
         self.daemon = Daemon(self.command(), self.log, self._answers, env=environment, cwd=self.workdir)
         return self

@@ -4,15 +4,17 @@ import re
 
 from sqlalchemy import NullPool, create_engine, inspect
 
+_OURS = re.compile(r": index ix_glance_core_|^image_locations: column \d+ store(_source)? ")
 _COMMON_TYPE = {"TIMESTAMP": "DATETIME", "TINYINT": "BOOLEAN"}
 
 
 def schema_facts(url):
-    """The facts of every table but our own."""
+    """The facts of Glance's tables, without what we add."""
     with create_engine(url, poolclass=NullPool).connect() as connection:
         inspector = inspect(connection)
         tables = {name for name in inspector.get_table_names() if not name.startswith("glance_core_")}
-        return {f"{table}: {fact}" for table in tables for fact in _table_facts(inspector, table)}
+        facts = {f"{table}: {fact}" for table in tables for fact in _table_facts(inspector, table)}
+        return {fact for fact in facts if not _OURS.search(fact)}
 
 
 def _table_facts(inspector, table):

@@ -14,7 +14,7 @@ from tests.support.config import sync, write_config
 from tests.support.databases import run_sql
 
 CONTRACTS = Path(__file__).parents[3] / "../shared/contracts"
-GLANCE_REVISION, OUR_REVISION = "2024_1_contract01", "2027_1_expand01"
+GLANCE_REVISION, OUR_REVISION = "2024_1_contract01", "2027_1_contract"
 
 
 def pinned_facts(url):
@@ -24,9 +24,11 @@ def pinned_facts(url):
     return {fact for fact, _, kinds in facts if not kinds or make_url(url).get_backend_name() in kinds.split(",")}
 
 
-def revisions(url):
-    tables = ("alembic_version", "glance_core_version")
-    return [row.version_num for table in tables for row in run_sql(url, f"SELECT version_num FROM {table}")]
+def assert_is_synced(url):
+    ((glance,),) = run_sql(url, "SELECT version_num FROM alembic_version")
+    ends = run_sql(url, "SELECT release_name, phase FROM glance_core_version WHERE revision = '' AND is_done")
+    assert sorted(ends) == [("2027.1", phase) for phase in ("contract", "expand", "migrate")]
+    assert glance == GLANCE_REVISION
 
 
 def db(etc, action):
@@ -59,7 +61,7 @@ def writes(statements):
 
 def test_sync_makes_the_baseline(url, etc):
     assert schema_facts(url) == pinned_facts(url)
-    assert revisions(url) == [GLANCE_REVISION, OUR_REVISION]
+    assert_is_synced(url)
 
 
 @pytest.mark.skipif(not CONTRACTS.exists(), reason="Glance's schema dumps are not beside the project")
@@ -73,7 +75,7 @@ def test_a_dump_of_glance_has_the_pinned_schema_and_is_adopted(new_database, tmp
     sync(write_config(tmp_path, database=url))
 
     assert schema_facts(url) == pinned_facts(url)
-    assert revisions(url) == [GLANCE_REVISION, OUR_REVISION]
+    assert_is_synced(url)
 
 
 def test_a_second_sync_writes_nothing(etc, on_statement, capsys):
@@ -99,7 +101,7 @@ def test_an_empty_database_is_not_served_or_changed_before_sync(new_database, tm
     assert schema_facts(url) == set()
 
 
-def test_sync_adopts_a_database_of_glance_and_touches_none_of_its_tables(new_database, tmp_path, on_statement):
+def test_sync_adopts_a_database_of_glance_and_only_adds_to_it(new_database, tmp_path, on_statement):
     url, statements = new_database(), []
     etc = write_config(tmp_path, database=url)
     make_as_glance(url)
@@ -113,10 +115,11 @@ def test_sync_adopts_a_database_of_glance_and_touches_none_of_its_tables(new_dat
 
     sync(etc)
 
-    assert [each for each in writes(statements) if "glance_core_" not in each] == []
+    others = [each for each in writes(statements) if "glance_core_" not in each]
+    assert [each.split()[:5] for each in others] == [["ALTER", "TABLE", "image_locations", "ADD", "COLUMN"]] * 2
     with Glance.from_config(etc) as glance:
         assert glance.as_admin().images.get("one").name == "kept"
-    assert revisions(url) == [GLANCE_REVISION, OUR_REVISION]
+    assert_is_synced(url)
 
 
 def test_sync_resumes_wherever_it_was_cut_short(new_database, tmp_path, on_statement):
@@ -128,6 +131,8 @@ def test_sync_resumes_wherever_it_was_cut_short(new_database, tmp_path, on_state
         "CREATE INDEX ix_image_tags_image_id ",
         "INSERT INTO alembic_version",
         "INSERT INTO glance_core_version",
+        "UPDATE glance_core_version",
+        "ALTER TABLE image_locations ADD COLUMN store_source",
     ]
 
     def interrupt(statement):
@@ -143,7 +148,7 @@ def test_sync_resumes_wherever_it_was_cut_short(new_database, tmp_path, on_state
     sync(etc)
 
     assert schema_facts(url) == pinned_facts(url)
-    assert revisions(url) == [GLANCE_REVISION, OUR_REVISION]
+    assert_is_synced(url)
 
 
 @pytest.mark.parametrize(
@@ -161,15 +166,6 @@ def test_sync_refuses_another_revision_of_glance(new_database, tmp_path, capsys,
     assert writes(statements) == []
     with pytest.raises(ConfigError):
         Glance.from_config(etc)
-
-
-def test_sync_refuses_a_later_revision_of_ours(url, etc, capsys):
-    run_sql(url, "UPDATE glance_core_version SET version_num = '2099_1_expand'")
-    try:
-        assert db(etc, "sync") == 1
-        assert "2099_1_expand, of a later release" in capsys.readouterr().err
-    finally:
-        run_sql(url, f"UPDATE glance_core_version SET version_num = '{OUR_REVISION}'")
 
 
 OPEN_ON_CUE = """
