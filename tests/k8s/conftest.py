@@ -1,0 +1,25 @@
+import contextlib
+
+import pytest
+
+from tests.k8s.rig import Cluster
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with contextlib.closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def namespace(cluster):
+    with cluster.namespace() as namespace:
+        yield namespace
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and report.when != "teardown" and (cluster := getattr(item, "funcargs", {}).get("cluster")):
+        report.sections.append(("cluster", cluster.describe()))
+    return report
