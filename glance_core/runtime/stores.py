@@ -1,7 +1,8 @@
 """The configured stores, in either config style, and which of them holds a location."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from oslo_config import cfg
 
@@ -9,12 +10,15 @@ from glance_core.errors import Invalid, StoreUnavailable
 from glance_core.model.image import Location
 from glance_core.model.values import quoted
 from glance_core.ports import Store, WritableStore
+from glance_core.runtime import config, discovery
 from glance_core.runtime.context import PluginContext
 
 GROUP = "glance_core.stores"
 SECTION = "glance_store"
 SHARED_SECTION = "backend_defaults"
-_TYPE_ALIASES = {"filesystem": "file", "https": "http", "s3+http": "s3", "s3+https": "s3"}
+BRIDGE, DRIVER_GROUP = "glance_store", "glance_store.drivers"
+_TYPE_ALIASES = {"filesystem": "file", "https": "http", "vmware_datastore": "vmware", "vsphere": "vmware"}
+_STOCK_DRIVERS = ("cinder", "rbd", "swift", "vmware")  # those of glance_store that have no native plugin
 
 OPTS = [cfg.DictOpt("enabled_backends", help="The stores, as ID:TYPE pairs. Each has its options in section [ID].")]
 SELECTION_OPTS = [
@@ -41,6 +45,16 @@ class StoreInfo:
     details: Mapping[str, object] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ConfiguredStore:
+    """A store as the config gives it. In the single-store style its id is its type."""
+
+    id: str
+    type: str
+    is_default: bool
+    served_by: Literal["native", "bridge"] | None
+
+
 @dataclass(frozen=True)
 class Backend:
     info: StoreInfo
@@ -49,14 +63,8 @@ class Backend:
 
 class Stores:
     def __init__(self, context: PluginContext) -> None:
-        enabled = context.options(OPTS).enabled_backends
-        selection = context.options(SELECTION_OPTS, SECTION)
-        self.are_named = bool(enabled)
-        if self.are_named:
-            backends = _named_backends(context, enabled, selection.default_backend)
-        else:
-            backends = _typed_backends(context, selection.stores, selection.default_store)
-        self.backends = {backend.info.id: backend for backend in backends}
+        self.are_named = bool(context.options(OPTS).enabled_backends)
+        self.backends = {store.id: _backend(context, store, self.are_named) for store in configured_stores(context)}
         self.default = next(name for name, backend in self.backends.items() if backend.info.is_default)
 
     def writable(self, store_id: str) -> WritableStore:
@@ -81,6 +89,8 @@ class Stores:
 
     def accepting(self, location: Location) -> Backend | None:
         """The store for a location that a user brings. Never a file store, or any file could be read."""
+        if _store_type(location.url.partition(":")[0]) == "file":
+            return None
         owners = [
             each for each in self.backends.values() if each.info.type != "file" and each.driver.owns(location.url)
         ]
@@ -124,34 +134,64 @@ class Stores:
         return next((each for each in self.backends.values() if each.info.type == kind), None)
 
 
-def _store_type(name: str) -> str:
-    return _TYPE_ALIASES.get(name, name)
-
-
-def _named_backends(context: PluginContext, enabled: Mapping[str, str], default: str | None) -> Iterator[Backend]:
-    if default not in enabled:
-        raise context.bad_option("default_backend", f"must be one of {', '.join(enabled)}", SECTION)
-    for name, kind in enabled.items():
+def configured_stores(context: PluginContext) -> list[ConfiguredStore]:
+    """What the config asks for, and what is installed to serve it. Nothing is imported or opened."""
+    enabled, selection = context.options(OPTS).enabled_backends, context.options(SELECTION_OPTS, SECTION)
+    if enabled:
+        types = {name: _store_type(kind) for name, kind in enabled.items()}
+        option, default = "default_backend", selection.default_backend
+    else:
+        types = {kind: kind for kind in map(_store_type, selection.stores)}
+        option, default = "default_store", _store_type(selection.default_store)
+    if default not in types:
+        raise context.bad_option(option, f"must be one of {', '.join(types)}", SECTION)
+    for name in types:
         if name.startswith("os_glance_"):
             raise context.bad_option("enabled_backends", f"{name}: ids that start with os_glance_ are reserved")
-        store_context = context._in_section(name, fallback=SHARED_SECTION)
-        options = store_context.options(BACKEND_OPTS)
-        driver = store_context._load_chosen(GROUP, _store_type(kind), option="enabled_backends", section="DEFAULT")
-        info = StoreInfo(
-            id=name,
-            type=_store_type(kind),
-            description=options.store_description,
-            weight=options.weight,
-            is_default=name == default,
-            read_only=not isinstance(driver, WritableStore),
+    servers = _servers(context, types.values())
+    return [
+        ConfiguredStore(id=name, type=kind, is_default=name == default, served_by=servers.get(kind))
+        for name, kind in types.items()
+    ]
+
+
+def open_bridged(context: PluginContext, kind: str) -> Store:
+    """Drivers declare options that native stores declare too, and change defaults, so each gets its own config."""
+    conf = cfg.ConfigOpts()
+    config.parse(conf, [file.path for file in context._files])
+    context = replace(context, conf=conf)
+    context.options(OPTS, "DEFAULT")
+    context.options(SELECTION_OPTS, SECTION)
+    store: Store = context._own(discovery.factory(GROUP, BRIDGE)(context, kind))
+    return store
+
+
+def _store_type(name: str) -> str:
+    """Of a name in the config, Glance's oldest included, or of a URL's scheme."""
+    name = name.removeprefix("glance.store.").removesuffix(".Store")
+    return name.partition("+")[0] if name.startswith(("s3+", "swift+")) else _TYPE_ALIASES.get(name, name)
+
+
+def _servers(context: PluginContext, wanted: Iterable[str]) -> dict[str, Literal["native", "bridge"]]:
+    servers: dict[str, Literal["native", "bridge"]] = dict.fromkeys(set(context._names(GROUP)) - {BRIDGE}, "native")
+    if not servers.keys() >= set(wanted):
+        for name in set(discovery.names(DRIVER_GROUP)) - {"no_conf"}:  # a fake from glance_store's tests
+            servers.setdefault(_store_type(name), "bridge")
+    return servers
+
+
+def _backend(context: PluginContext, store: ConfiguredStore, is_named: bool) -> Backend:
+    if store.served_by is None:
+        cause = discovery.not_installed(GROUP, store.type, _servers(context, [store.type]))
+        if store.type in _STOCK_DRIVERS:
+            cause = f"a store of type {store.type} needs its glance_store driver: pip install 'glance-core[bridge]'"
+        raise (
+            context.bad_option("enabled_backends", cause) if is_named else context.bad_option("stores", cause, SECTION)
         )
-        yield Backend(info, driver)
-
-
-def _typed_backends(context: PluginContext, kinds: Sequence[str], default: str) -> Iterator[Backend]:
-    types = dict.fromkeys(map(_store_type, kinds))
-    if _store_type(default) not in types:
-        raise context.bad_option("default_store", f"must be one of {', '.join(types)}", SECTION)
-    for kind in types:
-        info = StoreInfo(id=kind, type=kind, is_default=kind == _store_type(default))
-        yield Backend(info, context._in_section(SECTION)._load_chosen(GROUP, kind, option="stores", section=SECTION))
+    context = context._in_section(store.id, fallback=SHARED_SECTION) if is_named else context._in_section(SECTION)
+    driver = open_bridged(context, store.type) if store.served_by == "bridge" else context.load(GROUP, store.type)
+    info = StoreInfo(id=store.id, type=store.type, is_default=store.is_default)
+    if is_named:
+        options, read_only = context.options(BACKEND_OPTS), not isinstance(driver, WritableStore)
+        info = replace(info, description=options.store_description, weight=options.weight, read_only=read_only)
+    return Backend(info, driver)

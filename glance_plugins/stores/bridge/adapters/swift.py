@@ -1,0 +1,151 @@
+"""Swift. A small image is one atomic PUT. A large one is segments under the attempt's name, then a manifest."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+from glance_store import exceptions
+from oslo_config import cfg
+
+from glance_core import Caller, Location
+from glance_core.errors import StoreUnavailable
+from glance_core.ports import Access, Read, Write
+from glance_plugins.stores.bridge.adapters.base import CallerContext, Opened, Staging, added, attempt_name
+from glance_plugins.stores.bridge.pipe import PIECE_SIZE, Pipe
+
+LOG = logging.getLogger(__name__)
+MANIFEST = "x-object-manifest"
+# The driver reads these from the store's own section alone, where it has also wiped out their defaults.
+_READ_DIRECTLY = [
+    *("default_swift_reference", "swift_store_config_file", "swift_store_container", "swift_store_use_trusts"),
+    *("swift_store_create_container_on_put", "swift_store_multi_tenant"),
+]
+
+
+class Swift(Staging):
+    def start(self) -> None:
+        self._client_error = import_module("swiftclient").ClientException
+        section = self.context.section
+        for name in _READ_DIRECTLY:
+            self.context.conf.set_override(name, _literal(getattr(self.options, name)), section)
+        if (name := self.options.swift_store_config_file) and not self.context.find_file(name):
+            raise self.context.bad_option("swift_store_config_file", f"no file {name}")
+        super().start()
+        if self.options.swift_buffer_on_upload:  # the one option that the driver takes from the global config
+            cfg.CONF.register_opts(self.driver().OPTIONS, section)
+            cfg.CONF.set_override("swift_upload_buffer_dir", _literal(self.options.swift_upload_buffer_dir), section)
+        if self.options.swift_store_multi_tenant:
+            LOG.warning("Store %s is multi-tenant: sharing an image, or ending that, changes no Swift ACL", section)
+
+    def describe(self) -> Mapping[str, object]:
+        driver = self.driver()
+        return {
+            name: getattr(driver, name, None) for name in ("container", "large_object_size", "large_object_chunk_size")
+        }
+
+    def owns(self, url: str) -> bool:
+        """Only at the configured address, for the driver sends its key, or the user's token, where a URL says."""
+        theirs = self.parsed(url).store_location
+        context = CallerContext(Access(caller=Caller(service_catalog="[]")))
+        ours = self.driver().create_location(theirs.obj, context=context)
+        return (theirs.swift_url.rstrip("/"), theirs.container) == (ours.swift_url.rstrip("/"), ours.container)
+
+    @contextmanager
+    def opened(self, url: str, request: Read) -> Iterator[Opened]:
+        """The driver would read from the start, whatever the range."""
+        if not request.offset:
+            with super().opened(url, request) as opened:
+                yield opened
+            return
+        where = self.parsed(url).store_location
+        with self._connection(where, request) as swift:
+            wanted = {"Range": f"bytes={request.offset}-"}
+            headers, body = swift.get_object(where.container, where.obj, resp_chunk_size=PIECE_SIZE, headers=wanted)
+            with closing(body):
+                if not headers.get("content-range", "").startswith(f"bytes {request.offset}-"):
+                    raise StoreUnavailable("The swift store does not serve ranges.")
+                yield body, int(headers["content-range"].rpartition("/")[2])
+
+    def size(self, url: str, request: Access) -> int:
+        where = self.parsed(url).store_location
+        with self._connection(where, request) as swift:
+            return int(swift.head_object(where.container, where.obj)["content-length"])
+
+    def committed(self, request: Write) -> Location | None:
+        return self.existing(self._url(request), request)
+
+    def add(self, request: Write, data: Pipe) -> tuple[Location, int]:
+        driver = self.driver()
+        if not self._is_segmented(request):
+            return added(driver.add, request.image_id, data, request.size, request)
+        where = self._place(request)  # the container is named after the image
+        where.obj = attempt_name(request)
+        driver.create_location = lambda *_, **__: where
+        # Told the size, the driver would promise Swift a full last segment.
+        return added(driver.add, where.obj, data, None, request)
+
+    def publish(self, request: Write, stored: Location) -> Location:
+        if not self._is_segmented(request):
+            return stored
+        where, name = self._place(request), attempt_name(request)
+        with self._connection(where, request) as swift:
+            headers = {MANIFEST: f"{where.container}/{name}-", "If-None-Match": "*"}
+            swift.put_object(where.container, where.obj, None, headers=headers)
+            with suppress(Exception):  # the driver's own manifest, which is empty; the commit stands
+                swift.delete_object(where.container, name)
+        return Location(self._url(request))
+
+    def discard(self, request: Write, stored: Location | None) -> None:
+        if stored and not self._is_segmented(request):
+            super().discard(request, stored)
+            return
+        where, name = self._place(request), attempt_name(request)
+        with suppress(exceptions.NotFound), self._connection(where, request) as swift:
+            names = [each["name"] for each in swift.get_container(where.container, prefix=name, full_listing=True)[1]]
+            is_published = False
+            with suppress(exceptions.NotFound), self._statuses():
+                is_published = (
+                    swift.head_object(where.container, where.obj).get(MANIFEST) == f"{where.container}/{name}-"
+                )
+            for each in names:
+                if each == name or (each.startswith(f"{name}-") and not is_published):
+                    with suppress(exceptions.NotFound), self._statuses():
+                        swift.delete_object(where.container, each)
+            if self.options.swift_store_multi_tenant:
+                with suppress(self._client_error):  # Swift refuses unless it is empty
+                    swift.delete_container(where.container)
+
+    def abandon(self, request: Write) -> list[Location]:
+        if self.options.swift_store_multi_tenant and not request.caller.token:
+            return super(Staging, self).abandon(request)
+        return super().abandon(request)
+
+    def _is_segmented(self, request: Write) -> bool:
+        return not request.size or request.size >= self.driver().large_object_size
+
+    def _place(self, request: Write) -> Any:
+        return self.driver().create_location(request.image_id, context=CallerContext(request))
+
+    def _url(self, request: Write) -> str:
+        return str(self._place(request).get_uri(credentials_included=self.options.swift_store_config_file is None))
+
+    @contextmanager
+    def _connection(self, where: Any, request: Access) -> Iterator[Any]:
+        manager = self.driver().get_manager(where, CallerContext(request))
+        with manager, closing(manager.get_connection()) as swift, self._statuses():
+            yield swift
+
+    @contextmanager
+    def _statuses(self) -> Iterator[None]:
+        try:
+            yield
+        except self._client_error as error:
+            if meaning := {404: exceptions.NotFound, 412: exceptions.Duplicate}.get(error.http_status):
+                raise meaning(message=str(error)) from None
+            raise
+
+
+def _literal(value: object) -> object:
+    return value.replace("$", "$$") if isinstance(value, str) else value

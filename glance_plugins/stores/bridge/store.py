@@ -1,0 +1,52 @@
+"""The store port, over the adapter of one driver. It can be imported where glance_store is absent."""
+
+from collections.abc import Mapping, Sequence
+from weakref import WeakValueDictionary
+
+from glance_core import Location, PluginContext
+from glance_core.errors import ConfigError
+from glance_core.ports import Access, Read, Stat, Write
+from glance_plugins.stores.bridge.reader import BridgeReader
+from glance_plugins.stores.bridge.writer import BridgeWriter
+
+
+class BridgeStore:
+    """The core makes it with the driver's name, and with a `context.conf` that the driver has to itself."""
+
+    def __init__(self, context: PluginContext, driver: str | None = None) -> None:
+        if driver is None:
+            raise ConfigError("glance_store is not a type of store; give the type of its driver, such as rbd")
+        from glance_plugins.stores.bridge.loading import load_adapter
+
+        self._adapter = load_adapter(context, driver)
+        self._writers: WeakValueDictionary[str, BridgeWriter] = WeakValueDictionary()
+
+    def owns(self, url: str, /) -> bool:
+        try:
+            return url.partition("://")[0] in self._adapter.schemes and self._adapter.owns(url)
+        except Exception:  # drivers raise all sorts on a URL that they cannot parse
+            return False
+
+    def open(self, url: str, request: Read, /) -> BridgeReader:
+        return BridgeReader(self._adapter, url, request)
+
+    def stat(self, url: str, request: Access, /) -> Stat:
+        with self._adapter.failures("read the data"):
+            return Stat(size=self._adapter.size(url, request))
+
+    def create(self, request: Write, /) -> BridgeWriter:
+        writer = self._writers[request.attempt_id] = BridgeWriter(self._adapter, request)
+        return writer
+
+    def delete(self, url: str, request: Access, /) -> None:
+        with self._adapter.failures("delete the data"):
+            self._adapter.delete(url, request)
+
+    def abandon(self, request: Write, /) -> Sequence[Location]:
+        if writer := self._writers.get(request.attempt_id):
+            writer.abort()  # this very worker lost its lease, and a backend may not let go of what is open
+        with self._adapter.failures("remove unfinished data"):
+            return self._adapter.abandon(request)
+
+    def describe(self) -> Mapping[str, object]:
+        return self._adapter.describe()
