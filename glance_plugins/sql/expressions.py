@@ -3,7 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, and_, false, literal, or_, true
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    FromClause,
+    and_,
+    false,
+    literal_column,
+    or_,
+    true,
+    type_coerce,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -11,6 +22,12 @@ from sqlalchemy.sql.functions import FunctionElement
 from glance_core.ports.repository import is_storable
 
 Key = tuple[ColumnElement[Any], str]  # an expression that is never NULL, and "asc" or "desc"
+
+_NOW = {
+    "sqlite": "((julianday('now') - 2440587.5) * 86400)",
+    "mysql": "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1e6)",
+    "postgresql": "EXTRACT(EPOCH FROM clock_timestamp())",
+}
 
 
 def equals(column: ColumnElement[Any], *texts: str) -> ColumnElement[bool]:
@@ -21,19 +38,25 @@ def equals(column: ColumnElement[Any], *texts: str) -> ColumnElement[bool]:
     return column.in_(storable) if storable else false()
 
 
-def is_exactly(column: ColumnElement[Any], text: str) -> ColumnElement[bool]:
-    """As `equals`, but MySQL too minds case, accents and end spaces."""
-    return and_(column == text, _Verbatim(column) == text) if is_storable(text) else false()
+def is_exactly(column: ColumnElement[Any], text: ColumnElement[Any]) -> ColumnElement[bool]:
+    """With this, MySQL too minds case, accents and end spaces."""
+    return and_(column == text, Verbatim(column) == text)
 
 
-class _Verbatim(FunctionElement[str]):
+class Verbatim(FunctionElement[str]):
+    """A text that compares byte by byte."""
+
     inherit_cache = True
 
 
-@compiles(_Verbatim)
-def _compile_verbatim(element: _Verbatim, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(Verbatim)
+def _compile_verbatim(element: Verbatim, compiler: SQLCompiler, **options: Any) -> str:
     column = compiler.process(element.clauses, **options)
     return f"CAST({column} AS BINARY)" if compiler.dialect.name == "mysql" else column
+
+
+def database_time(connection: Connection) -> ColumnElement[float]:
+    return literal_column(_NOW[connection.dialect.name], Double)
 
 
 def live(table: FromClause) -> ColumnElement[bool]:
@@ -47,7 +70,7 @@ def ordered(keys: Sequence[Key]) -> list[ColumnElement[Any]]:
 
 def following(keys: Sequence[Key], marker: Sequence[object]) -> ColumnElement[bool]:
     """The rows that come after the one whose keys have the values in `marker`."""
-    (key, direction), value = keys[0], literal(marker[0], keys[0][0].type)
+    (key, direction), value = keys[0], type_coerce(marker[0], keys[0][0].type)
     beyond, reached = (key > value, key >= value) if direction == "asc" else (key < value, key <= value)
     if len(keys) == 1:
         return beyond

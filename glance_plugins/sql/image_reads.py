@@ -1,23 +1,14 @@
-"""Turning rows into images, in two statements however many there are."""
+"""Turning rows into images. One statement brings them with their properties, tags and locations."""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    CompoundSelect,
-    Connection,
-    Select,
-    bindparam,
-    literal_column,
-    null,
-    select,
-    union_all,
-)
+import orjson
+from sqlalchemy import Connection, bindparam, select
 
 from glance_core import Image, Location, Status, Visibility
+from glance_plugins.sql.aggregates import JsonObject, JsonRows, JsonTexts
 from glance_plugins.sql.baseline import image_locations, image_properties, image_tags, images
 from glance_plugins.sql.expressions import live
 
@@ -26,63 +17,58 @@ FIELDS = (
     *("disk_format", "container_format", "min_disk", "min_ram", "size", "virtual_size"),
     *("checksum", "os_hash_algo", "os_hash_value"),
 )
-ALL_IMAGES = select(*(images.c[name] for name in FIELDS))
 
-_PROPERTY, _TAG, _LOCATION = 0, 1, 2
-_IDS_PER_STATEMENT = 1000
-
-
-def _children(of_image: Callable[[ColumnElement[str]], ColumnElement[bool]]) -> CompoundSelect[Any]:
-    kinds: list[tuple[int, Any, Any, Any]] = [
-        (_PROPERTY, image_properties, image_properties.c.name, image_properties.c.value),
-        (_TAG, image_tags, image_tags.c.value, null()),
-        (_LOCATION, image_locations, image_locations.c.value, image_locations.c.meta_data),
-    ]
-    parts: list[Select[Any]] = [
-        select(literal_column(str(kind)), table.c.id, table.c.image_id, first, second).where(
-            of_image(table.c.image_id), live(table)
-        )
-        for kind, table, first, second in kinds
-    ]
-    parts[_LOCATION] = parts[_LOCATION].where(image_locations.c.status == "active")
-    return union_all(*parts)
-
+_PROPERTIES = select(image_properties.c.name, image_properties.c.value).where(live(image_properties))
+_TAGS = select(image_tags.c.value).where(live(image_tags))
+_LOCATIONS = select(image_locations.c.id, image_locations.c.value, image_locations.c.meta_data).where(
+    live(image_locations), image_locations.c.status == "active"
+)
+_DETAILS = (
+    (image_properties, _PROPERTIES, JsonObject),
+    (image_tags, _TAGS, JsonTexts),
+    (image_locations, _LOCATIONS, JsonRows),
+)
 
 # Built once: building a statement costs more than running these.
+ALL_IMAGES = select(
+    *(images.c[name] for name in FIELDS),
+    *(
+        rows.with_only_columns(gathered(*rows.selected_columns))
+        .where(table.c.image_id == images.c.id)
+        .scalar_subquery()
+        for table, rows, gathered in _DETAILS
+    ),
+)
 _ANY_BY_ID = ALL_IMAGES.where(images.c.id == bindparam("id"))
 _LIVE_BY_ID = _ANY_BY_ID.where(live(images))
-_IDS = bindparam("ids", expanding=True, type_=images.c.id.type)
-_CHILDREN_OF_ONE = _children(lambda image_id: image_id == bindparam("id"))
-_CHILDREN_OF_MANY = _children(lambda image_id: image_id.in_(_IDS))
 
 
 def read_image(connection: Connection, image_id: str, *, or_deleted: bool = False) -> Image | None:
-    rows = connection.execute(_ANY_BY_ID if or_deleted else _LIVE_BY_ID, {"id": image_id}).all()
-    return complete(connection, rows)[0] if rows else None
+    row = connection.execute(_ANY_BY_ID if or_deleted else _LIVE_BY_ID, {"id": image_id}).first()
+    return None if row is None else image_of(connection, row)
 
 
-def complete(connection: Connection, rows: Sequence[Sequence[Any]]) -> list[Image]:
-    """Make images of rows that were selected with ALL_IMAGES."""
-    ids = [row[0] for row in rows]
-    properties: dict[str, dict[str, str | None]] = defaultdict(dict)
-    tags: dict[str, list[str]] = defaultdict(list)
-    locations: dict[str, dict[int, Location]] = defaultdict(dict)
-    for kind, row_id, image_id, first, second in _child_rows(connection, ids):
-        if kind == _PROPERTY:
-            properties[image_id][first] = second
-        elif kind == _TAG:
-            tags[image_id].append(first)
-        else:
-            locations[image_id][row_id] = Location(first, json_object(second) or {})
+def image_of(connection: Connection, row: Sequence[Any]) -> Image:
+    """Make an image of a row that was selected with ALL_IMAGES."""
+    *values, properties, tags, locations = row
+    fields = dict(zip(FIELDS, values, strict=True))
+    try:
+        properties, tags, locations = orjson.loads(f"[{properties},{tags},{locations}]")
+    except orjson.JSONDecodeError:  # more than the database gathers
+        properties, tags, locations = read_details(connection, fields["id"])
+    fields["status"], fields["visibility"] = Status(fields["status"]), Visibility(fields["visibility"])
+    fields["updated_at"] = fields["updated_at"] or fields["created_at"]
+    fields["properties"], fields["tags"] = properties, frozenset(tags)
+    fields["locations"] = tuple([Location(url, json_object(metadata) or {}) for _, url, metadata in sorted(locations)])
+    return Image(**fields)
 
-    found = []
-    for image_id, row in zip(ids, rows, strict=True):
-        fields = dict(zip(FIELDS, row, strict=True))
-        fields["status"], fields["visibility"] = Status(fields["status"]), Visibility(fields["visibility"])
-        fields["updated_at"] = fields["updated_at"] or fields["created_at"]
-        copies = tuple(location for _, location in sorted(locations[image_id].items()))
-        found.append(Image(**fields, properties=properties[image_id], tags=frozenset(tags[image_id]), locations=copies))
-    return found
+
+def read_details(connection: Connection, image_id: str) -> tuple[dict[str, str | None], list[str], list[list[Any]]]:
+    """The plain way to what ALL_IMAGES gathers."""
+    properties, tags, locations = (
+        connection.execute(rows.where(table.c.image_id == image_id)).all() for table, rows, _ in _DETAILS
+    )
+    return {row.name: row.value for row in properties}, [tag for (tag,) in tags], [list(row) for row in locations]
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:
@@ -92,12 +78,3 @@ def json_object(text: str | None) -> dict[str, Any] | None:
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
-
-
-def _child_rows(connection: Connection, ids: Sequence[str]) -> Sequence[Any]:
-    if len(ids) == 1:
-        return connection.execute(_CHILDREN_OF_ONE, {"id": ids[0]}).all()
-    rows: list[Any] = []
-    for start in range(0, len(ids), _IDS_PER_STATEMENT):
-        rows += connection.execute(_CHILDREN_OF_MANY, {"ids": ids[start : start + _IDS_PER_STATEMENT]}).all()
-    return rows

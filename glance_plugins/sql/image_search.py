@@ -1,99 +1,60 @@
-"""The statement behind a listing: visibility, filters, order and paging, all in SQL."""
+"""The statements behind a listing: visibility, filters, order and paging, all in SQL."""
 
-import operator
-from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Select, and_, exists, false, func, literal, or_, true
+from sqlalchemy import Connection, Select, Subquery, and_, or_, select
 
-from glance_core import Filter, Image, Status
-from glance_core.ports.repository import ImageQuery, Viewer, shown_time_bounds
-from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
-from glance_plugins.sql.expressions import equals, following, is_exactly, live, ordered
-from glance_plugins.sql.image_reads import ALL_IMAGES
+from glance_core import Image
+from glance_core.ports.repository import ImageQuery, Viewer
+from glance_plugins.sql import image_filters as filters
+from glance_plugins.sql import image_walks as walks
+from glance_plugins.sql.baseline import images
+from glance_plugins.sql.expressions import live, ordered
+from glance_plugins.sql.image_filters import Condition, Shape
+from glance_plugins.sql.image_reads import ALL_IMAGES, image_of
 
-Condition = ColumnElement[bool]
-
-_COMPARISONS = {
-    "eq": operator.eq,
-    "neq": operator.ne,
-    "gt": operator.gt,
-    "gte": operator.ge,
-    "lt": operator.lt,
-    "lte": operator.le,
-}
-# Databases disagree on where NULL sorts, and it compares with nothing. These stand in for it.
-_IN_PLACE_OF_NULL: dict[str, object] = {"name": "", "disk_format": "", "container_format": "", "size": -1}
-_UPDATED_AT = func.coalesce(images.c.updated_at, images.c.created_at)
-# Planners make a join of each bare EXISTS, and PostgreSQL takes minutes to order 200. IS TRUE keeps it a test.
-_JOINED_PROBES = 3
-_LISTABLE = ALL_IMAGES.where(live(images), images.c.status != str(Status.KILLED))
+KEPT_SHAPES = 128
+# Planners make a join of each EXISTS, and PostgreSQL takes minutes to order 200.
+_JOINED_DETAILS = 3
 
 
-def search(query: ImageQuery, viewer: Viewer, after: Image | None) -> Select[Any]:
-    conditions = [_listed_for(viewer, query), *map(_condition, query.filters)]
-    probes = [_has(image_tags, equals(image_tags.c.value, tag)) for tag in query.tags]
-    # The exact name, or another spelling would get past the protection of a property and tell its value.
-    probes += [
-        _has(image_properties, is_exactly(image_properties.c.name, name), equals(image_properties.c.value, value))
-        for name, value in query.properties
-    ]
-    conditions += [*probes[:_JOINED_PROBES], *(probe.is_(true()) for probe in probes[_JOINED_PROBES:])]
-    keys = [(_sort_key(name), direction) for name, direction in query.order]
-    if after is not None:
-        conditions.append(following(keys, [_sort_value(after, name) for name, _ in query.order]))
-    return _LISTABLE.where(*conditions).order_by(*ordered(keys)).limit(query.limit)
+def search(connection: Connection, query: ImageQuery, viewer: Viewer, after: Image | None) -> list[Image]:
+    shape, values = filters.split(query, viewer, after)
+    if walks.may_have_horizon(shape):
+        values["horizon"] = connection.scalar(_horizon(shape), values | {"last": query.limit - 1})
+    rows = connection.execute(_images(shape, values.get("horizon") is not None), values).all()
+    return [image_of(connection, row) for row in rows]
 
 
-def _has(table: Any, *conditions: Condition) -> Condition:
-    return exists().where(table.c.image_id == images.c.id, live(table), *conditions)
+_horizon = lru_cache(KEPT_SHAPES)(walks.horizon)
 
 
-def _listed_for(viewer: Viewer, query: ImageQuery) -> Condition:
+@lru_cache(KEPT_SHAPES)
+def _images(shape: Shape, has_horizon: bool) -> Select[Any]:
+    """The page is chosen first, so that only its images have their details gathered."""
+    page = walks.walked_page(shape, has_horizon=has_horizon) if walks.can_walk(shape) else _sorted_page(shape)
+    order = ordered([(page.c[name], direction) for name, direction in shape.order])
+    return ALL_IMAGES.join_from(page, images, images.c.id == page.c.id).order_by(*order)
+
+
+def _sorted_page(shape: Shape) -> Subquery:
+    """The plain way to a page's sort keys, for any order."""
+    keys, details = filters.sort_keys(shape), filters.required_details(shape)
+    return (
+        select(*(key.label(name) for (key, _), (name, _) in zip(keys, shape.order, strict=True)))
+        .where(live(images), _listed(shape), *filters.row_conditions(shape))
+        .where(*(rows.exists() for rows in details[:_JOINED_DETAILS]), *map(filters.probed, details[_JOINED_DETAILS:]))
+        .order_by(*ordered(keys))
+        .limit(filters.LIMIT)
+        .subquery()
+    )
+
+
+def _listed(shape: Shape) -> Condition:
     """The SQL form of the model's `is_listed`."""
-    visibility, project = images.c.visibility, viewer.project_id
-    owned = false() if project is None else is_exactly(images.c.owner, project)
-    if query.visibility is None:
-        asked = or_(owned, visibility != "community")
-    else:
-        asked = true() if query.visibility == "all" else visibility == str(query.visibility)
-    if viewer.is_admin:
+    visibility, asked = images.c.visibility, filters.asked_visibility(shape)
+    if shape.is_admin:
         return asked
-    membership = [false() if project is None else equals(image_members.c.member, project)]
-    if query.member_status != "all":
-        membership.append(image_members.c.status == str(query.member_status))
-    # With `=`, SQLite gathers and sorts all visible rows, where it can walk created_at and stop at a full page.
-    open_to_viewer = and_(visibility != "private", or_(visibility != "shared", _has(image_members, *membership)))
-    return and_(asked, or_(owned, open_to_viewer))
-
-
-def _condition(condition: Filter) -> Condition:
-    column = _UPDATED_AT if condition.field == "updated_at" else images.c[condition.field]
-    value = condition.value
-    if isinstance(value, list):
-        return equals(column, *value)
-    if isinstance(value, bool):
-        return column.is_(true()) if value else column.is_not(true())
-    if isinstance(value, datetime):
-        start, end = shown_time_bounds(value)
-        return {
-            "eq": and_(column >= start, column < end),
-            "neq": or_(column < start, column >= end),
-            "gt": column >= end,
-            "gte": column >= start,
-            "lt": column < start,
-            "lte": column < end,
-        }[condition.op]
-    compared: Condition = _COMPARISONS[condition.op](column, literal(value, BigInteger))
-    return compared
-
-
-def _sort_key(name: str) -> ColumnElement[Any]:
-    if name in _IN_PLACE_OF_NULL:
-        return func.coalesce(images.c[name], _IN_PLACE_OF_NULL[name])
-    return _UPDATED_AT if name == "updated_at" else images.c[name]
-
-
-def _sort_value(image: Image, name: str) -> object:
-    value = getattr(image, name)
-    return _IN_PLACE_OF_NULL[name] if value is None else str(value) if name == "status" else value
+    open_to_viewer = and_(visibility != "private", or_(visibility != "shared", filters.membership(shape).exists()))
+    return and_(asked, or_(filters.OWNED, open_to_viewer))

@@ -12,7 +12,7 @@ from glance_plugins.sql.baseline import image_locations, image_properties, image
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.expressions import live
 from glance_plugins.sql.failures import DuplicateKey
-from glance_plugins.sql.image_reads import complete, read_image
+from glance_plugins.sql.image_reads import read_image
 from glance_plugins.sql.image_search import search
 from glance_plugins.sql.image_writes import insert_image, lock_image, write_changes
 from glance_plugins.sql.leases import write_lease
@@ -52,8 +52,7 @@ class SqlImages:
         return self._database.read(lambda connection: read_image(connection, image_id, or_deleted=or_deleted))
 
     def find(self, query: ImageQuery, viewer: Viewer, *, after: Image | None) -> Sequence[Image]:
-        statement = search(query, viewer, after)
-        return self._database.read(lambda connection: complete(connection, connection.execute(statement).all()))
+        return self._database.read(lambda connection: search(connection, query, viewer, after))
 
     def update(self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None) -> Image:
         def work(connection: Connection) -> Image:

@@ -16,7 +16,6 @@ from sqlalchemy import (
     Text,
     delete,
     insert,
-    literal_column,
     or_,
     select,
     update,
@@ -25,7 +24,7 @@ from sqlalchemy import (
 from glance_core.ports.repository import Action, Lease, LeaseLost, LeaseWrite, Work
 from glance_plugins.sql.baseline import image_locations
 from glance_plugins.sql.database import Database
-from glance_plugins.sql.expressions import live
+from glance_plugins.sql.expressions import database_time, live
 
 leases = Table(
     "glance_core_leases",
@@ -40,11 +39,6 @@ leases = Table(
 
 # Kinds of work that a later release adds are for its own workers to recover.
 _UNDERSTOOD = select(leases).where(leases.c.work.in_([str(work) for work in Work]))
-_NOW = {
-    "sqlite": "((julianday('now') - 2440587.5) * 86400)",
-    "mysql": "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1e6)",
-    "postgresql": "EXTRACT(EPOCH FROM clock_timestamp())",
-}
 
 
 class SqlLeases:
@@ -59,7 +53,7 @@ class SqlLeases:
             # By key, so that MySQL locks these rows and no others.
             found = connection.scalars(select(leases.c.id).where(leases.c.holder.in_(holders))).all()
             ours = leases.c.id.in_(found) & leases.c.holder.in_(holders)
-            connection.execute(update(leases).where(ours).values(expires_at=_now(connection) + seconds))
+            connection.execute(update(leases).where(ours).values(expires_at=database_time(connection) + seconds))
             return [_lease(row) for row in connection.execute(select(leases).where(ours).with_for_update())]
 
         return self._database.write(work)
@@ -68,7 +62,7 @@ class SqlLeases:
         def work(connection: Connection) -> bool:
             found = select(leases).where(_held(old)).with_for_update()
             if only_if_expired:
-                found = found.where(leases.c.expires_at < _now(connection))
+                found = found.where(leases.c.expires_at < database_time(connection))
             if [_lease(row) for row in connection.execute(found)] != [old]:
                 return False
             connection.execute(update(leases).where(_held(old)).values(_row(connection, new)))
@@ -78,7 +72,7 @@ class SqlLeases:
 
     def expired(self) -> Sequence[Lease]:
         def work(connection: Connection) -> list[Lease]:
-            found = _UNDERSTOOD.where(leases.c.expires_at < _now(connection))
+            found = _UNDERSTOOD.where(leases.c.expires_at < database_time(connection))
             return [_lease(row) for row in connection.execute(found.order_by(leases.c.expires_at))]
 
         return self._database.read(work)
@@ -103,10 +97,6 @@ def write_lease(connection: Connection, write: LeaseWrite) -> None:
         raise LeaseLost
 
 
-def _now(connection: Connection) -> ColumnElement[float]:
-    return literal_column(_NOW[connection.dialect.name], Double)
-
-
 def _held(lease: Lease) -> ColumnElement[bool]:
     return (leases.c.id == lease.id) & (leases.c.holder == lease.holder)
 
@@ -122,7 +112,7 @@ def _row(connection: Connection, lease: Lease) -> dict[str, object]:
         "holder": lease.holder,
         "work": str(lease.work),
         "image_id": lease.image_id,
-        "expires_at": _now(connection) + lease.seconds,
+        "expires_at": database_time(connection) + lease.seconds,
         "details": _details(lease),
     }
 

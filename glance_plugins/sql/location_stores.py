@@ -12,7 +12,7 @@ from sqlalchemy import Column, Connection, MetaData, Row, String, Text, bindpara
 
 from glance_core.ports.repository import is_storable
 from glance_plugins.sql import baseline
-from glance_plugins.sql.expressions import _Verbatim as Verbatim
+from glance_plugins.sql.expressions import Verbatim
 
 LONGEST_ID = 255
 

@@ -7,7 +7,7 @@ from sqlalchemy import Column, Connection, Double, MetaData, String, Table, dele
 
 from glance_core import Release
 from glance_plugins.sql.database import Database
-from glance_plugins.sql.leases import _now as database_time
+from glance_plugins.sql.expressions import database_time
 
 # A row for each server process and each schema that it has installed.
 servers = Table(

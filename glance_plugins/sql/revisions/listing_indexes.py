@@ -7,5 +7,10 @@ if TYPE_CHECKING:
 
 
 def upgrade(op: "Operations") -> None:
-    for lead in ("visibility", "owner"):
-        op.create_index(f"ix_glance_core_images_{lead}", "images", [lead, "deleted", "os_hidden", "created_at", "id"])
+    # With the status in them, a walk reads no row that it does not return.
+    in_order = ["deleted", "os_hidden", "created_at", "id", "status"]
+    op.create_index("ix_glance_core_images_listed", "images", in_order)
+    op.create_index("ix_glance_core_images_visibility", "images", ["visibility", *in_order])
+    op.create_index("ix_glance_core_images_owner", "images", ["owner", *in_order])
+    op.create_index("ix_glance_core_images_name", "images", ["name"])
+    op.create_index("ix_glance_core_members_member", "image_members", ["member", "image_id", "deleted", "status"])

@@ -1,10 +1,17 @@
+import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 
 from glance_core import Location, Status, Visibility
 from glance_core.errors import Conflict, Forbidden, Invalid, NotFound
 from glance_core.ports import Usage
+from glance_core.ports.repository import is_storable
+from glance_plugins.sql.baseline import images
+from glance_plugins.sql.image_reads import ALL_IMAGES, read_details, read_image
 from tests.plugins.sql.records import NOON, add_image, change, find, share
 from tests.support.databases import run_sql
 
@@ -40,11 +47,42 @@ def test_every_field_is_read_as_it_was_written(repository):
     assert find(repository) == [image]
 
 
-def test_a_listing_of_more_images_than_one_statement_takes_is_complete(repository, monkeypatch):
-    monkeypatch.setattr("glance_plugins.sql.image_reads._IDS_PER_STATEMENT", 2)
-    images = [add_image(repository, tags=frozenset({str(number)})) for number in range(5)]
+@given(texts=st.lists(st.text(max_size=20).filter(is_storable), max_size=6, unique=True))
+@example(texts=["", '"', "\\", "\x01\x1f\x7f", "null", "[1]", '{"a": 1}', "\u2028é日"])
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_gathered_details_are_those_of_the_plain_reads(repository, database, texts):
+    image = add_image(
+        repository,
+        properties={f"{text}{number}": text for number, text in enumerate(texts)},
+        tags=frozenset(texts),
+        locations=tuple(Location(text, {text: text}) for text in texts),
+    )
 
-    assert find(repository, sort=[("id", "asc")]) == sorted(images, key=lambda image: image.id)
+    row = database.read(lambda connection: connection.execute(ALL_IMAGES.where(images.c.id == image.id)).one())
+    properties, tags, locations = map(json.loads, row[-3:])
+    plain = database.read(lambda connection: read_details(connection, image.id))
+
+    assert (properties, sorted(tags), sorted(locations)) == (plain[0], sorted(plain[1]), sorted(plain[2]))
+    assert repository.images.get(image.id) == image
+
+
+def test_details_are_whole_wherever_the_database_cuts_what_it_gathers(repository, database, is_mysql):
+    if not is_mysql:
+        pytest.skip("only MySQL has such a limit")
+    image = add_image(repository, properties={"a": "日本語", "b": None, "c": ""}, tags=frozenset("xyz"))
+
+    def read(connection, limit):
+        connection.exec_driver_sql(f"SET SESSION group_concat_max_len = {limit}")
+        return read_image(connection, image.id)
+
+    assert [database.read(partial(read, limit=limit)) for limit in range(4, 45)] == [image] * 41
+    database.close()
+
+
+def test_an_image_with_megabytes_of_properties_is_read_whole(repository):
+    image = add_image(repository, properties={str(number): "\x01" * 65535 for number in range(8)})
+
+    assert find(repository) == [image]
 
 
 def test_an_id_is_never_used_again(repository):
