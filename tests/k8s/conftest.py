@@ -3,12 +3,19 @@ import contextlib
 import pytest
 
 from tests.k8s.rig import Cluster
+from tests.k8s.rig.cdi import Cdi
 
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def cdi(cluster):
+    with contextlib.closing(Cdi(cluster)) as cdi:
+        yield cdi
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ class Background:
         self.failures, self.closed = [], threading.Event()
 
     def start(self, function, *arguments):
-        thread = threading.Thread(target=self._guarded, args=(function, *arguments), daemon=True)
+        thread = threading.Thread(target=self.guarded, args=(function, *arguments), daemon=True)
         thread.start()
         return thread
 
@@ -51,7 +51,7 @@ class Background:
                     known[obj["metadata"]["uid"]] = obj
                     if gone:
                         del known[obj["metadata"]["uid"]]
-                    self._guarded(handle, obj, gone)
+                    self.guarded(handle, obj, gone)
             except (ApiError, urllib3.exceptions.HTTPError):
                 self.closed.wait(0.2)
 
@@ -68,7 +68,7 @@ class Background:
                     return
                 yield event["object"], event["type"] == "DELETED"
 
-    def _guarded(self, function, *arguments):
+    def guarded(self, function, *arguments):
         try:
             function(*arguments)
         except Exception:
