@@ -10,7 +10,7 @@ from typing import Self
 from glance_core import ports
 from glance_core.errors import GlanceError
 from glance_core.model.caller import Caller
-from glance_core.model.image import Location
+from glance_core.model.image import Image, Location
 from glance_core.runtime.leases import Hold
 from glance_core.runtime.stores import Stores
 from glance_core.runtime.stream import Consumer
@@ -40,10 +40,17 @@ class Delivery:
             with suppress(GlanceError):
                 writer.abort()
 
-    def begin(self, image_id: str, size: int | None, *, lanes: int = 1) -> list[Consumer]:
+    def begin(self, image: Image, size: int | None, *, lanes: int = 1) -> list[Consumer]:
         """Return the consumers of the stream. Each writes to its share of the stores in turn."""
         self.has_begun = True
-        request = ports.Write(caller=self._caller, image_id=image_id, attempt_id=self._hold.lease.attempt_id, size=size)
+        request = ports.Write(
+            caller=self._caller,
+            image_id=image.id,
+            attempt_id=self._hold.lease.attempt_id,
+            size=size,
+            disk_format=image.disk_format,
+            container_format=image.container_format,
+        )
         for store_id in self.store_ids:
             with self._noting_failure(store_id):
                 self._writers[store_id] = self._stores.writable(store_id).create(request)

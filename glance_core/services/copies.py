@@ -127,7 +127,7 @@ class Copies(Leased):
         assert recorded is not None
         algorithm, expected = recorded
         source = sources[0] if len(sources) == 1 else self._good_copy(image, sources)
-        if self._digest(source, algorithm, *delivery.begin(image.id, image.size)) != expected:
+        if self._digest(source, algorithm, *delivery.begin(image, image.size)) != expected:
             raise Conflict(f"The copy in {self._parts.stores.id_of(source)} does not have the recorded {algorithm}.")
         delivery.commit()
         if fault := self._fault(image, delivery.committed[0], verify=True):

@@ -113,7 +113,7 @@ class ImportRun(Background):
         intake.ceiling.check(payload.size or 0)
         for store_id in plan.store_ids:
             self._announce("image.prepare", image, store=store_id)
-        writers = delivery.begin(image.id, payload.size, lanes=self._parts.imports.lanes)
+        writers = delivery.begin(image, payload.size, lanes=self._parts.imports.lanes)
         content = intake.run(workspace.chunks(payload), writers)
         # The size of a staged image is that of the data before the steps.
         lifecycle.check_same_content(image if plan.claim.is_copy else replace(image, size=None), content)

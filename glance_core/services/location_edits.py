@@ -57,16 +57,21 @@ class LocationEdits(StoredData):
             self._parts.fetcher.check(location.url)
         return self._parts.stores.label(location, backend.info.id)
 
+    def _is_service(self) -> bool:
+        return "service" in {*self._caller.roles, *self._caller.service_roles}
+
     def _measured(self, image: Image, location: Location) -> int:
         try:
             driver = self._parts.stores.holder(location).driver
-            size = driver.stat(location.url, ports.Access(caller=self._caller)).size
+            stat = driver.stat(location.url, ports.Access(caller=self._caller))
         except (DataNotFound, StoreUnavailable) as error:
             raise Invalid(f"Invalid location: {error}") from None
-        if size == 0:
+        if stat.image_id not in (None, image.id) and not (self._access.viewer.is_admin or self._is_service()):
+            raise Forbidden("Only an admin or a service may point an image at another image's data.")
+        if stat.size == 0:
             raise Invalid("Invalid location: it holds no data.")
-        self._ceiling(image).check(size)
-        return size
+        self._ceiling(image).check(stat.size)
+        return stat.size
 
     def _delete_or_restore(self, image: Image, removed: Sequence[Location]) -> None:
         """Delete the data of locations that have left the record. Put back those that their store keeps."""

@@ -79,9 +79,6 @@ class Locations(Background, LocationEdits):
         self._change(image, partial(rules.remove, url=location.url))
         self._delete_or_restore(image, [location])
 
-    def _is_service(self) -> bool:
-        return "service" in {*self._caller.roles, *self._caller.service_roles}
-
     def _run_location(
         self, hold: Hold, image: Image, location: Location, claimed: dict[str, str], progress: Progress, _: Leavings
     ) -> None:

@@ -57,7 +57,7 @@ class Transfers(Leased):
                 self._announce("image.prepare", image, store=store_id)
                 intake.ceiling.check(size or 0)
                 with delivery:
-                    content = intake.run(data, delivery.begin(image.id, size))
+                    content = intake.run(data, delivery.begin(image, size))
                     lifecycle.check_same_content(image, content)
                     self._ceiling(image).check(content.size)  # other uploads may have used up the quota by now
                     # Last: a crash after the commit must not leave rejected bytes under the image's name.
