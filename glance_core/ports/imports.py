@@ -91,4 +91,7 @@ class ImportMethod(Protocol):
 
 class ImportStep(Protocol):
     def apply(self, payload: Payload, request: Import, workspace: Workspace, /) -> Payload:
-        """Return the payload, changed with `dataclasses.replace` or not. Its formats are filled in."""
+        """Return the payload, changed with `dataclasses.replace` or not. Its formats are filled in.
+
+        Leave the file at `path` as it is. Let the errors of the stream and of `checkpoint` pass.
+        """

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from oslo_config import cfg
 
 from glance_core.errors import ConfigError, GlanceError
-from glance_core.runtime import config, discovery, local
+from glance_core.runtime import config, discovery, local, shapes
 
 Resource = TypeVar("Resource")
 Factory = Callable[["PluginContext"], object]
@@ -52,7 +52,7 @@ class PluginContext:
         return replace(cls.from_config(folder), _fixed=fixed, _defaults=local.DEFAULTS)
 
     def options(self, opts: Iterable[cfg.Opt], section: str | None = None) -> SimpleNamespace:
-        """Register options and return their values, so that a bad one stops start-up."""
+        """Register options and return their values, so that a bad or missing one stops start-up."""
         fallback = None if section else self._fallback_section
         section = section or self.section
         values = {}
@@ -63,6 +63,8 @@ class PluginContext:
             if (section, opt.dest) in self._defaults and self._is_default(section, opt):
                 value = self._defaults[section, opt.dest]
             values[opt.dest] = self._fixed.get((section, opt.dest), value)
+            if opt.required and values[opt.dest] in (None, ""):
+                raise self.bad_option(opt.dest, "must be set", section)
         return SimpleNamespace(**values)
 
     def bad_option(self, name: str, cause: str, section: str | None = None) -> ConfigError:
@@ -95,11 +97,14 @@ class PluginContext:
         """Make the plugin of that name from an entry-point group."""
         factory = self._unpackaged.get(group, {}).get(name) or discovery.factory(group, name)
         try:
-            return self._own(factory(self))
+            plugin = self._own(factory(self))
         except GlanceError:
             raise
         except Exception as error:
             raise ConfigError(f"plugin {name} of {group} failed to start: {error!r}") from error
+        if fault := shapes.fault(group, plugin):
+            raise ConfigError(f"plugin {name} of {group} {fault}")
+        return plugin
 
     def load_all(self, group: str) -> list[Any]:
         """Make every installed plugin of a group, in order of name, less those that return None."""

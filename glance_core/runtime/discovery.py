@@ -8,6 +8,21 @@ from stevedore import NamedExtensionManager
 
 from glance_core.errors import ConfigError
 
+PUBLIC_GROUPS = (
+    "glance_core.stores",
+    "glance_core.import_methods",
+    "glance_core.import_steps",
+    "glance_core.inspectors",
+    "glance_core.policy_engines",
+    "glance_core.upgrade_runners",
+    "glance_core.migrations",
+    "glance_core.hooks",
+    "glance_wsgi.routes",
+    "glance_wsgi.middleware",
+    "glance_k8s.backends",
+)
+PRIVATE_GROUPS = ("glance_core.commands", "glance_core.repositories", "glance_core.upgrade_checks")
+
 
 def names(group: str) -> list[str]:
     """The installed plugins of a group. None of them is imported."""
@@ -31,9 +46,13 @@ def factory(group: str, name: str) -> Any:
 
 def not_installed(group: str, name: str, installed: Iterable[str]) -> str:
     """Say that there is no such plugin, and which one may be meant."""
-    by_folded = {each.lower(): each for each in sorted(installed)}
-    wanted = name.lower()[:100]
-    nearest = get_close_matches(wanted, by_folded, n=1, cutoff=0.5)
-    hint = f" (did you mean {by_folded[nearest[0]]!r}?)" if nearest else ""
-    offer = ", ".join(by_folded.values()) or "none"
-    return f"no plugin {name[:100]!r} is installed in {group}{hint}; there is: {offer}"
+    offer = sorted(installed)
+    there_is = ", ".join(offer) or "none"
+    return f"no plugin {name[:100]!r} is installed in {group}{suggestion(name, offer)}; there is: {there_is}"
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    """` (did you mean 'this'?)`, or nothing if no candidate is near."""
+    by_folded = {each.lower(): each for each in candidates}
+    nearest = get_close_matches(name.lower()[:100], by_folded, n=1, cutoff=0.5)
+    return f" (did you mean {by_folded[nearest[0]]!r}?)" if nearest else ""

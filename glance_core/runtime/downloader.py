@@ -101,12 +101,13 @@ class Downloader:
         checkpoint: Callable[[], None],
         *,
         digests: Mapping[str, str] | None = None,
-        secret_headers: Mapping[str, str] | None = None,
+        secret_headers: Mapping[str, str] | Callable[[], Mapping[str, str]] | None = None,
         allow_private: bool = False,
     ) -> RemoteFile:
         """Begin the download. `checkpoint` is called at each read and while waiting, and raises to stop it.
 
-        `digests`, by hashlib name, are checked beside those of the fragment. The rest is as for `Fetcher.open`.
+        `digests`, by hashlib name, are checked beside those of the fragment. For a token that may run out before a
+        download is resumed, `secret_headers` can be a function. The rest is as for `Fetcher.open`.
         """
         fragment = parse_fragment(url)
         expected = [*fragment.digests, *(Digest(name, value.lower()) for name, value in (digests or {}).items())]
@@ -114,7 +115,10 @@ class Downloader:
         listing = self._checksum_list(list_url, checkpoint) if list_url else b""
         wire = ResumingStream(
             lambda headers: self._fetcher.open(
-                url, headers=headers, secret_headers=secret_headers, allow_private=allow_private
+                url,
+                headers=headers,
+                secret_headers=secret_headers() if callable(secret_headers) else secret_headers,
+                allow_private=allow_private,
             ),
             retries=self._retries,
             checkpoint=checkpoint,

@@ -9,7 +9,19 @@ import pytest
 _SUITES = ("import_methods", "import_steps", "inspectors", "policy", "shared", "stores", "upgrades", "workspaces")
 pytest.register_assert_rewrite(*(f"{__name__}._{name}" for name in _SUITES))
 
+from glance_core.testing._import_methods import ImportMethodContract  # noqa: E402
+from glance_core.testing._import_steps import ImportStepContract  # noqa: E402
+from glance_core.testing._inspectors import InspectorContract  # noqa: E402
 from glance_core.testing._policy import PolicyEngineContract  # noqa: E402
 from glance_core.testing._stores import ReadOnlyStoreContract, StoreContract  # noqa: E402
+from glance_core.testing._upgrades import UpgradeRunnerContract  # noqa: E402
 
-__all__ = ["PolicyEngineContract", "ReadOnlyStoreContract", "StoreContract"]
+__all__ = [
+    "ImportMethodContract",
+    "ImportStepContract",
+    "InspectorContract",
+    "PolicyEngineContract",
+    "ReadOnlyStoreContract",
+    "StoreContract",
+    "UpgradeRunnerContract",
+]

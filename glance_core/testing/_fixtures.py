@@ -10,7 +10,7 @@ import pytest
 from glance_core._facade import Glance
 from glance_core.runtime.context import Factory
 from glance_core.runtime.settings import Settings
-from glance_core.runtime.upgrades import sync_database
+from glance_core.runtime.upgrades import upgrade_runner
 from glance_core.testing._service import Config, context_in
 
 
@@ -60,5 +60,5 @@ def _glance_for_workspaces(tmp_path_factory: pytest.TempPathFactory) -> Iterator
 
 def _open(folder: Path, config: Config, **plugins: Mapping[str, Factory]) -> Glance:
     with closing(context_in(folder, config, plugins)) as context:
-        sync_database(context)
+        upgrade_runner(context).sync()
     return Glance(context_in(folder, config, plugins))

@@ -6,15 +6,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from glance_core.runtime import local
+from glance_core.runtime import discovery, local
 from glance_core.runtime.context import Factory, PluginContext
 
 Config = Mapping[str, Mapping[str, object]]
 Plugins = Mapping[str, Mapping[str, Factory]]
 
-CORE_KINDS = ("stores", "import_methods", "import_steps", "inspectors", "policy_engines", "upgrade_runners", "hooks")
-GROUPS = {kind: f"glance_core.{kind}" for kind in (*CORE_KINDS, "migrations")}
-GROUPS |= {kind: f"glance_wsgi.{kind}" for kind in ("routes", "middleware")}
+GROUPS = {group.partition(".")[2]: group for group in discovery.PUBLIC_GROUPS if not group.startswith("glance_k8s.")}
 _FOR_ALL = ("hooks", "migrations", "routes", "middleware")
 
 

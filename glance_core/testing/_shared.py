@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Barrier
+from typing import TypeVar
 
 import pytest
 
@@ -14,6 +15,8 @@ from glance_core.ports import Stream
 
 MIB = 1 << 20
 THREADS = 4
+
+Result = TypeVar("Result")
 
 
 class Contract:
@@ -41,11 +44,11 @@ def drain(stream: Stream, step: int = MIB) -> bytes:
     return b"".join(pieces)
 
 
-def at_once(work: Callable[[int], object]) -> list[object]:
+def at_once(work: Callable[[int], Result]) -> list[Result]:
     """Run `work(0)`, `work(1)`... on threads that start together."""
     start = Barrier(THREADS)
 
-    def run(number: int) -> object:
+    def run(number: int) -> Result:
         start.wait()
         return work(number)
 

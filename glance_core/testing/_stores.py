@@ -2,15 +2,14 @@
 
 import json
 import os
-import random
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 
 import pytest
 
-from glance_core.errors import AlreadyStored, DataNotFound
+from glance_core.errors import AlreadyStored, DataInUse, DataNotFound, StoreFull, StoreUnavailable
 from glance_core.model.caller import Caller
 from glance_core.model.image import Location
 from glance_core.ports import (
@@ -19,52 +18,39 @@ from glance_core.ports import (
     FileBacked,
     Listable,
     Read,
-    Reader,
     Recoverable,
     Store,
     WritableStore,
     Write,
     Writer,
 )
-
-MIB = 1 << 20
+from glance_core.testing._shared import MIB, Contract, assert_fit_for_users, drain, noise
 
 Put = Callable[[bytes], str]
+Condition = Callable[[], AbstractContextManager[object]]
 
 
-def _noise(size: int, seed: int = 1) -> bytes:
-    return random.Random(seed).randbytes(size)
-
-
-def _drain(reader: Reader, step: int = MIB) -> bytes:
-    pieces = []
-    with closing(reader):
-        while piece := reader.read(step):
-            assert len(piece) <= step
-            pieces.append(piece)
-    return b"".join(pieces)
-
-
-class ReadOnlyStoreContract:
+class ReadOnlyStoreContract(Contract):
     """For any store. Supply these fixtures:
 
     - `store`: the store;
     - `put`: a function that places bytes in it and returns their URL;
     - `missing_url`: a URL that it owns, with nothing there.
+
+    `outage` is optional: a function that returns a context manager, inside which the backend does not work.
     """
 
     @pytest.fixture
-    def caller(self) -> Caller:
-        """Override this if the backend needs a real token."""
-        return Caller(project_id="contract", user_id="contract", roles={"member"})
+    def outage(self) -> Condition:
+        pytest.skip("the fixture `outage` is not supplied")
 
     @pytest.mark.parametrize("size", [0, 1, 4097, 3 * MIB + 1])
     def test_returns_exactly_what_it_holds(self, store: Store, put: Put, caller: Caller, size: int) -> None:
-        url = put(data := _noise(size))
+        url = put(data := noise(size))
 
         reader = store.open(url, Read(caller=caller))
         assert reader.size in (size, None)
-        assert _drain(reader) == data
+        assert drain(reader) == data
         assert store.stat(url, Access(caller=caller)).size == size
 
     @pytest.mark.parametrize(
@@ -72,41 +58,58 @@ class ReadOnlyStoreContract:
         [(0, 1), (0, 5000), (1, None), (100, 900), (4999, 1), (4999, None), (4000, 9000), (10, 0)],
     )
     def test_reads_a_range(self, store: Store, put: Put, caller: Caller, offset: int, length: int | None) -> None:
-        url = put(data := _noise(5000))
+        url = put(data := noise(5000))
 
         reader = store.open(url, Read(caller=caller, offset=offset, length=length))
         assert reader.size in (5000, None)
-        assert _drain(reader, step=777) == data[offset:][:length]
+        assert drain(reader, step=777) == data[offset:][:length]
 
     def test_readers_do_not_disturb_each_other(self, store: Store, put: Put, caller: Caller) -> None:
-        url = put(data := _noise(200_000))
+        url = put(data := noise(200_000))
         first, second = store.open(url, Read(caller=caller)), store.open(url, Read(caller=caller, offset=7))
 
         head = first.read(100)
-        assert _drain(second) == data[7:]
-        assert head + _drain(first) == data
+        assert drain(second) == data[7:]
+        assert head + drain(first) == data
 
     def test_a_reader_can_be_closed_early_and_twice(self, store: Store, put: Put, caller: Caller) -> None:
-        url = put(data := _noise(2 * MIB))
+        url = put(data := noise(2 * MIB))
         reader = store.open(url, Read(caller=caller))
         reader.read(1)
         reader.close()
         reader.close()
 
-        assert _drain(store.open(url, Read(caller=caller))) == data
+        assert drain(store.open(url, Read(caller=caller))) == data
 
     def test_a_file_backed_reader_is_positioned_at_its_offset(self, store: Store, put: Put, caller: Caller) -> None:
-        with closing(store.open(put(data := _noise(1000)), Read(caller=caller, offset=300))) as reader:
+        with closing(store.open(put(data := noise(1000)), Read(caller=caller, offset=300))) as reader:
             if not isinstance(reader, FileBacked):
                 pytest.skip("the store's readers are not file-backed")
             assert os.lseek(reader.fileno(), 0, os.SEEK_CUR) == 300
             assert os.pread(reader.fileno(), 1000, 0) == data
+            position = 300 + len(reader.read(10))
+            assert os.lseek(reader.fileno(), 0, os.SEEK_CUR) == position
 
-    def test_missing_data_is_reported_at_once(self, store: Store, missing_url: str, caller: Caller) -> None:
-        with pytest.raises(DataNotFound):
-            store.open(missing_url, Read(caller=caller))
-        with pytest.raises(DataNotFound):
-            store.stat(missing_url, Access(caller=caller))
+    def test_missing_data_is_reported_at_once(
+        self, store: Store, missing_url: str, caller: Caller, secrets: Sequence[str]
+    ) -> None:
+        for call in (store.open, store.stat):
+            with pytest.raises(DataNotFound) as failure:
+                call(missing_url, Read(caller=caller))
+            assert_fit_for_users(failure.value, secrets)
+
+    def test_an_outage_is_reported_at_once_and_not_as_missing_data(
+        self, outage: Condition, store: Store, put: Put, caller: Caller, secrets: Sequence[str]
+    ) -> None:
+        url = put(b"data")
+        with outage():
+            assert store.owns(url)
+            for call in (store.open, store.stat):
+                with pytest.raises(StoreUnavailable) as failure:
+                    call(url, Read(caller=caller))
+                assert_fit_for_users(failure.value, secrets)
+
+        assert drain(store.open(url, Read(caller=caller))) == b"data"
 
     def test_owns_its_own_urls(self, store: Store, put: Put, missing_url: str) -> None:
         assert store.owns(put(b"data"))
@@ -116,18 +119,30 @@ class ReadOnlyStoreContract:
     def test_disowns_other_urls_without_raising(self, store: Store, url: str) -> None:
         assert not store.owns(url)
 
-    def test_a_description_is_json(self, store: Store) -> None:
+    def test_a_description_is_json(self, store: Store, secrets: Sequence[str]) -> None:
         if not isinstance(store, Described):
             pytest.skip("the store does not describe itself")
         assert json.loads(json.dumps(dict(store.describe()))).keys() == store.describe().keys()
+        assert not any(secret in str(dict(store.describe())) for secret in secrets)
 
 
 class StoreContract(ReadOnlyStoreContract):
     """For a writable store. Supply the fixture `store`.
 
-    Override `contents` too, with a function that lists everything in the backend, partial data included.
-    The tests that need it are skipped otherwise.
+    These fixtures are optional, and their tests are skipped without them:
+
+    - `contents`: a function that lists everything in the backend, partial data included;
+    - `outage`, `no_room`: functions that return a context manager, inside which the backend is down, or full;
+    - `in_use`: as those, for a URL, if something can depend on data so that it cannot be deleted.
     """
+
+    @pytest.fixture
+    def no_room(self) -> Condition:
+        pytest.skip("the fixture `no_room` is not supplied")
+
+    @pytest.fixture
+    def in_use(self) -> Callable[[str], AbstractContextManager[object]]:
+        pytest.skip("the fixture `in_use` is not supplied")
 
     @pytest.fixture
     def contents(self) -> Callable[[], set[object]]:
@@ -162,13 +177,18 @@ class StoreContract(ReadOnlyStoreContract):
     def test_is_writable(self, store: Store) -> None:
         assert isinstance(store, WritableStore)
 
+    def test_an_image_id_is_that_of_the_write(self, store: WritableStore, attempt: Write) -> None:
+        location = self._store(store.create(attempt), b"data")
+
+        assert store.stat(location.url, attempt).image_id in (attempt.image_id, None)
+
     @pytest.mark.parametrize("size", [0, 1, 11 * MIB + 3])
     def test_takes_data_of_unknown_size(
         self, store: Store, begin: Callable[..., Writer], caller: Caller, size: int
     ) -> None:
-        location = self._store(begin(), data := _noise(size))
+        location = self._store(begin(), data := noise(size))
 
-        assert _drain(store.open(location.url, Read(caller=caller))) == data
+        assert drain(store.open(location.url, Read(caller=caller))) == data
         assert json.loads(json.dumps(dict(location.metadata))) == location.metadata
 
     @pytest.mark.parametrize(
@@ -181,7 +201,7 @@ class StoreContract(ReadOnlyStoreContract):
         ],
     )
     def test_does_not_interpret_the_data(self, store: Store, put: Put, caller: Caller, data: bytes) -> None:
-        assert _drain(store.open(put(data), Read(caller=caller))) == data
+        assert drain(store.open(put(data), Read(caller=caller))) == data
 
     def test_does_not_keep_the_callers_buffer(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
         writer, buffer = begin(), bytearray(1000)
@@ -190,7 +210,7 @@ class StoreContract(ReadOnlyStoreContract):
             writer.write(memoryview(buffer))
         buffer[:] = bytes(1000)
 
-        assert _drain(store.open(writer.commit().url, Read(caller=caller))) == b"a" * 1000 + b"b" * 1000 + b"c" * 1000
+        assert drain(store.open(writer.commit().url, Read(caller=caller))) == b"a" * 1000 + b"b" * 1000 + b"c" * 1000
 
     def test_a_writer_may_move_between_threads(
         self, store: Store, begin: Callable[..., Writer], caller: Caller
@@ -199,7 +219,7 @@ class StoreContract(ReadOnlyStoreContract):
         with ThreadPoolExecutor(1) as other_thread:
             other_thread.submit(writer.write, b"data").result()
 
-        assert _drain(store.open(writer.commit().url, Read(caller=caller))) == b"data"
+        assert drain(store.open(writer.commit().url, Read(caller=caller))) == b"data"
 
     def test_nothing_is_visible_before_the_commit(
         self, store: WritableStore, begin: Callable[..., Writer], caller: Caller
@@ -208,7 +228,7 @@ class StoreContract(ReadOnlyStoreContract):
         store.delete(url, Access(caller=caller))
 
         writer = begin(image_id)
-        writer.write(_noise(2 * MIB))
+        writer.write(noise(2 * MIB))
         with pytest.raises(DataNotFound):
             store.stat(url, Access(caller=caller))
         writer.abort()
@@ -216,7 +236,7 @@ class StoreContract(ReadOnlyStoreContract):
     def test_abort_leaves_nothing(self, begin: Callable[..., Writer], contents: Callable[[], set[object]]) -> None:
         before, writer = contents(), begin()
         for _ in range(12):
-            writer.write(_noise(MIB))
+            writer.write(noise(MIB))
         writer.abort()
         writer.abort()
 
@@ -226,7 +246,7 @@ class StoreContract(ReadOnlyStoreContract):
         self, store: WritableStore, put: Put, caller: Caller, contents: Callable[[], set[object]]
     ) -> None:
         before = contents()
-        store.delete(put(_noise(MIB)), Access(caller=caller))
+        store.delete(put(noise(MIB)), Access(caller=caller))
 
         assert contents() == before
 
@@ -237,7 +257,7 @@ class StoreContract(ReadOnlyStoreContract):
         first.write(b"abandoned")
         first.abort()
 
-        assert _drain(store.open(self._store(begin(image_id), b"kept").url, Read(caller=caller))) == b"kept"
+        assert drain(store.open(self._store(begin(image_id), b"kept").url, Read(caller=caller))) == b"kept"
 
     def test_abort_after_commit_keeps_the_data(
         self, store: Store, begin: Callable[..., Writer], caller: Caller
@@ -247,7 +267,7 @@ class StoreContract(ReadOnlyStoreContract):
         location = writer.commit()
         writer.abort()
 
-        assert _drain(store.open(location.url, Read(caller=caller))) == b"kept"
+        assert drain(store.open(location.url, Read(caller=caller))) == b"kept"
 
     def test_abort_spares_another_attempt(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
         image_id = str(uuid.uuid4())
@@ -256,7 +276,7 @@ class StoreContract(ReadOnlyStoreContract):
         winner.write(b"won")
         loser.abort()
 
-        assert _drain(store.open(winner.commit().url, Read(caller=caller))) == b"won"
+        assert drain(store.open(winner.commit().url, Read(caller=caller))) == b"won"
 
     def test_the_first_commit_wins(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
         image_id = str(uuid.uuid4())
@@ -267,21 +287,50 @@ class StoreContract(ReadOnlyStoreContract):
             self._store(loser, b"lost")
         with pytest.raises(AlreadyStored):
             self._store(begin(image_id), b"too late")
-        assert _drain(store.open(location.url, Read(caller=caller))) == b"won"
+        assert drain(store.open(location.url, Read(caller=caller))) == b"won"
 
     def test_delete_spares_other_images(self, store: WritableStore, put: Put, caller: Caller) -> None:
         kept, deleted = put(b"kept"), put(b"deleted")
         store.delete(deleted, Access(caller=caller))
 
-        assert _drain(store.open(kept, Read(caller=caller))) == b"kept"
+        assert drain(store.open(kept, Read(caller=caller))) == b"kept"
 
     def test_deleting_missing_data_says_so(self, store: WritableStore, missing_url: str, caller: Caller) -> None:
         with pytest.raises(DataNotFound):
             store.delete(missing_url, Access(caller=caller))
 
+    def test_writing_and_deleting_report_an_outage(
+        self, outage: Condition, store: WritableStore, put: Put, caller: Caller, secrets: Sequence[str]
+    ) -> None:
+        url = put(b"data")
+        calls: list[Callable[[], object]] = [lambda: put(b"more"), lambda: store.delete(url, Access(caller=caller))]
+        if isinstance(store, Listable):
+            calls += [
+                lambda: list(store.entries(Access(caller=caller))),
+                lambda: store.identity(url, Access(caller=caller)),
+            ]
+        with outage():
+            for call in calls:
+                with pytest.raises(StoreUnavailable) as failure:
+                    call()
+                assert_fit_for_users(failure.value, secrets)
+
+    def test_a_full_backend_says_so(self, no_room: Condition, put: Put, secrets: Sequence[str]) -> None:
+        with no_room(), pytest.raises(StoreFull) as failure:
+            put(noise(MIB))
+        assert_fit_for_users(failure.value, secrets)
+
+    def test_data_in_use_is_kept(
+        self, in_use: Callable[[str], AbstractContextManager[object]], store: WritableStore, put: Put, caller: Caller
+    ) -> None:
+        with in_use(url := put(b"kept")), pytest.raises(DataInUse):
+            store.delete(url, Access(caller=caller))
+
+        assert drain(store.open(url, Read(caller=caller))) == b"kept"
+
     def test_threads_can_share_the_store(self, store: Store, put: Put, caller: Caller) -> None:
         def round_trip(seed: int) -> bool:
-            return _drain(store.open(put(data := _noise(300_000, seed)), Read(caller=caller))) == data
+            return drain(store.open(put(data := noise(300_000, seed)), Read(caller=caller))) == data
 
         with ThreadPoolExecutor(6) as pool:
             assert all(pool.map(round_trip, range(12)))
@@ -300,7 +349,7 @@ class StoreContract(ReadOnlyStoreContract):
         self, store: WritableStore, recoverable: Recoverable, attempt: Write, contents: Callable[[], set[object]]
     ) -> None:
         before, writer = contents(), store.create(attempt)
-        writer.write(_noise(12 * MIB))
+        writer.write(noise(12 * MIB))
 
         assert not recoverable.abandon(attempt)
         assert not recoverable.abandon(attempt)
@@ -313,7 +362,7 @@ class StoreContract(ReadOnlyStoreContract):
         location = self._store(store.create(attempt), b"kept")
 
         assert list(recoverable.abandon(attempt)) == [location]
-        assert _drain(store.open(location.url, Read(caller=caller))) == b"kept"
+        assert drain(store.open(location.url, Read(caller=caller))) == b"kept"
 
     def test_abandon_of_an_attempt_that_never_began_does_nothing(
         self, recoverable: Recoverable, attempt: Write
@@ -324,10 +373,10 @@ class StoreContract(ReadOnlyStoreContract):
         self, store: Store, recoverable: Recoverable, attempt: Write, begin: Callable[..., Writer], caller: Caller
     ) -> None:
         other = begin()
-        other.write(data := _noise(12 * MIB))
+        other.write(data := noise(12 * MIB))
         recoverable.abandon(attempt)
 
-        assert _drain(store.open(other.commit().url, Read(caller=caller))) == data
+        assert drain(store.open(other.commit().url, Read(caller=caller))) == data
 
     @pytest.fixture
     def listable(self, store: Store) -> Listable:
@@ -336,13 +385,14 @@ class StoreContract(ReadOnlyStoreContract):
         return store
 
     def test_lists_and_finds_an_images_data_until_it_is_deleted(
-        self, store: WritableStore, listable: Listable, attempt: Write
+        self, store: WritableStore, listable: Listable, attempt: Write, secrets: Sequence[str]
     ) -> None:
         location = self._store(store.create(attempt), b"listed")
 
         (entry,) = (each for each in listable.entries(attempt) if each.image_id == attempt.image_id)
         assert (entry.location, entry.size, entry.attempt) == (location, 6, None)
         assert entry.modified_at is None or entry.modified_at.tzinfo is not None
+        assert not any(secret in entry.name for secret in secrets)
         assert list(listable.find(attempt.image_id, attempt)) == [location]
 
         store.delete(location.url, attempt)
@@ -353,7 +403,7 @@ class StoreContract(ReadOnlyStoreContract):
         self, store: WritableStore, listable: Listable, attempt: Write, contents: Callable[[], set[object]]
     ) -> None:
         before, writer = contents(), store.create(attempt)
-        writer.write(_noise(12 * MIB))
+        writer.write(noise(12 * MIB))
 
         assert not listable.find(attempt.image_id, attempt)
         for entry in [each for each in listable.entries(attempt) if each.image_id == attempt.image_id]:

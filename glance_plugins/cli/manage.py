@@ -1,13 +1,16 @@
 """glance-manage: find the commands, read the config, run one."""
 
 import argparse
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
 from glance_core import PluginContext
-from glance_core.ports.commands import Command, add_config_arguments
+from glance_core.errors import ConfigError
+from glance_core.ports.commands import Command, add_config_arguments, one_line
 from glance_core.runtime import discovery
+from glance_plugins.cli import plugins
 from glance_plugins.cli.running import open_context, reporting_errors
 
 GROUP = "glance_core.commands"
@@ -17,6 +20,8 @@ GROUP = "glance_core.commands"
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments = parser.parse_args(argv)
+    if arguments.command is None:
+        return plugins.show(as_json=arguments.json)
     with closing(open_context(parser, arguments)) as context:
         status: int = arguments.command.run(context, arguments) or 0
     return status
@@ -26,9 +31,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="glance-manage", description="Look after an image service's catalog.")
     add_config_arguments(parser)
     families = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands: list[Command[PluginContext]] = [
-        command for name in discovery.names(GROUP) for command in discovery.factory(GROUP, name)
-    ]
+    listing = families.add_parser("plugins", help=plugins.HELP, description=plugins.HELP)
+    listing.add_argument("--json", action="store_true", help="print one JSON document")
+    listing.set_defaults(command=None)
+    commands = list(_commands())
     actions: dict[str, Any] = {}
     for command in sorted(commands, key=lambda each: each.words):
         family, _, action = command.words.partition(" ")
@@ -46,3 +52,11 @@ def _parser() -> argparse.ArgumentParser:
             if command.add_arguments:
                 command.add_arguments(subparser)
     return parser
+
+
+def _commands() -> Iterator[Command[PluginContext]]:
+    for name in discovery.names(GROUP):
+        try:
+            yield from discovery.factory(GROUP, name)
+        except ConfigError as error:  # `plugins` is needed most where an installation is broken
+            print(f"glance-manage: some commands are missing: {one_line(error)}", file=sys.stderr)

@@ -1,10 +1,11 @@
 """Discovery and hooks, with a distribution that each test installs for itself."""
 
+import re
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
-import stevedore
 
 from glance_core.errors import ConfigError, Forbidden, Unavailable
 from tests.support.config import data_files
@@ -18,23 +19,14 @@ seen = []
 
 
 @pytest.fixture
-def install(tmp_path_factory, monkeypatch):
+def install(install):
     """A function that installs the module `sample_plugin` with entry points of one group."""
 
-    def install(group, source, **entry_points):
-        site = tmp_path_factory.mktemp("site")
-        (site / "sample_plugin.py").write_text(HEAD + textwrap.dedent(source))
-        (info := site / "sample_plugin-1.dist-info").mkdir()
-        (info / "METADATA").write_text("Metadata-Version: 2.1\nName: sample-plugin\nVersion: 1\n")
+    def install_in(group, source, **entry_points):
         lines = [f"{name} = sample_plugin:{target}" for name, target in entry_points.items()]
-        (info / "entry_points.txt").write_text("\n".join([f"[glance_core.{group}]", *lines]))
-        monkeypatch.syspath_prepend(site)
-        # stevedore remembers entry points, in the process and in the user's cache folder.
-        monkeypatch.setattr(stevedore.ExtensionManager, "ENTRY_POINT_CACHE", {})
-        monkeypatch.setattr(stevedore._cache._c, "_disable_caching", True)
+        install(HEAD + textwrap.dedent(source), "\n".join([f"[glance_core.{group}]", *lines]))
 
-    yield install
-    sys.modules.pop("sample_plugin", None)
+    return install_in
 
 
 def seen():
@@ -67,6 +59,17 @@ BROKEN = {
     "broken import": ("import absent_module", "sample", "sample.*cannot be imported.*absent_module"),
     "syntax error": ("def (", "sample", "sample.*cannot be imported.*SyntaxError"),
     "missing factory": ("", "sample", "sample.*cannot be imported.*factory"),
+    "factory returns nothing": ("def factory(context): pass", "sample", "sample.*returns nothing"),
+    "misspelt method": (
+        "class factory:\n  def __init__(self, context): pass\n  def bgein(self, request): pass",
+        "sample",
+        r"sample.*is no Inspector: it lacks begin \(misspelt as 'bgein'\?\)",
+    ),
+    "required option": (
+        "from oslo_config import cfg\ndef factory(context): context.options([cfg.StrOpt('key', required=True)], 'own')",
+        "sample",
+        r"\[own\] key: must be set",
+    ),
     "broken factory": ("def factory(context): 1 / 0", "sample", "sample.*failed to start.*ZeroDivisionError"),
 }
 
@@ -77,6 +80,45 @@ def test_a_named_plugin_that_cannot_load_stops_start_up(install, make_glance, so
 
     with pytest.raises(ConfigError, match=message):
         make_glance({"plugins": {"inspector": chosen}})
+
+
+@pytest.mark.parametrize(
+    ("section", "option", "value", "meant"),
+    [
+        ("DEFAULT", "enabled_backends", "store1:fiel", "file"),
+        ("DEFAULT", "enabled_backends", "store1:S3", "s3"),
+        ("glance_store", "stores", "htp,file", "http"),
+        ("DEFAULT", "enabled_import_methods", "[web_download]", "web-download"),
+        ("image_import_opts", "image_import_plugins", "[conversion]", "image_conversion"),
+        ("plugins", "inspector", "olso", "oslo"),
+        ("plugins", "policy_engine", "oslo.policy", "oslo"),
+        ("plugins", "upgrade_runner", "alembik", "alembic"),
+        ("plugins", "inspector", "zzz" * 10_000, None),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_misspelt_name_suggests_the_nearest(make_glance_service, section, option, value, meant):
+    config = {"DEFAULT": {"enabled_backends": ""}} if option == "stores" else {}
+    config["glance_store"] = {"default_backend": "store1"} if option == "enabled_backends" else {}
+    config[section] = config.get(section, {}) | {option: value}
+
+    with pytest.raises(ConfigError, match=rf"glance-api.conf: \[{section}\] {option}: no plugin") as refusal:
+        make_glance_service(config)
+
+    assert re.findall(r"did you mean '(.*)'\?", str(refusal.value)) == ([meant] if meant else [])
+    assert len(str(refusal.value)) < 500
+
+
+def test_half_of_a_writable_store_stops_start_up(make_glance_service):
+    store = SimpleNamespace(owns=None, open=None, stat=None, create=None, remove=None)
+
+    with pytest.raises(ConfigError, match="is no WritableStore: it lacks delete"):
+        make_glance_service(stores={"half": lambda context: store})
+
+
+def test_a_veto_without_its_mark_stops_start_up(make_glance_service):
+    with pytest.raises(ConfigError, match="check_create without @hookimpl"):
+        make_glance_service(hooks={"guard": lambda context: SimpleNamespace(check_create=lambda: None)})
 
 
 def test_a_broken_plugin_that_nobody_names_is_harmless(install, make_glance):

@@ -1,0 +1,70 @@
+"""`glance-manage plugins`: what is installed, and whether it can be imported. It reads no config."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass
+from importlib import metadata
+
+from glance_core.ports.commands import one_line
+from glance_core.runtime import discovery
+
+HELP = "list the installed plugins, and say why any cannot load"
+GROUPS = (*discovery.PUBLIC_GROUPS, *discovery.PRIVATE_GROUPS)
+
+
+@dataclass(frozen=True)
+class Plugin:
+    kind: str
+    name: str
+    distribution: str
+    version: str
+    error: str | None
+
+
+def show(*, as_json: bool) -> int:
+    """The exit status is 1 if any plugin cannot load."""
+    with redirect_stdout(sys.stderr):  # a plugin may print while it is imported
+        plugins = installed()
+    print(json.dumps({"plugins": [asdict(each) for each in plugins]}, indent=2) if as_json else _table(plugins))
+    return int(any(each.error for each in plugins))
+
+
+def installed() -> list[Plugin]:
+    everything, hosts = metadata.entry_points(), {group.partition(".")[0] for group in GROUPS}
+    plugins = []
+    for group in sorted(each for each in everything.groups if each.lower().replace("-", "_").split(".")[0] in hosts):
+        entry_points = sorted(everything.select(group=group), key=lambda each: (each.name, _origin(each)))
+        plugins += [Plugin(group, each.name, *_origin(each), _error(each, entry_points)) for each in entry_points]
+    return plugins
+
+
+def _origin(entry_point: metadata.EntryPoint) -> tuple[str, str]:
+    distribution = entry_point.dist
+    return (distribution.name, distribution.version) if distribution else ("", "")
+
+
+def _error(entry_point: metadata.EntryPoint, of_group: Sequence[metadata.EntryPoint]) -> str | None:
+    if entry_point.group not in GROUPS:
+        return f"there is no such kind of plugin{discovery.suggestion(entry_point.group, GROUPS)}"
+    if rivals := [each for each in of_group if each.name == entry_point.name and each.value != entry_point.value]:
+        return f"the name is also taken by {', '.join(_origin(each)[0] for each in rivals)}"
+    try:
+        factory = entry_point.load()
+    except (Exception, SystemExit) as error:
+        return f"{entry_point.value} cannot be imported: {type(error).__name__}: {one_line(error)}"
+    if entry_point.group in discovery.PUBLIC_GROUPS and not callable(factory):
+        return f"{entry_point.value} is not a class or function; write module:factory"
+    return None
+
+
+def _table(plugins: Sequence[Plugin]) -> str:
+    rows = [("Kind", "Name", "Distribution", "Version", "Status")]
+    rows += [(each.kind, each.name, each.distribution, each.version, _status(each)) for each in plugins]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _status(plugin: Plugin) -> str:
+    return f"FAILED: {plugin.error}" if plugin.error else "ok"
