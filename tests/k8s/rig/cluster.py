@@ -40,7 +40,9 @@ class Cluster:
             self.background = Background(self.api)
             stack.callback(self.background.closed.set)
             stack.callback(Provisioner(folder / "volumes", self.api, self.background).close)
-            self.kubelet = Kubelet(folder / "node", self.background, pods, plane.port, self.existing_namespace)
+            self.kubelet = Kubelet(
+                folder / "node", self.background, pods, (plane.host, plane.port), self.existing_namespace
+            )
             self.images = self.kubelet.images
             stack.callback(self.kubelet.services.close)
             stack.callback(lambda: [self._shut(each) for each in list(self._namespaces.values())])

@@ -4,12 +4,13 @@ import contextlib
 import json
 import secrets
 import signal
+import socket
 
 import urllib3
 
 from tests.k8s.rig.api import Api, ApiError, Connection, wait
 from tests.k8s.rig.certificates import self_signed
-from tests.support.processes import Daemon, free_port, listens
+from tests.support.processes import Daemon
 from tests.support.programs import need, tool
 
 CONTROLLERS = (
@@ -21,9 +22,10 @@ CONTROLLERS = (
 class ControlPlane:
     def __init__(self, folder, service_range):
         self.folder, self._service_range, self._daemons = folder, service_range, {}
-        self.port = free_port()
-        self.url = f"https://127.0.0.1:{self.port}"
-        self.ca_file, self._key_file = self_signed(folder / "apiserver", ["127.0.0.1"])
+        # The address is this cluster's alone, so fixed ports are free on it.
+        self.host, self.port = str(service_range[1]), 8443
+        self.url = f"https://{self.host}:{self.port}"
+        self.ca_file, self._key_file = self_signed(folder / "apiserver", [self.host])
         self._token = secrets.token_hex()
         self.api = Api(Connection(self.url, self._token, self.ca_file))
         self.kubeconfig = self.write_kubeconfig("admin", self._token)
@@ -69,12 +71,11 @@ class ControlPlane:
         return bool(daemon)
 
     def _start_etcd(self):
-        port = free_port()
-        clients, peers = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{free_port()}"
+        clients, peers = f"http://{self.host}:2379", f"http://{self.host}:2380"
         options = {"data-dir": self.folder / "etcd", "listen-client-urls": clients, "advertise-client-urls": clients}
         options |= {"listen-peer-urls": peers, "initial-advertise-peer-urls": peers}
         options |= {"initial-cluster": f"default={peers}", "unsafe-no-fsync": "true"}
-        self._run(need("etcd"), options, lambda: listens(port))
+        self._run(need("etcd"), options, lambda: self._listens(2379))
         return clients
 
     def _start_api_server(self, etcd):
@@ -83,8 +84,8 @@ class ControlPlane:
         _, signing_key = self_signed(self.folder / "service-accounts", ["127.0.0.1"])
         options = {
             "etcd-servers": etcd,
-            "bind-address": "127.0.0.1",
-            "advertise-address": "127.0.0.1",
+            "bind-address": self.host,
+            "advertise-address": self.host,
             "secure-port": self.port,
             "endpoint-reconciler-type": "none",
             "service-cluster-ip-range": self._service_range,
@@ -99,8 +100,12 @@ class ControlPlane:
             "service-account-issuer": self.url,
             "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
         }
-        self._run(tool("kubernetes", "kube-apiserver"), options, lambda: listens(self.port))
+        self._run(tool("kubernetes", "kube-apiserver"), options, lambda: self._listens(self.port))
         wait(self._ready, describe=lambda: (self.folder / "kube-apiserver.log").read_text()[-2000:])
+
+    def _listens(self, port):
+        with socket.socket() as probe:
+            return probe.connect_ex((self.host, port)) == 0
 
     def _ready(self):
         with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError):

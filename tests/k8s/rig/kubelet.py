@@ -8,11 +8,11 @@ from tests.k8s.rig.services import Services
 
 
 class Kubelet:
-    def __init__(self, folder, background, addresses, api_port, namespace_named):
+    def __init__(self, folder, background, addresses, api_address, namespace_named):
         folder.mkdir()
         self.folder, self.background, self._namespace_named = folder, background, namespace_named
         self.images, self.etc = known_images(), write_etc(folder / "etc")
-        self.variables = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(api_port)}
+        self.variables = {"KUBERNETES_SERVICE_HOST": api_address[0], "KUBERNETES_SERVICE_PORT": str(api_address[1])}
         self.services = Services(folder, background, lambda namespace: [pod.object for pod in self.pods(namespace)])
         self._pods, self._threads, self._addresses = {}, {}, itertools.cycle(map(str, addresses.hosts()))
         background.watch("Pod", self._changed)

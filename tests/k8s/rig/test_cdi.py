@@ -101,7 +101,9 @@ def test_an_upload_goes_through_the_phases_and_leaves_one_claim(cdi, namespace, 
     reaches(namespace, "UploadReady")
     assert len(claims(namespace)) == count
 
-    assert post(cdi, token(namespace), iter([RAW[:1000], RAW[1000:]])) == 200
+    with namespace.hold("cdi-upload", at="termination"):
+        assert post(cdi, token(namespace), iter([RAW[:1000], RAW[1000:]])) == 200
+        assert post(cdi, token(namespace), b"") == 409
 
     reaches(namespace, "Succeeded")
     assert post(cdi, token(namespace), b"") == 503
@@ -136,7 +138,8 @@ def test_a_retry_after_a_cut_upload_succeeds_and_writes_nothing(cdi, namespace):
     context, earlier = ssl.create_default_context(cafile=cdi.ca_file), len(cdi.uploads)
     cut = http.client.HTTPSConnection(cdi.proxy_url.removeprefix("https://"), context=context)
     cut.request("POST", "/v1beta1/upload", RAW, token(namespace) | {"Content-Length": str(MIB)})
-    wait(lambda: cdi.uploads[earlier:])
+    wait(lambda: list(cdi.ca_file.parent.glob("*/upload")))
+    assert post(cdi, token(namespace), b"") == 503  # one at a time
     cut.close()
     wait(lambda: cdi.uploads[earlier].status)
 

@@ -126,6 +126,8 @@ def test_a_service_leads_to_its_ready_pods_and_not_to_one_that_terminates(namesp
         connection.request("GET", "/")
         return connection.getresponse().read().decode()
 
+    with pytest.raises(ConnectionRefusedError):  # as it would not be, had the Pods really bound every address
+        answer(addresses["a"].rsplit(".", 2)[0] + ".255.254", 9292)
     service = namespace.address("web")
     wait(lambda: {answer(*service), answer(*service)} == {"a", "b"})
     assert namespace.exec("a", "getent", "hosts", f"web.{namespace.name}.svc").stdout.split()[0] == service[0]
