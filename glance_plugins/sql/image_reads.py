@@ -1,16 +1,28 @@
-"""Turning rows into images. One statement brings them with their properties, tags and locations."""
+"""Turning rows into images. Their properties, tags and locations are gathered by the same statement, or by one more."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    Connection,
+    Select,
+    bindparam,
+    literal_column,
+    null,
+    select,
+    union_all,
+)
 
 from glance_core import Image, Location, Status, Visibility
 from glance_plugins.sql.aggregates import JsonObject, JsonRows, JsonTexts
 from glance_plugins.sql.baseline import image_locations, image_properties, image_tags, images
 from glance_plugins.sql.expressions import live
+
+Details = tuple[dict[str, str | None], list[str], list[list[Any]]]  # a location is its row's id, URL and metadata
 
 FIELDS = (
     *("id", "created_at", "updated_at", "status", "visibility", "name", "owner", "protected", "os_hidden"),
@@ -18,57 +30,106 @@ FIELDS = (
     *("checksum", "os_hash_algo", "os_hash_value"),
 )
 
-_PROPERTIES = select(image_properties.c.name, image_properties.c.value).where(live(image_properties))
-_TAGS = select(image_tags.c.value).where(live(image_tags))
-_LOCATIONS = select(image_locations.c.id, image_locations.c.value, image_locations.c.meta_data).where(
-    live(image_locations), image_locations.c.status == "active"
-)
-_DETAILS = (
-    (image_properties, _PROPERTIES, JsonObject),
-    (image_tags, _TAGS, JsonTexts),
-    (image_locations, _LOCATIONS, JsonRows),
-)
+_PROPERTY, _TAG, _LOCATION = 0, 1, 2
+_IDS_PER_STATEMENT = 1000
+_WORTH_GATHERING_ON_MYSQL = 100  # images; it makes a table on disk for each aggregate of a TEXT column
+
+
+def _details(of_image: Callable[[ColumnElement[str]], ColumnElement[bool]], *columns: list[Any]) -> list[Select[Any]]:
+    """Select these columns of the properties, the tags and the locations."""
+    tables = (image_properties, image_tags, image_locations)
+    parts = [select(*own).where(of_image(it.c.image_id), live(it)) for it, own in zip(tables, columns, strict=True)]
+    parts[_LOCATION] = parts[_LOCATION].where(image_locations.c.status == "active")
+    return parts
+
+
+def _detail_rows(of_image: Callable[[ColumnElement[str]], ColumnElement[bool]]) -> CompoundSelect[*tuple[Any, ...]]:
+    properties, tags, locations = image_properties.c, image_tags.c, image_locations.c
+    parts = _details(
+        of_image,
+        [literal_column(str(_PROPERTY)), properties.image_id, properties.id, properties.name, properties.value],
+        [literal_column(str(_TAG)), tags.image_id, tags.id, tags.value, null()],
+        [literal_column(str(_LOCATION)), locations.image_id, locations.id, locations.value, locations.meta_data],
+    )
+    return union_all(*parts)
+
 
 # Built once: building a statement costs more than running these.
-ALL_IMAGES = select(
-    *(images.c[name] for name in FIELDS),
-    *(
-        rows.with_only_columns(gathered(*rows.selected_columns))
-        .where(table.c.image_id == images.c.id)
-        .scalar_subquery()
-        for table, rows, gathered in _DETAILS
-    ),
+_IDS = bindparam("ids", expanding=True, type_=images.c.id.type)
+_DETAILS_OF_ONE = _detail_rows(lambda image_id: image_id == bindparam("id"))
+_DETAILS_OF_MANY = _detail_rows(lambda image_id: image_id.in_(_IDS))
+_GATHERED = _details(
+    lambda image_id: image_id == images.c.id,
+    [JsonObject(image_properties.c.name, image_properties.c.value)],
+    [JsonTexts(image_tags.c.value)],
+    [JsonRows(image_locations.c.id, image_locations.c.value, image_locations.c.meta_data)],
 )
-_ANY_BY_ID = ALL_IMAGES.where(images.c.id == bindparam("id"))
-_LIVE_BY_ID = _ANY_BY_ID.where(live(images))
+
+
+def all_images(*, gathered: bool) -> Select[Any]:
+    details = [each.scalar_subquery() for each in _GATHERED] if gathered else []
+    return select(*(images.c[name] for name in FIELDS), *details)
+
+
+_ANY_BY_ID = {each: all_images(gathered=each).where(images.c.id == bindparam("id")) for each in (False, True)}
+_LIVE_BY_ID = {each: statement.where(live(images)) for each, statement in _ANY_BY_ID.items()}
+
+
+def gathers(connection: Connection, count: int) -> bool:
+    """Is that the faster way to read so many images?"""
+    return connection.dialect.name != "mysql" or count >= _WORTH_GATHERING_ON_MYSQL
 
 
 def read_image(connection: Connection, image_id: str, *, or_deleted: bool = False) -> Image | None:
-    row = connection.execute(_ANY_BY_ID if or_deleted else _LIVE_BY_ID, {"id": image_id}).first()
-    return None if row is None else image_of(connection, row)
+    statement = (_ANY_BY_ID if or_deleted else _LIVE_BY_ID)[gathers(connection, 1)]
+    rows = connection.execute(statement, {"id": image_id}).all()
+    return complete(connection, rows)[0] if rows else None
 
 
-def image_of(connection: Connection, row: Sequence[Any]) -> Image:
-    """Make an image of a row that was selected with ALL_IMAGES."""
-    *values, properties, tags, locations = row
-    fields = dict(zip(FIELDS, values, strict=True))
+def complete(connection: Connection, rows: Sequence[Sequence[Any]]) -> list[Image]:
+    """Make images of rows that were selected with `all_images`."""
+    gathered = [gathered_details(row) for row in rows]
+    read = read_details(connection, [row[0] for row, each in zip(rows, gathered, strict=True) if each is None])
+    return [_image(row, each or read[row[0]]) for row, each in zip(rows, gathered, strict=True)]
+
+
+def gathered_details(row: Sequence[Any]) -> Details | None:
+    """None if they were not asked for, or are more than the database gathers."""
+    if len(row) == len(FIELDS):
+        return None
     try:
-        properties, tags, locations = orjson.loads(f"[{properties},{tags},{locations}]")
-    except orjson.JSONDecodeError:  # more than the database gathers
-        properties, tags, locations = read_details(connection, fields["id"])
+        properties, tags, locations = orjson.loads(f"[{row[-3]},{row[-2]},{row[-1]}]")
+    except orjson.JSONDecodeError:
+        return None
+    return properties, tags, locations
+
+
+def read_details(connection: Connection, ids: Sequence[str]) -> dict[str, Details]:
+    """The plain way, with a row for each."""
+    found: dict[str, Details] = {image_id: ({}, [], []) for image_id in ids}
+    for start in range(0, len(ids), _IDS_PER_STATEMENT):
+        if len(ids) == 1:
+            rows = connection.execute(_DETAILS_OF_ONE, {"id": ids[0]})
+        else:
+            rows = connection.execute(_DETAILS_OF_MANY, {"ids": ids[start : start + _IDS_PER_STATEMENT]})
+        for kind, image_id, row_id, first, second in rows.all():
+            properties, tags, locations = found.setdefault(image_id, ({}, [], []))
+            if kind == _PROPERTY:
+                properties[first] = second
+            elif kind == _TAG:
+                tags.append(first)
+            else:
+                locations.append([row_id, first, second])
+    return found
+
+
+def _image(row: Sequence[Any], details: Details) -> Image:
+    fields = dict(zip(FIELDS, row, strict=False))
     fields["status"], fields["visibility"] = Status(fields["status"]), Visibility(fields["visibility"])
     fields["updated_at"] = fields["updated_at"] or fields["created_at"]
-    fields["properties"], fields["tags"] = properties, frozenset(tags)
-    fields["locations"] = tuple([Location(url, json_object(metadata) or {}) for _, url, metadata in sorted(locations)])
+    fields["properties"], fields["tags"] = details[0], frozenset(details[1])
+    fields["locations"] = tuple([Location(url, json_object(text) or {}) for _, url, text in sorted(details[2])])
     return Image(**fields)
-
-
-def read_details(connection: Connection, image_id: str) -> tuple[dict[str, str | None], list[str], list[list[Any]]]:
-    """The plain way to what ALL_IMAGES gathers."""
-    properties, tags, locations = (
-        connection.execute(rows.where(table.c.image_id == image_id)).all() for table, rows, _ in _DETAILS
-    )
-    return {row.name: row.value for row in properties}, [tag for (tag,) in tags], [list(row) for row in locations]
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from glance_plugins.sql import image_walks as walks
 from glance_plugins.sql.baseline import images
 from glance_plugins.sql.expressions import live, ordered
 from glance_plugins.sql.image_filters import Condition, Shape
-from glance_plugins.sql.image_reads import ALL_IMAGES, image_of
+from glance_plugins.sql.image_reads import all_images, complete, gathers
 
 KEPT_SHAPES = 128
 # Planners make a join of each EXISTS, and PostgreSQL takes minutes to order 200.
@@ -23,19 +23,19 @@ def search(connection: Connection, query: ImageQuery, viewer: Viewer, after: Ima
     shape, values = filters.split(query, viewer, after)
     if walks.may_have_horizon(shape):
         values["horizon"] = connection.scalar(_horizon(shape), values | {"last": query.limit - 1})
-    rows = connection.execute(_images(shape, values.get("horizon") is not None), values).all()
-    return [image_of(connection, row) for row in rows]
+    statement = _images(shape, values.get("horizon") is not None, gathers(connection, query.limit))
+    return complete(connection, connection.execute(statement, values).all())
 
 
 _horizon = lru_cache(KEPT_SHAPES)(walks.horizon)
 
 
 @lru_cache(KEPT_SHAPES)
-def _images(shape: Shape, has_horizon: bool) -> Select[Any]:
+def _images(shape: Shape, has_horizon: bool, gathered: bool) -> Select[Any]:
     """The page is chosen first, so that only its images have their details gathered."""
     page = walks.walked_page(shape, has_horizon=has_horizon) if walks.can_walk(shape) else _sorted_page(shape)
     order = ordered([(page.c[name], direction) for name, direction in shape.order])
-    return ALL_IMAGES.join_from(page, images, images.c.id == page.c.id).order_by(*order)
+    return all_images(gathered=gathered).join_from(page, images, images.c.id == page.c.id).order_by(*order)
 
 
 def _sorted_page(shape: Shape) -> Subquery:

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +10,7 @@ from glance_core.errors import Conflict, Forbidden, Invalid, NotFound
 from glance_core.ports import Usage
 from glance_core.ports.repository import is_storable
 from glance_plugins.sql.baseline import images
-from glance_plugins.sql.image_reads import ALL_IMAGES, read_details, read_image
+from glance_plugins.sql.image_reads import all_images, complete, gathered_details, read_details
 from tests.plugins.sql.records import NOON, add_image, change, find, share
 from tests.support.databases import run_sql
 
@@ -47,6 +46,18 @@ def test_every_field_is_read_as_it_was_written(repository):
     assert find(repository) == [image]
 
 
+def gathering(image):
+    return all_images(gathered=True).where(images.c.id == image.id)
+
+
+def test_a_listing_of_more_images_than_one_statement_takes_is_complete(repository, monkeypatch):
+    monkeypatch.setattr("glance_plugins.sql.image_reads._IDS_PER_STATEMENT", 2)
+    monkeypatch.setattr("glance_plugins.sql.image_search.gathers", lambda connection, count: False)
+    added = [add_image(repository, tags=frozenset({str(number)})) for number in range(5)]
+
+    assert find(repository, sort=[("id", "asc")]) == sorted(added, key=lambda image: image.id)
+
+
 @given(texts=st.lists(st.text(max_size=20).filter(is_storable), max_size=6, unique=True))
 @example(texts=["", '"', "\\", "\x01\x1f\x7f", "null", "[1]", '{"a": 1}', "\u2028é日"])
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -58,9 +69,9 @@ def test_gathered_details_are_those_of_the_plain_reads(repository, database, tex
         locations=tuple(Location(text, {text: text}) for text in texts),
     )
 
-    row = database.read(lambda connection: connection.execute(ALL_IMAGES.where(images.c.id == image.id)).one())
-    properties, tags, locations = map(json.loads, row[-3:])
-    plain = database.read(lambda connection: read_details(connection, image.id))
+    row = database.read(lambda connection: connection.execute(gathering(image)).one())
+    properties, tags, locations = gathered_details(row)
+    plain = database.read(lambda connection: read_details(connection, [image.id]))[image.id]
 
     assert (properties, sorted(tags), sorted(locations)) == (plain[0], sorted(plain[1]), sorted(plain[2]))
     assert repository.images.get(image.id) == image
@@ -73,7 +84,7 @@ def test_details_are_whole_wherever_the_database_cuts_what_it_gathers(repository
 
     def read(connection, limit):
         connection.exec_driver_sql(f"SET SESSION group_concat_max_len = {limit}")
-        return read_image(connection, image.id)
+        return complete(connection, connection.execute(gathering(image)).all())[0]
 
     assert [database.read(partial(read, limit=limit)) for limit in range(4, 45)] == [image] * 41
     database.close()
