@@ -1,0 +1,100 @@
+"""How glance-core's costs grow from 10,000 to 100,000 images: listings should stay flat, and upkeep linear."""
+
+import argparse
+import contextlib
+import re
+import statistics
+import time
+
+from tests.benchmarks import records, report
+from tests.benchmarks.catalog import LONER, STORE, Catalog
+from tests.benchmarks.setting import Setting, machine, run, run_manage
+from tests.benchmarks.sides import Side
+from tests.benchmarks.wire import expect
+from tests.support.client import identity
+from tests.support.databases import KINDS, run_sql
+from tests.support.servers import Server
+
+COUNTS = (10_000, 100_000)
+ROUNDS = 3
+PROPERTIES = 2  # of an image; more would only make the seeding longer
+
+
+def listings(sides):
+    """Yield a title and the seconds at each size, from interleaved rounds."""
+    callers = {
+        "member": (sides[0].setting.reader, "listed"),
+        "member with no shares": (identity(LONER), "listed_for_loner"),
+        "admin": (sides[0].setting.admin, "listed_for_admin"),
+    }
+    for title, (caller, attribute) in callers.items():
+        for place, depth in (("first page", 0), ("deep marker", 0.9)):
+            rounds = [
+                [
+                    records.list_page(side, depth=depth, caller=caller, listed=getattr(side.catalog, attribute)).value
+                    for side in sides
+                ]
+                for _ in range(ROUNDS)
+            ]
+            yield f"list 25, {title}, {place}", [statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
+def migrate(server, url, catalog):
+    """The seeded locations are as Glance writes them, with nothing in the new columns."""
+    seconds, _ = _timed(server, "db", "migrate")
+    settled = run_sql(url, f"SELECT COUNT(*) FROM image_locations WHERE store = '{STORE}'")
+    expect("migrated locations", settled[0][0], catalog.count)
+    return seconds
+
+
+def check(server, url, catalog):
+    for image_id, size in catalog.sizes.items():
+        with (server.workdir / STORE / image_id).open("wb") as file:
+            file.truncate(size)
+    return _timed(server, "store", "check")[0]  # a finding would make it fail
+
+
+def purge(server, url, catalog):
+    deleted = catalog.count - len(catalog.sizes)
+    seconds, output = _timed(server, "db", "purge", "--age_in_days", "0", "--max_rows", "-1")
+    expect("purged tags", int(re.search(r"(\d+) row\(s\) from table image_tags", output)[1]), 2 * deleted)
+    return seconds
+
+
+def _timed(server, *words):
+    start = time.perf_counter()
+    output = run_manage(server, *words)
+    return time.perf_counter() - start, output
+
+
+def measure(database, catalogs):
+    with contextlib.ExitStack() as stack:
+        setting = Setting(stack, database=database, quick=True)
+        sites = [(*stack.enter_context(setting.server(Server)), catalog) for catalog in catalogs]
+        for server, url, catalog in sites:
+            run_manage(server, "db", "expand")
+            catalog.seed(url, server.workdir / STORE)
+        yield "`db migrate`", [migrate(*site) for site in sites]
+        for server, _, _ in sites:
+            run_manage(server, "db", "contract")
+        yield from listings([Side(setting, server.start(sync=False), catalog) for server, _, catalog in sites])
+        yield "`store check`", [check(*site) for site in sites]
+        yield "`db purge`", [purge(*site) for site in sites]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.growth", description=__doc__)
+    parser.add_argument("--database", choices=KINDS, action="append", help="default: all three")
+    databases = parser.parse_args().database or KINDS
+    print(f"{machine()}\n", flush=True)
+    catalogs, cells = [Catalog(count, properties=PROPERTIES) for count in COUNTS], {}
+    for database in databases:
+        for title, (small, large) in measure(database, catalogs):
+            cells.setdefault(title, []).append(f"{report.figure(small)}, {report.figure(large)} ({large / small:.2f}x)")
+            print(f"{database}: {title}: {cells[title][-1]}", flush=True)
+    print("", report.head("At 10,000 and 100,000 images", *databases), sep="\n")
+    print(*(report.row(title, *cells[title]) for title in sorted(cells, key=lambda each: each[0] == "`")), sep="\n")
+
+
+if __name__ == "__main__":
+    run(main)
