@@ -11,6 +11,7 @@ _MODULES = {
     "image_conversion": ["imports.conversion"],
     "image_format": ["inspectors.oslo"],
     "inject_metadata_properties": ["imports.injection"],
+    "opa": ["policy.opa"],
     "oslo_limit": ["hooks.limits.options"],
 }
 
