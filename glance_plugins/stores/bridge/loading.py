@@ -1,7 +1,8 @@
 """Finding a glance_store driver and its adapter. Its top-level API, which keeps global state, is not used."""
 
+from collections.abc import Sequence
 from importlib import import_module, metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 from glance_core import PluginContext
 from glance_core.errors import ConfigError
@@ -12,32 +13,35 @@ from glance_plugins.stores.bridge.adapters.rbd import Rbd
 from glance_plugins.stores.bridge.adapters.s3 import S3
 from glance_plugins.stores.bridge.adapters.swift import Swift
 
+
+class _Kind(NamedTuple):
+    adapter: type[Adapter]
+    libraries: Sequence[str] = ()
+    provider: str = ""
+
+
 _CEPH = "the distribution's python3-rbd and python3-rados, built for this Python and visible in its environment"
-# By the module of the driver, or of one that it derives from: adapter, modules it needs, and what provides them.
-_KNOWN: dict[str, tuple[type[Adapter], list[str], str]] = {
-    "cinder": (Cinder, ["cinderclient", "os_brick", "oslo_privsep"], "glance_store[cinder]"),
-    "filesystem": (Filesystem, [], ""),
-    "rbd": (Rbd, ["rados", "rbd"], _CEPH),
-    "s3": (S3, ["boto3"], "glance_store[s3]"),
-    "swift": (Swift, ["swiftclient"], "glance_store[swift]"),
-    "vmware_datastore": (Adapter, ["oslo_vmware"], "glance_store[vmware]"),
+_UNKNOWN = _Kind(Adapter)
+_KNOWN = {  # by the module of glance_store that the driver is in, or derives from
+    "cinder": _Kind(Cinder, ["cinderclient", "os_brick", "oslo_privsep"], "glance_store[cinder]"),
+    "filesystem": _Kind(Filesystem),
+    "rbd": _Kind(Rbd, ["rados", "rbd"], _CEPH),
+    "s3": _Kind(S3, ["boto3"], "glance_store[s3]"),
+    "swift": _Kind(Swift, ["swiftclient"], "glance_store[swift]"),
+    "vmware_datastore": _Kind(Adapter, ["oslo_vmware"], "glance_store[vmware]"),
 }
 
 
 def load_adapter(context: PluginContext, name: str) -> Adapter:
     where = f"[{context.section}]: the glance_store driver {name}"
+    _require_libraries(where, _KNOWN.get(name, _UNKNOWN))  # first, for some drivers cannot be imported without
     try:
         make_driver = metadata.entry_points(group="glance_store.drivers")[name].load()
     except Exception as error:
         raise ConfigError(f"{where} cannot be imported: {error!r}") from error
-    adapter_class, libraries, provider = _known(make_driver)
-    for library in libraries:
-        try:
-            import_module(library)
-        except ImportError as error:
-            raise ConfigError(f"{where} needs the module {library} ({error}); install {provider}") from error
+    _require_libraries(where, kind := _kind_of(make_driver))
 
-    adapter = adapter_class(context, name, make_driver)
+    adapter = kind.adapter(context, name, make_driver)
     try:
         adapter.start()
     except ConfigError:
@@ -47,9 +51,17 @@ def load_adapter(context: PluginContext, name: str) -> Adapter:
     return adapter
 
 
-def _known(make_driver: Any) -> tuple[type[Adapter], list[str], str]:
+def _require_libraries(where: str, kind: _Kind) -> None:
+    for library in kind.libraries:
+        try:
+            import_module(library)
+        except ImportError as error:
+            raise ConfigError(f"{where} needs the module {library} ({error}); install {kind.provider}") from error
+
+
+def _kind_of(make_driver: Any) -> _Kind:
     for each in getattr(make_driver, "__mro__", [make_driver]):  # Swift's is a function
         module = each.__module__.removeprefix("glance_store._drivers.")
-        if module != each.__module__ and (known := _KNOWN.get(module.partition(".")[0])):
-            return known
-    return Adapter, [], ""
+        if module != each.__module__ and (kind := _KNOWN.get(module.partition(".")[0])):
+            return kind
+    return _UNKNOWN
