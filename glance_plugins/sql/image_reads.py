@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import orjson
@@ -21,6 +22,7 @@ from glance_core import Image, Location, Status, Visibility
 from glance_plugins.sql.aggregates import JsonObject, JsonRows, JsonTexts
 from glance_plugins.sql.baseline import image_locations, image_properties, image_tags, images
 from glance_plugins.sql.expressions import live
+from glance_plugins.sql.prepared import Prepared
 
 Details = tuple[dict[str, str | None], list[str], list[list[Any]]]  # a location is its row's id, URL and metadata
 
@@ -30,6 +32,7 @@ FIELDS = (
     *("checksum", "os_hash_algo", "os_hash_value"),
 )
 
+_STATUSES, _VISIBILITIES = {str(each): each for each in Status}, {str(each): each for each in Visibility}
 _PROPERTY, _TAG, _LOCATION = 0, 1, 2
 _IDS_PER_STATEMENT = 1000
 _WORTH_GATHERING_ON_MYSQL = 100  # images; it makes a table on disk for each aggregate of a TEXT column
@@ -71,8 +74,10 @@ def all_images(*, gathered: bool) -> Select[Any]:
     return select(*(images.c[name] for name in FIELDS), *details)
 
 
-_ANY_BY_ID = {each: all_images(gathered=each).where(images.c.id == bindparam("id")) for each in (False, True)}
-_LIVE_BY_ID = {each: statement.where(live(images)) for each, statement in _ANY_BY_ID.items()}
+@cache
+def _by_id(*, gathered: bool, or_deleted: bool) -> Prepared:
+    statement = all_images(gathered=gathered).where(images.c.id == bindparam("id"))
+    return Prepared(statement if or_deleted else statement.where(live(images)))
 
 
 def gathers(connection: Connection, count: int) -> bool:
@@ -81,8 +86,7 @@ def gathers(connection: Connection, count: int) -> bool:
 
 
 def read_image(connection: Connection, image_id: str, *, or_deleted: bool = False) -> Image | None:
-    statement = (_ANY_BY_ID if or_deleted else _LIVE_BY_ID)[gathers(connection, 1)]
-    rows = connection.execute(statement, {"id": image_id}).all()
+    rows = _by_id(gathered=gathers(connection, 1), or_deleted=or_deleted).rows(connection, {"id": image_id})
     return complete(connection, rows)[0] if rows else None
 
 
@@ -124,12 +128,31 @@ def read_details(connection: Connection, ids: Sequence[str]) -> dict[str, Detail
 
 
 def _image(row: Sequence[Any], details: Details) -> Image:
-    fields = dict(zip(FIELDS, row, strict=False))
-    fields["status"], fields["visibility"] = Status(fields["status"]), Visibility(fields["visibility"])
-    fields["updated_at"] = fields["updated_at"] or fields["created_at"]
-    fields["properties"], fields["tags"] = details[0], frozenset(details[1])
-    fields["locations"] = tuple([Location(url, json_object(text) or {}) for _, url, text in sorted(details[2])])
-    return Image(**fields)
+    """Spelled out, in the order of FIELDS: by way of a dictionary it would take twice as long."""
+    properties, tags, locations = details
+    return Image(
+        id=row[0],
+        created_at=row[1],
+        updated_at=row[2] or row[1],
+        status=_STATUSES[row[3]],
+        visibility=_VISIBILITIES[row[4]],
+        name=row[5],
+        owner=row[6],
+        protected=row[7],
+        os_hidden=row[8],
+        disk_format=row[9],
+        container_format=row[10],
+        min_disk=row[11],
+        min_ram=row[12],
+        size=row[13],
+        virtual_size=row[14],
+        checksum=row[15],
+        os_hash_algo=row[16],
+        os_hash_value=row[17],
+        properties=properties,
+        tags=frozenset(tags),
+        locations=tuple([Location(url, json_object(metadata) or {}) for _, url, metadata in sorted(locations)]),
+    )
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import event
 
 from glance_core import Filter, MemberStatus, Status, Visibility
 from glance_core.model.visibility import Viewer, is_listed
 from glance_plugins.sql import image_search, image_walks
+from glance_plugins.sql.prepared import Prepared
 from tests.plugins.sql.records import NOON, add_image, change, find, paged, share
 
 PROJECTS = ("p1", "p2", "p3")
@@ -31,15 +31,20 @@ def two_memberships_are_many(monkeypatch):
 
 
 @pytest.fixture
-def statements(database):
-    seen = []
+def statements(monkeypatch):
+    """The values of each prepared statement, whose rows are compared with those that SQLAlchemy itself returns."""
+    seen, direct = [], Prepared.rows
 
-    def note(connection, statement, multiparams, params, options):
-        seen.append(params)
+    def compared(prepared, connection, values):
+        seen.append(values)
+        rows = direct(prepared, connection, values)
+        if connection.dialect.name == "sqlite":
+            plain = connection.execute(prepared.statement, values)
+            assert repr(list(map(list, rows))) == repr(list(map(list, plain)))
+        return rows
 
-    event.listen(database.engine, "before_execute", note)
-    yield seen
-    event.remove(database.engine, "before_execute", note)
+    monkeypatch.setattr(Prepared, "rows", compared)
+    return seen
 
 
 def fill(repository, rng):

@@ -102,7 +102,8 @@ def test_other_errors_are_not_retried_and_tell_the_user_nothing(database):
     assert "absent_table" in raised.value.__notes__[0]
 
 
-def test_an_image_is_read_whole_while_another_writer_deletes_it(repository, database, url):
+def test_an_image_is_read_whole_while_another_writer_deletes_it(repository, database, url, monkeypatch):
+    monkeypatch.setattr("glance_plugins.sql.image_reads.gathers", lambda connection, count: False)
     image = add_image(repository, properties={"guard": "on"})
 
     def delete_between_statements(connection, cursor, statement, *rest):
