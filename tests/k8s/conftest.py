@@ -10,6 +10,7 @@ from tests.k8s.rig.cdi import Cdi
 def cluster(tmp_path_factory):
     with contextlib.closing(Cluster(tmp_path_factory.mktemp("cluster"))) as cluster:
         yield cluster
+        cluster.check_stand_ins()
 
 
 @pytest.fixture(scope="session")

@@ -64,6 +64,9 @@ class Cluster:
         finally:
             self.api.delete("Namespace", name)
             self._shut(namespace)
+        self.check_stand_ins()
+
+    def check_stand_ins(self):
         failures, self.background.failures = self.background.failures, []
         assert not failures, "a stand-in failed:\n" + "\n".join(failures)
 

@@ -179,7 +179,9 @@ class Container:
 
     def _pre_stop(self, hook, ended):
         if "sleep" in hook:
-            self._background.sleep_until(lambda: ended() or not self.pod.grace(), hook["sleep"]["seconds"] / SPEEDUP)
+            seconds = hook["sleep"]["seconds"]
+            shortened = max(seconds / SPEEDUP, min(seconds, 1))
+            self._background.sleep_until(lambda: ended() or not self.pod.grace(), shortened)
         else:
             probes.succeeds(hook, self, self.pod.grace())
 

@@ -89,16 +89,14 @@ class Namespace(Api):
 
     def describe(self):
         """What someone who debugs a failed test would ask kubectl for."""
-        lines = []
+        lines, written = [], [log for log in self._logs() if log.stat().st_size]
         for pod in self.list("Pod"):
             states = [each["state"] for each in pod["status"].get("containerStatuses", [])]
             lines.append(f"Pod {pod['metadata']['name']}: {json.dumps(states or pod['status'])}")
         lines += [
             f"{e['involvedObject'].get('name')}: {e.get('reason')}: {e.get('message')}" for e in self.events()[-40:]
         ]
-        lines += [
-            f"--- {log.name}\n{text[-3000:]}" for log in self._logs() if (text := log.read_text(errors="replace"))
-        ]
+        lines += [f"--- {log.name}\n{log.read_text(errors='replace')[-3000:]}" for log in written[-12:]]
         return "\n".join(lines)
 
     def _add(self, action, match, **details):
