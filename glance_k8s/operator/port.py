@@ -17,6 +17,7 @@ class StoreSpec:
     namespace: str
     image: str
     """The container image of the Pods that will get these needs."""
+    image_pull_secrets: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
