@@ -1,0 +1,63 @@
+"""Who depends on a volume. Kubernetes itself accepts the deletion of a claim in use."""
+
+from collections.abc import Iterator
+
+from glance_core.errors import DataInUse
+from glance_k8s.csi.kube import (
+    CLAIM,
+    DATA_VOLUME,
+    POD,
+    SNAPSHOT,
+    Json,
+    Kube,
+    Refused,
+    at,
+    is_leaving,
+    is_owned_by,
+    name_of,
+)
+from glance_k8s.csi.layout import TRANSFER_LABEL, Volume
+
+
+def check_unused(kube: Kube, volume: Volume, data_source: str) -> None:
+    """The consumer's name may be another tenant's, so only the log has it."""
+    for what, consumer in _consumers(kube, volume, data_source):
+        error = DataInUse(f"The CSI store cannot delete the image's volume: {what}.")
+        error.add_note(f"It is {consumer['metadata']['namespace']}/{name_of(consumer)}.")
+        raise error
+
+
+def _consumers(kube: Kube, volume: Volume, data_source: str) -> Iterator[tuple[str, Json]]:
+    for pod in kube.list(POD, labels=f"!{TRANSFER_LABEL}", fields="status.phase!=Succeeded,status.phase!=Failed"):
+        claims = {at(each, "persistentVolumeClaim", "claimName") for each in pod["spec"].get("volumes", ())}
+        if volume.name in claims and not is_owned_by(pod, volume.claim):  # as CDI's upload Pod is
+            yield "a Pod uses it", pod
+    for snapshot in kube.list(SNAPSHOT):
+        if at(snapshot, "spec", "source", "persistentVolumeClaimName") == volume.name:
+            yield "it has a snapshot", snapshot
+
+    namespace = volume.claim["metadata"]["namespace"]
+    ours = {(CLAIM.name, namespace, volume.name), ("DataSource", namespace, data_source)}
+    for clone in _unfinished_clones(kube):
+        spec, home = clone["spec"], clone["metadata"]["namespace"]
+        sources = [at(spec, "source", "pvc"), spec.get("sourceRef"), spec.get("dataSourceRef"), spec.get("dataSource")]
+        named = {
+            (each.get("kind", CLAIM.name), each.get("namespace") or home, each["name"]) for each in sources if each
+        }
+        if named & ours and not is_leaving(clone):
+            yield "a clone of it is not finished", clone
+
+
+def _unfinished_clones(kube: Kube) -> Iterator[Json]:
+    yield from (each for each in kube.list(CLAIM) if at(each, "status", "phase") == "Pending")
+    yield from (each for each in _data_volumes(kube) if at(each, "status", "phase") not in ("Succeeded", "Failed"))
+
+
+def _data_volumes(kube: Kube) -> Iterator[Json]:
+    """Of every namespace, if the store has that right."""
+    try:
+        yield from kube.list(DATA_VOLUME, namespace="")
+    except Refused as refusal:
+        if refusal.status != 403:
+            raise
+        yield from kube.list(DATA_VOLUME)

@@ -1,0 +1,198 @@
+"""The Kubernetes API as plain JSON, and what its errors mean to the service."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+
+from glance_core.errors import StoreUnavailable
+from glance_k8s.csi.failures import full, is_over_quota
+
+Json = dict[str, Any]
+PAUSES = (0.2, 1.0)  # before the second and third try of a request
+REQUEST_SECONDS = 30
+PAGE = 250
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    plural: str
+    api_version: str = "v1"
+
+
+CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims")
+CONFIG_MAP = Kind("ConfigMap", "configmaps")
+EVENT = Kind("Event", "events")
+POD = Kind("Pod", "pods")
+SECRET = Kind("Secret", "secrets")
+NETWORK_POLICY = Kind("NetworkPolicy", "networkpolicies", "networking.k8s.io/v1")
+DATA_SOURCE = Kind("DataSource", "datasources", "cdi.kubevirt.io/v1beta1")
+DATA_VOLUME = Kind("DataVolume", "datavolumes", "cdi.kubevirt.io/v1beta1")
+UPLOAD_TOKEN = Kind("UploadTokenRequest", "uploadtokenrequests", "upload.cdi.kubevirt.io/v1beta1")
+SNAPSHOT = Kind("VolumeSnapshot", "volumesnapshots", "snapshot.storage.k8s.io/v1")
+
+
+class Refused(StoreUnavailable):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def at(document: Json | None, *path: str) -> Any:
+    """The value at the end of a path of keys, or None."""
+    for key in path:
+        document = (document or {}).get(key)
+    return document
+
+
+def name_of(document: Json) -> str:
+    return str(document["metadata"]["name"])
+
+
+def is_leaving(document: Json) -> bool:
+    return "deletionTimestamp" in document["metadata"]
+
+
+def owned_by(kind: Kind, owner: Json) -> Json:
+    """Metadata that has the garbage collector remove an object after its owner."""
+    reference = {"apiVersion": kind.api_version, "kind": kind.name, "name": name_of(owner)}
+    return {"ownerReferences": [{**reference, "uid": owner["metadata"]["uid"]}]}
+
+
+def is_owned_by(document: Json, owner: Json) -> bool:
+    return any(each["uid"] == owner["metadata"]["uid"] for each in document["metadata"].get("ownerReferences", ()))
+
+
+class Kube:
+    """A kind that the cluster does not have counts as one with no objects."""
+
+    def __init__(self, namespace: str, kubeconfig: str | None, seconds: float) -> None:
+        self._namespace, self._kubeconfig, self._seconds = namespace, kubeconfig, min(seconds, REQUEST_SECONDS)
+        self._lock = threading.Lock()
+        self._clients: dict[int, Any] = {}  # by process, for a child must not use its parent's connections
+
+    def get(self, kind: Kind, name: str, *, namespace: str | None = None) -> Json | None:
+        return self._unless((404,), "GET", kind, f"/{name}", namespace=namespace)
+
+    def list(self, kind: Kind, *, labels: str = "", fields: str = "", namespace: str | None = None) -> Iterator[Json]:
+        """The namespace "" stands for all."""
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE}
+        while page := self._unless((404,), "GET", kind, f"?{urlencode(query)}", namespace=namespace):
+            yield from page["items"]
+            if not (more := page["metadata"].get("continue")):
+                return
+            query["continue"] = more
+
+    def create(self, kind: Kind, body: Json) -> Json | None:
+        """None if the name is taken, which it also is if the answer to a first try was lost."""
+        return self._unless((409,), "POST", kind, "", {"apiVersion": kind.api_version, "kind": kind.name, **body})
+
+    def annotate(self, kind: Kind, seen: Json, annotations: dict[str, str]) -> Json | None:
+        """None if the object has changed since it was seen, or is gone."""
+        metadata = {"resourceVersion": seen["metadata"]["resourceVersion"], "annotations": annotations}
+        return self._unless((404, 409), "PATCH", kind, f"/{name_of(seen)}", {"metadata": metadata})
+
+    def delete(self, kind: Kind, seen: Json, *, only_unchanged: bool = False, propagation: str = "Background") -> bool:
+        """Never a later object of the same name. Return whether the request took effect."""
+        keys = ("uid", "resourceVersion") if only_unchanged else ("uid",)
+        body = {"propagationPolicy": propagation, "preconditions": {key: seen["metadata"][key] for key in keys}}
+        return self._unless((404, 409), "DELETE", kind, f"/{name_of(seen)}", body) is not None
+
+    def delete_named(self, kind: Kind, name: str) -> None:
+        """For names that are never used again."""
+        self._unless((404,), "DELETE", kind, f"/{name}")
+
+    def close(self) -> None:
+        if client := self._clients.pop(os.getpid(), None):
+            client.close()
+
+    def _unless(
+        self,
+        expected: tuple[int, ...],
+        method: str,
+        kind: Kind,
+        tail: str,
+        body: Json | None = None,
+        namespace: str | None = None,
+    ) -> Json | None:
+        namespace = self._namespace if namespace is None else namespace
+        root = f"/{'apis' if '/' in kind.api_version else 'api'}/{kind.api_version}"
+        path = f"{root}{f'/namespaces/{namespace}' if namespace else ''}/{kind.plural}{tail}"
+        status, data = self._exchange(method, path, body)
+        answer = None
+        with suppress(ValueError):  # an error may be plain text
+            answer = json.loads(data)
+        if status in expected:
+            return None
+        if status < 300 and isinstance(answer, dict):
+            return answer
+        details = str(answer.get("message")) if isinstance(answer, dict) else data[:200].decode(errors="replace")
+        if status == 403 and is_over_quota(details):
+            raise full(details)
+        verb = {"POST": "create", "GET": "list" if tail.startswith("?") else "get"}.get(method, method.lower())
+        hint = {401: "; check the credentials", 403: "; check the store's Role and the namespace's policies"}
+        if status == 404:
+            hint[404] = "; is CDI installed?" if "cdi" in kind.api_version else f"; is there a namespace {namespace}?"
+        message = f"The CSI store cannot {verb} {kind.plural}: Kubernetes answered {status}{hint.get(status, '')}"
+        refusal = Refused(message if status == 404 else f"{message}.", status)
+        refusal.add_note(details)
+        raise refusal
+
+    def _exchange(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
+        """Any request may be repeated: each has a fixed name or a precondition."""
+        for pause in PAUSES:
+            with suppress(StoreUnavailable):
+                status, data = self._send(method, path, body)
+                if status != 429 and status < 500:
+                    return status, data
+            time.sleep(pause)
+        return self._send(method, path, body)
+
+    def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
+        client, media = self._client(), "merge-patch+json" if method == "PATCH" else "json"
+        try:
+            headers = {each["key"]: each["value"] for each in client.configuration.auth_settings().values()}
+            answer = client.rest_client.pool_manager.request(
+                method,
+                client.configuration.host + path,
+                body=None if body is None else json.dumps(body),
+                headers={**headers, "Accept": "application/json", "Content-Type": f"application/{media}"},
+                timeout=urllib3.Timeout(self._seconds),
+                retries=False,
+            )
+        except Exception as error:  # also of whatever renews the token; its text might quote one
+            raise StoreUnavailable(f"The CSI store cannot reach Kubernetes: {type(error).__name__}.") from None
+        return answer.status, answer.data
+
+    def _client(self) -> Any:
+        with self._lock:
+            if os.getpid() not in self._clients:
+                self._clients[os.getpid()] = _connect(self._kubeconfig)
+            return self._clients[os.getpid()]
+
+
+def _connect(kubeconfig: str | None) -> Any:
+    # Slow to import, and most commands never get here.
+    client, config = import_module("kubernetes.client"), import_module("kubernetes.config")
+
+    configuration = client.Configuration()
+    configuration.connection_pool_maxsize = 32
+    try:
+        if kubeconfig:
+            config.load_kube_config(kubeconfig, client_configuration=configuration, persist_config=False)
+        else:
+            config.load_incluster_config(configuration)
+        return client.ApiClient(configuration)
+    except Exception as error:  # a parser's message quotes the file, credentials and all
+        cause = f"csi_kubeconfig is no usable kubeconfig ({type(error).__name__})"
+        cause = cause if kubeconfig else "this is no Pod with a service account token, and csi_kubeconfig is not set"
+        raise StoreUnavailable(f"The CSI store cannot reach Kubernetes: {cause}.") from None
