@@ -67,7 +67,10 @@ class Workspace(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Import:
-    """`parameters` is the request's `method` object, as the user sent it."""
+    """`parameters` is the request's `method` object, as the user sent it.
+
+    The task records them, less the credentials in URLs and values whose names end in password, secret or token.
+    """
 
     caller: Caller
     image: Image

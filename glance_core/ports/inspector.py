@@ -36,4 +36,4 @@ class Inspector(Protocol):
     """Shared by all threads."""
 
     def begin(self, request: Inspect, /) -> Inspection:
-        """Start on a new stream."""
+        """Start on a new stream. May raise `InvalidImageData` for what is declared."""

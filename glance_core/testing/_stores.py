@@ -1,5 +1,8 @@
 """One test for each promise of the store port."""
 
+# Fixtures that authors have no use for are private.
+# ruff: noqa: PT019
+
 import json
 import os
 import uuid
@@ -149,16 +152,16 @@ class StoreContract(ReadOnlyStoreContract):
         pytest.skip("the fixture `contents` is not supplied")
 
     @pytest.fixture
-    def begin(self, store: WritableStore, caller: Caller) -> Callable[..., Writer]:
-        def begin(image_id: str | None = None, size: int | None = None) -> Writer:
+    def _begin(self, store: WritableStore, caller: Caller) -> Callable[..., Writer]:
+        def _begin(image_id: str | None = None, size: int | None = None) -> Writer:
             image_id = image_id or str(uuid.uuid4())
             return store.create(Write(caller=caller, image_id=image_id, attempt_id=uuid.uuid4().hex, size=size))
 
-        return begin
+        return _begin
 
     @pytest.fixture
-    def put(self, begin: Callable[..., Writer]) -> Put:
-        return lambda data: self._store(begin(size=len(data)), data).url
+    def put(self, _begin: Callable[..., Writer]) -> Put:
+        return lambda data: self._store(_begin(size=len(data)), data).url
 
     @pytest.fixture
     def missing_url(self, store: WritableStore, put: Put, caller: Caller) -> str:
@@ -177,16 +180,16 @@ class StoreContract(ReadOnlyStoreContract):
     def test_is_writable(self, store: Store) -> None:
         assert isinstance(store, WritableStore)
 
-    def test_an_image_id_is_that_of_the_write(self, store: WritableStore, attempt: Write) -> None:
-        location = self._store(store.create(attempt), b"data")
+    def test_an_image_id_is_that_of_the_write(self, store: WritableStore, _attempt: Write) -> None:
+        location = self._store(store.create(_attempt), b"data")
 
-        assert store.stat(location.url, attempt).image_id in (attempt.image_id, None)
+        assert store.stat(location.url, _attempt).image_id in (_attempt.image_id, None)
 
     @pytest.mark.parametrize("size", [0, 1, 11 * MIB + 3])
     def test_takes_data_of_unknown_size(
-        self, store: Store, begin: Callable[..., Writer], caller: Caller, size: int
+        self, store: Store, _begin: Callable[..., Writer], caller: Caller, size: int
     ) -> None:
-        location = self._store(begin(), data := noise(size))
+        location = self._store(_begin(), data := noise(size))
 
         assert drain(store.open(location.url, Read(caller=caller))) == data
         assert json.loads(json.dumps(dict(location.metadata))) == location.metadata
@@ -203,8 +206,10 @@ class StoreContract(ReadOnlyStoreContract):
     def test_does_not_interpret_the_data(self, store: Store, put: Put, caller: Caller, data: bytes) -> None:
         assert drain(store.open(put(data), Read(caller=caller))) == data
 
-    def test_does_not_keep_the_callers_buffer(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
-        writer, buffer = begin(), bytearray(1000)
+    def test_does_not_keep_the_callers_buffer(
+        self, store: Store, _begin: Callable[..., Writer], caller: Caller
+    ) -> None:
+        writer, buffer = _begin(), bytearray(1000)
         for letter in b"abc":
             buffer[:] = bytes([letter]) * 1000
             writer.write(memoryview(buffer))
@@ -213,28 +218,28 @@ class StoreContract(ReadOnlyStoreContract):
         assert drain(store.open(writer.commit().url, Read(caller=caller))) == b"a" * 1000 + b"b" * 1000 + b"c" * 1000
 
     def test_a_writer_may_move_between_threads(
-        self, store: Store, begin: Callable[..., Writer], caller: Caller
+        self, store: Store, _begin: Callable[..., Writer], caller: Caller
     ) -> None:
-        writer = begin()
+        writer = _begin()
         with ThreadPoolExecutor(1) as other_thread:
             other_thread.submit(writer.write, b"data").result()
 
         assert drain(store.open(writer.commit().url, Read(caller=caller))) == b"data"
 
     def test_nothing_is_visible_before_the_commit(
-        self, store: WritableStore, begin: Callable[..., Writer], caller: Caller
+        self, store: WritableStore, _begin: Callable[..., Writer], caller: Caller
     ) -> None:
-        url = self._store(begin(image_id := str(uuid.uuid4())), b"to learn the URL").url
+        url = self._store(_begin(image_id := str(uuid.uuid4())), b"to learn the URL").url
         store.delete(url, Access(caller=caller))
 
-        writer = begin(image_id)
+        writer = _begin(image_id)
         writer.write(noise(2 * MIB))
         with pytest.raises(DataNotFound):
             store.stat(url, Access(caller=caller))
         writer.abort()
 
-    def test_abort_leaves_nothing(self, begin: Callable[..., Writer], contents: Callable[[], set[object]]) -> None:
-        before, writer = contents(), begin()
+    def test_abort_leaves_nothing(self, _begin: Callable[..., Writer], contents: Callable[[], set[object]]) -> None:
+        before, writer = contents(), _begin()
         for _ in range(12):
             writer.write(noise(MIB))
         writer.abort()
@@ -251,42 +256,42 @@ class StoreContract(ReadOnlyStoreContract):
         assert contents() == before
 
     def test_an_image_can_be_stored_after_an_abort(
-        self, store: Store, begin: Callable[..., Writer], caller: Caller
+        self, store: Store, _begin: Callable[..., Writer], caller: Caller
     ) -> None:
-        first = begin(image_id := str(uuid.uuid4()))
+        first = _begin(image_id := str(uuid.uuid4()))
         first.write(b"abandoned")
         first.abort()
 
-        assert drain(store.open(self._store(begin(image_id), b"kept").url, Read(caller=caller))) == b"kept"
+        assert drain(store.open(self._store(_begin(image_id), b"kept").url, Read(caller=caller))) == b"kept"
 
     def test_abort_after_commit_keeps_the_data(
-        self, store: Store, begin: Callable[..., Writer], caller: Caller
+        self, store: Store, _begin: Callable[..., Writer], caller: Caller
     ) -> None:
-        writer = begin()
+        writer = _begin()
         writer.write(b"kept")
         location = writer.commit()
         writer.abort()
 
         assert drain(store.open(location.url, Read(caller=caller))) == b"kept"
 
-    def test_abort_spares_another_attempt(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
+    def test_abort_spares_another_attempt(self, store: Store, _begin: Callable[..., Writer], caller: Caller) -> None:
         image_id = str(uuid.uuid4())
-        loser, winner = begin(image_id), begin(image_id)
+        loser, winner = _begin(image_id), _begin(image_id)
         loser.write(b"lost")
         winner.write(b"won")
         loser.abort()
 
         assert drain(store.open(winner.commit().url, Read(caller=caller))) == b"won"
 
-    def test_the_first_commit_wins(self, store: Store, begin: Callable[..., Writer], caller: Caller) -> None:
+    def test_the_first_commit_wins(self, store: Store, _begin: Callable[..., Writer], caller: Caller) -> None:
         image_id = str(uuid.uuid4())
-        loser, winner = begin(image_id), begin(image_id)
+        loser, winner = _begin(image_id), _begin(image_id)
         location = self._store(winner, b"won")
 
         with pytest.raises(AlreadyStored):
             self._store(loser, b"lost")
         with pytest.raises(AlreadyStored):
-            self._store(begin(image_id), b"too late")
+            self._store(_begin(image_id), b"too late")
         assert drain(store.open(location.url, Read(caller=caller))) == b"won"
 
     def test_delete_spares_other_images(self, store: WritableStore, put: Put, caller: Caller) -> None:
@@ -336,95 +341,95 @@ class StoreContract(ReadOnlyStoreContract):
             assert all(pool.map(round_trip, range(12)))
 
     @pytest.fixture
-    def recoverable(self, store: Store) -> Recoverable:
+    def _recoverable(self, store: Store) -> Recoverable:
         if not isinstance(store, Recoverable):
             pytest.skip("the store does not clean up after dead workers")
         return store
 
     @pytest.fixture
-    def attempt(self, caller: Caller) -> Write:
+    def _attempt(self, caller: Caller) -> Write:
         return Write(caller=caller, image_id=str(uuid.uuid4()), attempt_id=uuid.uuid4().hex)
 
     def test_abandon_discards_unfinished_data(
-        self, store: WritableStore, recoverable: Recoverable, attempt: Write, contents: Callable[[], set[object]]
+        self, store: WritableStore, _recoverable: Recoverable, _attempt: Write, contents: Callable[[], set[object]]
     ) -> None:
-        before, writer = contents(), store.create(attempt)
+        before, writer = contents(), store.create(_attempt)
         writer.write(noise(12 * MIB))
 
-        assert not recoverable.abandon(attempt)
-        assert not recoverable.abandon(attempt)
+        assert not _recoverable.abandon(_attempt)
+        assert not _recoverable.abandon(_attempt)
         assert contents() == before
         writer.abort()
 
     def test_abandon_returns_what_the_attempt_committed_and_keeps_it(
-        self, store: WritableStore, recoverable: Recoverable, attempt: Write, caller: Caller
+        self, store: WritableStore, _recoverable: Recoverable, _attempt: Write, caller: Caller
     ) -> None:
-        location = self._store(store.create(attempt), b"kept")
+        location = self._store(store.create(_attempt), b"kept")
 
-        assert list(recoverable.abandon(attempt)) == [location]
+        assert list(_recoverable.abandon(_attempt)) == [location]
         assert drain(store.open(location.url, Read(caller=caller))) == b"kept"
 
     def test_abandon_of_an_attempt_that_never_began_does_nothing(
-        self, recoverable: Recoverable, attempt: Write
+        self, _recoverable: Recoverable, _attempt: Write
     ) -> None:
-        assert not recoverable.abandon(attempt)
+        assert not _recoverable.abandon(_attempt)
 
     def test_abandon_spares_other_images(
-        self, store: Store, recoverable: Recoverable, attempt: Write, begin: Callable[..., Writer], caller: Caller
+        self, store: Store, _recoverable: Recoverable, _attempt: Write, _begin: Callable[..., Writer], caller: Caller
     ) -> None:
-        other = begin()
+        other = _begin()
         other.write(data := noise(12 * MIB))
-        recoverable.abandon(attempt)
+        _recoverable.abandon(_attempt)
 
         assert drain(store.open(other.commit().url, Read(caller=caller))) == data
 
     @pytest.fixture
-    def listable(self, store: Store) -> Listable:
+    def _listable(self, store: Store) -> Listable:
         if not isinstance(store, Listable):
             pytest.skip("the store does not list what it holds")
         return store
 
     def test_lists_and_finds_an_images_data_until_it_is_deleted(
-        self, store: WritableStore, listable: Listable, attempt: Write, secrets: Sequence[str]
+        self, store: WritableStore, _listable: Listable, _attempt: Write, secrets: Sequence[str]
     ) -> None:
-        location = self._store(store.create(attempt), b"listed")
+        location = self._store(store.create(_attempt), b"listed")
 
-        (entry,) = (each for each in listable.entries(attempt) if each.image_id == attempt.image_id)
+        (entry,) = (each for each in _listable.entries(_attempt) if each.image_id == _attempt.image_id)
         assert (entry.location, entry.size, entry.attempt) == (location, 6, None)
         assert entry.modified_at is None or entry.modified_at.tzinfo is not None
         assert not any(secret in entry.name for secret in secrets)
-        assert list(listable.find(attempt.image_id, attempt)) == [location]
+        assert list(_listable.find(_attempt.image_id, _attempt)) == [location]
 
-        store.delete(location.url, attempt)
-        assert attempt.image_id not in {each.image_id for each in listable.entries(attempt)}
-        assert not listable.find(attempt.image_id, attempt)
+        store.delete(location.url, _attempt)
+        assert _attempt.image_id not in {each.image_id for each in _listable.entries(_attempt)}
+        assert not _listable.find(_attempt.image_id, _attempt)
 
     def test_an_unfinished_attempt_is_listed_as_one_and_can_be_discarded(
-        self, store: WritableStore, listable: Listable, attempt: Write, contents: Callable[[], set[object]]
+        self, store: WritableStore, _listable: Listable, _attempt: Write, contents: Callable[[], set[object]]
     ) -> None:
-        before, writer = contents(), store.create(attempt)
+        before, writer = contents(), store.create(_attempt)
         writer.write(noise(12 * MIB))
 
-        assert not listable.find(attempt.image_id, attempt)
-        for entry in [each for each in listable.entries(attempt) if each.image_id == attempt.image_id]:
+        assert not _listable.find(_attempt.image_id, _attempt)
+        for entry in [each for each in _listable.entries(_attempt) if each.image_id == _attempt.image_id]:
             assert entry.location is None
-            listable.discard(entry, attempt)
-            listable.discard(entry, attempt)
+            _listable.discard(entry, _attempt)
+            _listable.discard(entry, _attempt)
         assert contents() == before
         writer.abort()
 
-    def test_discard_spares_committed_data(self, store: WritableStore, listable: Listable, attempt: Write) -> None:
-        location = self._store(store.create(attempt), b"kept")
-        listable.discard(next(each for each in listable.entries(attempt) if each.location == location), attempt)
+    def test_discard_spares_committed_data(self, store: WritableStore, _listable: Listable, _attempt: Write) -> None:
+        location = self._store(store.create(_attempt), b"kept")
+        _listable.discard(next(each for each in _listable.entries(_attempt) if each.location == location), _attempt)
 
-        assert store.stat(location.url, attempt).size == 4
+        assert store.stat(location.url, _attempt).size == 4
 
     def test_an_identity_belongs_to_one_object(
-        self, listable: Listable, put: Put, missing_url: str, caller: Caller
+        self, _listable: Listable, put: Put, missing_url: str, caller: Caller
     ) -> None:
         first, second, request = put(b"same"), put(b"same"), Access(caller=caller)
 
-        assert listable.identity(first, request) == listable.identity(first, request)
-        assert listable.identity(first, request) != listable.identity(second, request)
+        assert _listable.identity(first, request) == _listable.identity(first, request)
+        assert _listable.identity(first, request) != _listable.identity(second, request)
         with pytest.raises(DataNotFound):
-            listable.identity(missing_url, request)
+            _listable.identity(missing_url, request)

@@ -63,6 +63,18 @@ def test_steps_run_in_order_with_formats_filled_in_and_every_stream_is_closed(ma
     assert [each.closed for each in streams] == [True] * 3
 
 
+def test_a_method_gets_its_secrets_and_the_task_does_not_record_them(make_glance_service):
+    secrets = {"password": "s3cret", "login": {"API_token": "s3cret"}, "uri": "https://me:s3cret@example.org/"}
+    echo = method(lambda request, _: Payload(stream=io.BytesIO(str(request.parameters).encode())))
+    session = make_glance_service(import_methods={"mine": echo}).as_admin()
+
+    task, image = imported(session, parameters=secrets)
+
+    with session.images.download(image.id) as data:
+        assert data.read().count(b"s3cret") == 3
+    assert "s3cret" not in str(task.input)
+
+
 def refuse(*arguments):
     raise Invalid("In the plugin's words.")
 
@@ -253,3 +265,11 @@ def test_the_fixtures_keep_values_as_given_and_stay_off_other_databases(make_gla
 def test_an_unknown_kind_of_plugin_is_refused(make_glance_service):
     with pytest.raises(TypeError, match="store is no kind of plugin; there is: stores"):
         make_glance_service(store={})
+
+
+def test_an_inspector_may_refuse_what_is_declared(make_glance_service):
+    session = make_glance_service(inspectors={"mine": lambda context: SimpleNamespace(begin=refuse)}).as_admin()
+
+    with pytest.raises(Invalid, match="plugin's words"):
+        session.images.upload(image := new_image(session), b"data")
+    assert session.images.get(image).status == "queued"

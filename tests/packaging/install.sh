@@ -1,17 +1,28 @@
 #!/usr/bin/env bash
 # Run the README's two install commands in a new environment, and use what each installs from outside the checkout.
-# This needs a package index, so it is not part of `make test`.
+# Then build the manual's plugins against the wheels. This needs a package index, so it is not part of `make test`.
 set -euo pipefail
 checkout=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 "${PYTHON:-python3}" -m venv "$work/venv"
-export PATH="$work/venv/bin:$PATH" PIP_QUIET=1
+export PATH="$work/venv/bin:$PATH" PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 
-for source in dist/ git+file; do
-  command=$(grep "^pip install .*$source" README.md)
+install_from() {
+  command=$(grep "^pip install .*$1" README.md)
   echo "$command"
   eval "$command"
   (cd "$work" && python "$checkout/tests/packaging/smoke.py")
-  pip uninstall --yes glance-core glance-wsgi
-done
+}
+
+install_from git+file
+pip uninstall --yes glance-core glance-wsgi
+install_from dist/
+
+cd "$work"
+python "$checkout/tests/packaging/tutorial.py"
+pip uninstall --yes glance-shelf
+
+cp -r "$checkout/docs/examples/oci-download" .
+pip install './oci-download[test]'
+pytest --quiet oci-download
