@@ -186,3 +186,12 @@ def test_sizes_and_quotas_show_in_conditions_and_events(cdi, namespace):
     assert condition(reaches(namespace, "UploadScheduled", "no-scratch"), "Bound")["status"] == "True"
     concerned = [event["involvedObject"] for event in namespace.events("ErrExceededQuota")]
     assert [each["name"] for each in concerned if each["kind"] == CLAIM] == ["no-scratch"]
+
+
+def test_a_claim_is_let_go_with_its_data_volume_while_the_upload_pod_runs(cdi, namespace):
+    data_volume(namespace)
+    reaches(namespace, "UploadReady")
+
+    namespace.delete("DataVolume", "d")
+
+    wait(lambda: not claims(namespace) and not namespace.list("Pod"))

@@ -3,7 +3,7 @@
 import threading
 
 from tests.k8s.rig.background import unless_overtaken
-from tests.k8s.rig.cdi.data_volume import CLAIM, DataVolume, conditions
+from tests.k8s.rig.cdi.data_volume import CLAIM, DataVolume, conditions, upload_pod_name
 
 
 class Controller:
@@ -38,6 +38,9 @@ class Controller:
 
     def _reconcile(self, namespace, blocked):
         api = self._api.within(namespace)
+        for claim in api.list(CLAIM):
+            if "deletionTimestamp" in claim["metadata"]:  # which its upload Pod would otherwise keep for ever
+                api.delete("Pod", upload_pod_name(claim))
         for volume in api.list("DataVolume"):
             if "deletionTimestamp" not in volume["metadata"]:
                 with unless_overtaken():

@@ -84,6 +84,8 @@ class DataVolume:
             claim = self._prime(target) if self._populated else target
         except Refused:
             return "Pending"
+        if "deletionTimestamp" in claim["metadata"]:
+            return "Pending"
         if claim["metadata"]["uid"] in self._done:
             self._finish(target, claim)
             return "UploadReady"
