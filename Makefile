@@ -4,28 +4,52 @@ BIN := $(VENV)/bin
 TOOLS := $(VENV)/tools
 CATALOG ?= catalog
 PORT ?= 9292
+K8S := ./glance_k8s/csi ./glance_k8s/operator
 
 # Servers and suites that tests run from environments of their own.
 keystone_REQUIRES := keystone==30.0.0 gunicorn
 barbican_REQUIRES := barbican==23.0.0 gunicorn
-reference_REQUIRES := glance==33.0.0 pyuwsgi pymysql psycopg2-binary python-memcached
+reference_REQUIRES := glance==33.0.0 pyuwsgi pymysql psycopg2-binary python-memcached python-swiftclient
 tempest_REQUIRES := tempest==47.0.0 glance-tempest-plugin==0.17.0
 seaweedfs_CONDA := seaweedfs
 kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
 opa_CONDA := opa
 
-.PHONY: serve test test-install lint format tools conformance reference wheels clean
+# Suites that need a long time or a special machine have targets of their own.
+APART := upgrade k8s ceph swift
+
+.PHONY: serve test test-upgrade test-operator test-csi test-ceph test-swift bench
+.PHONY: test-install lint format tools conformance reference wheels clean
 
 serve: $(VENV)/runtime.stamp
 	$(BIN)/glance-api --local $(CATALOG) --port $(PORT)
 
 test: $(VENV)/dev.stamp
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(APART:%=--ignore tests/%) $(ARGS)
+
+test-upgrade: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
+	$(BIN)/pytest -n 3 tests/upgrade $(ARGS)
+
+test-operator: $(VENV)/dev.stamp $(TOOLS)/reference.stamp $(TOOLS)/kubernetes.conda
+	$(BIN)/pytest -n 2 --dist loadfile tests/k8s/operator $(ARGS)
+
+test-csi: $(VENV)/dev.stamp $(TOOLS)/kubernetes.conda
+	$(BIN)/pytest -n 2 --dist loadfile tests/k8s/csi tests/k8s/rig $(ARGS)
+
+test-ceph: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
+	$(BIN)/pytest tests/ceph $(ARGS)
+
+test-swift: $(VENV)/dev.stamp $(TOOLS)/reference.stamp $(TOOLS)/keystone.stamp
+	$(BIN)/pytest tests/swift $(ARGS)
+
+bench: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
+	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	MYPYPATH=docs/examples/oci-download $(BIN)/mypy -p glance_oci_download
 	$(BIN)/lint-imports
 
 format: $(VENV)/dev.stamp
@@ -44,10 +68,11 @@ conformance: $(VENV)/dev.stamp $(TOOLS)/keystone.stamp $(TOOLS)/tempest.stamp
 reference: $(VENV)/dev.stamp
 	$(BIN)/oslo-config-generator --config-file etc/config-generator.conf --output-file etc/glance-api.conf.sample
 	$(BIN)/python -m tests.support.option_reference > docs/options.md
+	$(BIN)/python -m tests.framework.public_api
 
 wheels: $(VENV)/runtime.stamp
 	rm -rf build dist
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist . ./glance_plugins/wsgi
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist . ./glance_plugins/wsgi $(K8S)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
@@ -59,8 +84,8 @@ $(VENV)/runtime.stamp: setup.cfg entry_points.txt glance_plugins/wsgi/pyproject.
 	$(BIN)/pip install --quiet -e . -e ./glance_plugins/wsgi
 	touch $@
 
-$(VENV)/dev.stamp: $(VENV)/runtime.stamp requirements-dev.txt
-	$(BIN)/pip install --quiet -e '.[all]' -e './glance_plugins/wsgi[all]' -r requirements-dev.txt
+$(VENV)/dev.stamp: $(VENV)/runtime.stamp requirements-dev.txt $(K8S:%=%/pyproject.toml)
+	$(BIN)/pip install --quiet -e '.[all]' -e './glance_plugins/wsgi[all]' $(K8S:%=-e %) -r requirements-dev.txt
 	touch $@
 
 $(TOOLS)/%.stamp: | $(BIN)/pip

@@ -12,6 +12,7 @@ from glance_core.model import lifecycle
 from glance_core.model.image import Image, Location, Status
 from glance_core.model.upkeep import Kind, Outcome, StoreFinding
 from glance_core.services import copies
+from glance_core.services.holdings import Holdings
 
 Suspect = TypeVar("Suspect")
 SUSPECTS = 5000  # held at a time
@@ -38,7 +39,8 @@ class Strays(copies.Copies):
             return next(driver.entries(self._request), None) is None
 
         def lacks_many() -> bool:
-            ids = (image_id for _, image_id, each in self._references.copies() if stores.id_of(each) == store_id)
+            copies = Holdings(self._parts).possibly_in(store_id)
+            ids = (each.image_id for each in copies if stores.id_of(each.location) == store_id)
             return len(list(islice(filter(self._is_idle, ids), TOO_MANY_TO_VANISH))) == TOO_MANY_TO_VANISH
 
         stores = self._parts.stores

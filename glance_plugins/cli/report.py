@@ -19,7 +19,7 @@ def as_text(findings: Iterable[StoreFinding], show: Print, *, if_none: str) -> C
     for each in findings:
         tally[each.outcome] += 1
         subject = " ".join(filter(None, [each.store, each.name or each.image_id]))
-        show(_printable(f"{each.outcome:7} {each.kind:11} {subject}: {each.detail}"))
+        show(printable(f"{each.outcome:7} {each.kind:11} {subject}: {each.detail}"))
     counts = ", ".join(f"{tally[outcome]} {outcome}" for outcome in _OUTCOMES if tally[outcome])
     show(f"In all: {counts}." if counts else if_none)
     return tally
@@ -49,7 +49,7 @@ def as_json(findings: Iterable[StoreFinding], show: Print) -> Counter[str]:
 def usage_table(stores: Iterable[StoreUsage]) -> str:
     rows = [("Store", "Copies", "Bytes", "Pending copies", "Pending bytes")]
     for each in stores:
-        name = _printable(each.store if each.is_configured else f"{each.store or '?'} (not configured)")
+        name = printable(each.store if each.is_configured else f"{each.store or '?'} (not configured)")
         rows.append((name, str(each.copies), str(each.bytes), str(each.pending_copies), str(each.pending_bytes)))
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("  ".join([name.ljust(first), *map(str.rjust, counts, widths)]) for name, *counts in rows)
@@ -59,5 +59,5 @@ def exit_status(tally: Counter[str]) -> int:
     return SOMETHING_IS_LEFT if tally["left"] or tally["planned"] else 0
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

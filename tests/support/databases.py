@@ -79,7 +79,9 @@ class MariaDB(DatabaseServer):
 
     def _options(self):
         fast = ["--innodb-flush-log-at-trx-commit=0", "--innodb-log-file-size=16M", "--skip-sync-frm"]
-        return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-file-per-table=0", *fast]
+        # A server that starts deletes the temporary tables of any other that shares its tmpdir.
+        folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+        return ["--no-defaults", *folders, "--innodb-file-per-table=0", *fast]
 
 
 class PostgreSQL(DatabaseServer):

@@ -1,0 +1,35 @@
+"""The `glance_core.upgrade_checks` port, behind `glance-status`. Private, for the built-in plugins."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, Literal, Self, TypeVar
+
+Context = TypeVar("Context")
+
+
+@dataclass(frozen=True)
+class Remark:
+    level: Literal["success", "warning", "failure"]
+    text: str
+
+    @classmethod
+    def note(cls, text: str) -> Self:
+        return cls("success", text)
+
+    @classmethod
+    def warning(cls, text: str) -> Self:
+        """The service will run, but something will not be as it was."""
+        return cls("warning", text)
+
+    @classmethod
+    def failure(cls, text: str) -> Self:
+        """The switch is not safe."""
+        return cls("failure", text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Generic[Context]):
+    """`run` changes nothing. A `GlanceError` from it is a failure."""
+
+    name: str
+    run: Callable[[Context], Iterable[Remark]]

@@ -1,0 +1,114 @@
+"""What Glance's paste file adds to its stock pipeline. This service builds its own, and would drop that."""
+
+import configparser
+import re
+from collections.abc import Iterator, Mapping
+
+from oslo_config import cfg
+
+from glance_core import PluginContext
+from glance_core.errors import ConfigError
+from glance_core.ports.checks import Remark
+
+SECTION = "paste_deploy"
+_OPTS = [cfg.StrOpt("config_file"), cfg.StrOpt("flavor")]
+_KINDS = ("composite", "pipeline", "filter", "app", "filter-app")
+_FLAVOR = re.compile(r"((keystone|trusted-auth)(\+cach(ing|emanagement))?|cach(ing|emanagement))?")
+
+# By the start of a factory's name, with the section that takes its settings here.
+_BUILT_IN = {
+    "glance.api:": None,
+    "glance.api.versions:": None,
+    "glance.api.v2.router:": None,
+    "glance.api.middleware.version_negotiation:": None,
+    "glance.api.middleware.context:": None,
+    "glance.api.middleware.cache:": None,
+    "glance.api.middleware.cache_manage:": None,
+    "keystonemiddleware.auth_token:": "keystone_authtoken",
+    "osprofiler.web:": "profiler",
+    "oslo_middleware.cors:": "cors",
+    "oslo_middleware:HTTPProxyToWSGI": "oslo_middleware",
+    "oslo_middleware.http_proxy_to_wsgi:": "oslo_middleware",
+    "oslo_middleware:Healthcheck": "healthcheck",
+    "oslo_middleware.healthcheck:": "healthcheck",
+    "egg:Paste#urlmap": None,
+    "egg:oslo.middleware#cors": "cors",
+    "egg:oslo.middleware#healthcheck": "healthcheck",
+    "egg:oslo.middleware#http_proxy_to_wsgi": "oslo_middleware",
+}
+_AS_HERE = {
+    "backends": "disable_by_file",
+    "disable_by_file_path": "/etc/glance/healthcheck_disable",
+    "delay_auth_decision": "true",
+}
+
+Parts = Mapping[str, Mapping[str, str]]
+
+
+def pipeline(context: PluginContext) -> Iterator[Remark]:
+    options = context.options(_OPTS, SECTION)
+    flavor = options.flavor or ""
+    if not _FLAVOR.fullmatch(flavor):
+        yield Remark.failure(f"The flavor {flavor!r} is not keystone or trusted-auth, with or without a cache.")
+    elif not flavor.startswith(("keystone", "trusted-auth")):
+        yield Remark.failure(
+            "With this flavor Glance is open to all; here Keystone is required. Set flavor = keystone."
+        )
+    if (path := context.find_file(options.config_file or "glance-api-paste.ini")) is None:
+        if options.config_file:
+            yield Remark.warning(f"{options.config_file} is not there, so its filters were not checked.")
+        return
+    parts = _parts(path, context.read_text(path))
+    root = f"glance-api-{flavor}" if flavor else "glance-api"
+    if root not in parts:
+        yield Remark.note(f"{path} has no pipeline {root}, and is not used.")
+        return
+    for name in _reached(parts, root, flavor):
+        yield from _lost(name, parts.get(name, {}), flavor)
+
+
+def _lost(name: str, part: Mapping[str, str], flavor: str) -> Iterator[Remark]:
+    factory = next((value for key, value in part.items() if key == "use" or key.startswith("paste.")), "")
+    factory = factory.removeprefix("call:")
+    known = next((start for start in _BUILT_IN if factory.startswith(start)), None)
+    if "pipeline" in part and not factory:
+        return
+    if factory.startswith("glance.api.middleware.gzip:"):
+        yield Remark.warning(f"The filter {name} will not run: answers are not compressed.")
+    elif known is None:
+        yield Remark.failure(
+            f"{name} ({factory or 'not defined'}) will not run. Make it a glance_wsgi.middleware plugin."
+        )
+    elif "UnauthenticatedContext" in factory and flavor.startswith("keystone"):
+        yield Remark.failure(f"With {name} Glance is open to all; here this flavor requires Keystone.")
+    elif ".cache" in factory and ("cachemanagement" if "cache_manage" in factory else "cach") not in flavor:
+        yield Remark.warning(f"The filter {name} will not run unless the flavor ends in +cachemanagement.")
+    elif section := _BUILT_IN[known]:
+        own = [key for key, value in part.items() if _AS_HERE.get(key) != value.lower()]
+        if settings := [key for key in own if not re.match(r"use$|paste\.|oslo_config_", key)]:
+            remark = Remark.failure if section == "keystone_authtoken" else Remark.warning
+            yield remark(f"The paste file sets {', '.join(settings)} of {name}; move that to [{section}].")
+
+
+def _reached(parts: Parts, root: str, flavor: str) -> list[str]:
+    """The applications and filters that a request can pass."""
+    names = [root]
+    for name in names:  # it grows meanwhile
+        part = parts.get(name, {})
+        leads = [value for key, value in part.items() if key[0] == "/" or key in ("pipeline", "filter-with", "next")]
+        if part.get("paste.composite_factory", "").endswith(":pipeline_factory"):
+            leads.append(part.get(flavor or "default", ""))
+        names += [each for each in dict.fromkeys(" ".join(leads).split()) if each not in names]
+    return names
+
+
+def _parts(path: str, text: str) -> Parts:
+    parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="")
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        # Not the line itself, which may hold a password.
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [["?"]])[0][0]
+        raise ConfigError(f"{path}: line {line} is not of an INI file") from None
+    sections = (section.partition(":") for section in parser.sections())
+    return {name.strip(): dict(parser[f"{kind}:{name}"]) for kind, _, name in sections if kind in _KINDS and name}
