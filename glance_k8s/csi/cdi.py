@@ -38,6 +38,7 @@ _SIGNATURES = (
 _ANNOTATIONS = {
     "cdi.kubevirt.io/storage.bind.immediate.requested": "true",  # or a WaitForFirstConsumer class waits for ever
     "cdi.kubevirt.io/storage.usePopulator": "false",  # saves one of three claims
+    "cdi.kubevirt.io/storage.deleteAfterCompletion": "false",  # older CDI would remove it before we look
 }
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlencode
@@ -56,6 +57,10 @@ def at(document: Json | None, *path: str) -> Any:
 
 def name_of(document: Json) -> str:
     return str(document["metadata"]["name"])
+
+
+def created_at(document: Json) -> datetime:
+    return datetime.fromisoformat(document["metadata"]["creationTimestamp"])
 
 
 def is_leaving(document: Json) -> bool:
@@ -131,7 +136,7 @@ class Kube:
         answer = None
         with suppress(ValueError):  # an error may be plain text
             answer = json.loads(data)
-        if status in expected:
+        if status in expected and not _lost_race_for_quota(method, status, data):
             return None
         if status < 300 and isinstance(answer, dict):
             return answer
@@ -152,7 +157,7 @@ class Kube:
         for pause in PAUSES:
             with suppress(StoreUnavailable):
                 status, data = self._send(method, path, body)
-                if status != 429 and status < 500:
+                if status != 429 and status < 500 and not _lost_race_for_quota(method, status, data):
                     return status, data
             time.sleep(pause)
         return self._send(method, path, body)
@@ -178,6 +183,11 @@ class Kube:
             if os.getpid() not in self._clients:
                 self._clients[os.getpid()] = _connect(self._kubeconfig)
             return self._clients[os.getpid()]
+
+
+def _lost_race_for_quota(method: str, status: int, data: bytes) -> bool:
+    """Creations at the same moment can collide on the ResourceQuota that counts them."""
+    return (method, status) == ("POST", 409) and b'"AlreadyExists"' not in data
 
 
 def _connect(kubeconfig: str | None) -> Any:

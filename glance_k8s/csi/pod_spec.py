@@ -10,6 +10,8 @@ PORT = 8443
 USER = 42424
 _DEVICE = "/dev/image"
 _CREDENTIALS = "/etc/glance-csi"
+# A sidecar would keep the Pod from ever finishing.
+_NO_SIDECARS = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 
 
 def pod_name(claim_name: str, *, writable: bool) -> str:
@@ -54,7 +56,7 @@ def transfer_pod(options: Options, volume: Volume, *, writable: bool) -> Json:
     secret = {"secretName": f"{name}-{secrets.token_hex(4)}", "defaultMode": 0o440}
     labels = {TRANSFER_LABEL: options.volume_prefix, IMAGE_LABEL: volume.image_id}
     return {
-        "metadata": {"name": name, "labels": labels, **owned_by(CLAIM, volume.claim)},
+        "metadata": {"name": name, "labels": labels, "annotations": _NO_SIDECARS, **owned_by(CLAIM, volume.claim)},
         "spec": {
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,

@@ -4,15 +4,28 @@ import ssl
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from glance_core.errors import DataNotFound, StoreUnavailable
+from glance_core.errors import DataNotFound, StoreFull, StoreUnavailable
 from glance_k8s.csi.credentials import new_credentials
-from glance_k8s.csi.kube import CLAIM, NETWORK_POLICY, POD, SECRET, Json, Kube, at, is_leaving, name_of, owned_by
+from glance_k8s.csi.kube import (
+    CLAIM,
+    NETWORK_POLICY,
+    POD,
+    SECRET,
+    Json,
+    Kube,
+    at,
+    created_at,
+    is_leaving,
+    name_of,
+    owned_by,
+)
 from glance_k8s.csi.layout import TRANSFER_LABEL, Volume
 from glance_k8s.csi.options import Options
 from glance_k8s.csi.pod_spec import PORT, pod_name, policy_spec, secret_name, transfer_pod
-from glance_k8s.csi.waiting import Deadline, TooLate
+from glance_k8s.csi.waiting import Deadline
 from glance_k8s.csi.wire import Exchange, Peer, Unreachable
 
 SWEPT_AT_ONCE = 10
@@ -62,8 +75,8 @@ class Pods:
                         return begin(peer)
                     except Unreachable as error:  # it does not listen yet, or has just gone idle
                         deadline.pause(f"it {error.cause}")
-        except TooLate:
-            if pod and at(pod, "status", "phase") == "Pending":  # it would outlast a repair of the config
+        except (StoreFull, StoreUnavailable):
+            if pod and at(pod, "status", "phase") == "Pending":  # it would hold the volume, and outlast a repair
                 with suppress(StoreUnavailable):
                     self._remove(pod)
             raise
@@ -98,9 +111,14 @@ class Pods:
         return Peer(title="transfer Pod", host=address, port=PORT, tls=tls, token=token, seconds=self._options.timeout)
 
     def _sweep(self) -> None:
-        """A Pod that has exited holds no volume, but stays listed until someone deletes it."""
-        ours = f"{TRANSFER_LABEL}={self._options.volume_prefix}"
-        for pod in list(islice(self._kube.list(POD, labels=ours, fields="status.phase=Succeeded"), SWEPT_AT_ONCE)):
+        """Pods stay listed after they exit, and never start if their maker died before it gave them a Secret."""
+        ours, pending = f"{TRANSFER_LABEL}={self._options.volume_prefix}", timedelta(seconds=2 * self._options.timeout)
+        stale = (
+            pod
+            for pod in self._kube.list(POD, labels=ours, fields="status.phase!=Running")
+            if pod["status"]["phase"] != "Pending" or datetime.now(UTC) - created_at(pod) > pending
+        )
+        for pod in list(islice(stale, SWEPT_AT_ONCE)):
             self._remove(pod)
 
     def _remove(self, pod: Json) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import datetime
 
 from glance_core import Location, PluginContext
 from glance_core.errors import DataNotFound, StoreUnavailable
@@ -10,7 +9,7 @@ from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_k8s.csi.cdi import Cdi
 from glance_k8s.csi.consumers import check_unused
 from glance_k8s.csi.failures import already_stored
-from glance_k8s.csi.kube import CLAIM, DATA_VOLUME, Json, Kube, is_leaving, name_of
+from glance_k8s.csi.kube import CLAIM, DATA_VOLUME, Json, Kube, created_at, is_leaving, name_of
 from glance_k8s.csi.layout import Layout, Volume
 from glance_k8s.csi.options import Options
 from glance_k8s.csi.pods import Pods
@@ -88,7 +87,7 @@ class CsiStore:
         return self._volumes.claim(name)
 
     def _entry(self, document: Json, volume: Volume | None) -> Entry:
-        name, created = name_of(document), datetime.fromisoformat(document["metadata"]["creationTimestamp"])
+        name, created = name_of(document), created_at(document)
         entry = Entry(name=name, size=None, modified_at=created, image_id=self._layout.image_of(document))
         if entry.image_id is None:
             return entry

@@ -110,7 +110,7 @@ class Exchange:
 
 def _what_happened(error: Exception) -> str:
     if isinstance(error, TimeoutError):
-        return "took too long to answer"
+        return "took too long to answer; check the route to it, and the NetworkPolicies"
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"has a certificate that is not trusted ({error.verify_message})"
     if isinstance(error, http.client.HTTPException | ssl.SSLEOFError):

@@ -1,0 +1,98 @@
+"""A namespace prepared as the manual says, so that the store has the shipped rights and no others."""
+
+import uuid
+from contextlib import closing
+
+import yaml
+
+from glance_core import Caller
+from glance_core.ports import Access, Read, Write
+from tests.k8s.rig import OURS, wait
+from tests.support.programs import ROOT
+
+CALLER = Caller(project_id="p1", roles={"member"})
+ACCESS = Access(caller=CALLER)
+CLAIM = "PersistentVolumeClaim"
+KINDS = (CLAIM, "Pod", "Secret", "NetworkPolicy")
+CDI_KINDS = ("DataVolume", "DataSource")
+
+
+def shipped(name):
+    return list(yaml.safe_load_all((ROOT / "deploy" / name).read_text()))
+
+
+def binding(name, role, namespace, kind="RoleBinding"):
+    return {
+        "kind": kind,
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": namespace}],
+    }
+
+
+class Site:
+    def __init__(self, cluster, namespace, cdi=None):
+        self.namespace, self._kinds = namespace, KINDS + (CDI_KINDS if cdi else ())
+        cluster.api.apply(*shipped("csi-role.yaml"))
+        namespace.create(binding("glance", "glance-csi-store", namespace.name))
+        self.options = {
+            "csi_namespace": namespace.name,
+            "csi_transfer_image": OURS,
+            "csi_kubeconfig": cluster.kubeconfig_for(namespace.name, "default"),
+            "csi_timeout": 90,
+            "csi_use_cdi": bool(cdi),
+        }
+        if cdi:
+            for each in shipped("csi-cdi-role.yaml"):
+                cluster.api.apply(each, namespace="cdi")
+            self.options["csi_upload_proxy_url"] = cdi.proxy_url
+        self.wait_for_right("create", "pods")
+
+    def wait_for_right(self, verb, resource, **more):
+        attributes = {"namespace": self.namespace.name, "verb": verb, "resource": resource, **more}
+        spec = {"user": f"system:serviceaccount:{self.namespace.name}:default", "resourceAttributes": attributes}
+        wait(lambda: self.namespace.create({"kind": "SubjectAccessReview", "spec": spec})["status"]["allowed"])
+
+    def contents(self, labels=""):
+        return {(kind, each["metadata"]["name"]) for kind in self._kinds for each in self.namespace.list(kind, labels)}
+
+    def wait_until_empty(self):
+        """For CDI's own Pod and scratch claim, which follow in their own time."""
+        wait(lambda: not self.contents(), describe=self.contents)
+
+    def limit(self, **hard):
+        hard = {name.replace("_", "."): value for name, value in hard.items()}
+        self.namespace.apply({"kind": "ResourceQuota", "metadata": {"name": "quota"}, "spec": {"hard": hard}})
+        self.namespace.wait("ResourceQuota", "quota", lambda quota: quota["status"]["used"].keys() == hard.keys())
+
+
+def attempt(size=None, image_id=None, **formats):
+    image_id = image_id or str(uuid.uuid4())
+    return Write(caller=CALLER, image_id=image_id, attempt_id=uuid.uuid4().hex, size=size, **formats)
+
+
+def put(store, data, **fields):
+    writer = store.create(attempt(len(data), **fields))
+    try:
+        writer.write(data)
+        return writer.commit().url
+    finally:
+        writer.abort()
+
+
+def read(store, url, **span):
+    with closing(store.open(url, Read(caller=CALLER, **span))) as reader:
+        return b"".join(iter(lambda: reader.read(1 << 20), b""))
+
+
+def claim_name(url):
+    return url.rpartition("/")[2]
+
+
+def snapshot_of(claim):
+    source = {"persistentVolumeClaimName": claim}
+    return {"kind": "VolumeSnapshot", "metadata": {"name": claim}, "spec": {"source": source}}
+
+
+def is_transfer_pod(pod):
+    return "glance-core.dev/transfer" in pod["metadata"].get("labels", {})
