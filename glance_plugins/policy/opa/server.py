@@ -17,7 +17,7 @@ from glance_core import PluginContext
 from glance_core.errors import Unavailable
 
 SECTION = "opa"
-OPTS = [
+SERVER_OPTS = [
     cfg.StrOpt("url", help="Where OPA listens, such as https://opa.example.org:8181. The opa policy engine needs it."),
     cfg.StrOpt("decision_path", default="glance/decisions", help="The document that lists a batch's decisions."),
     cfg.FloatOpt("timeout", default=5, min=0.01, max=3600, help="Seconds to wait for OPA to connect and answer."),
@@ -32,7 +32,7 @@ ANSWER_BYTES, BYTES_PER_DECISION = 1 << 16, 32
 
 class OpaServer:
     def __init__(self, context: PluginContext) -> None:
-        options = context.options(OPTS, SECTION)
+        options = context.options(SERVER_OPTS, SECTION)
         url = _address(context, options)
         if not re.fullmatch(r"/?[\w-]+(/[\w-]+)*", options.decision_path, re.ASCII):
             raise context.bad_option("decision_path", "must be a path such as glance/decisions", SECTION)

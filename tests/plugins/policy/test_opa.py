@@ -140,6 +140,17 @@ def test_a_page_is_one_query_and_holds_no_token(make_api, site):
     assert "secret" not in site.daemon.log.read_text()
 
 
+def test_with_target_keys_a_batch_shrinks_to_what_differs_in_them(make_glance_plugin, site):
+    options = {"url": site.url, "timeout": 60, "target_keys": "project_id,owner,member_id,visibility"}
+    engine, caller = make_glance_plugin(OpaPolicy, {"opa": options}), Caller(project_id="keys", roles={"member"})
+    owners = ["keys", "other", "keys", "keys", "other"]
+    batch = [{"project_id": owner, "name": f"image {number}"} for number, owner in enumerate(owners)]
+
+    assert engine.decide(caller, "delete_image", batch) == [True, False, True, True, False]
+    (query,) = until(lambda: [each for each in queries(site) if each["caller"]["project_id"] == "keys"])
+    assert query["targets"] == [{"project_id": "keys"}, {"project_id": "other"}]
+
+
 def test_a_site_adds_rules_and_property_protections_in_a_file_of_its_own(make_api, site):
     operations = ("create", "read", "update", "delete")
     sections = {"^billing_": "billing", "^legal_": "not_defined", ".*": "@"}

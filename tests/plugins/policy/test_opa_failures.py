@@ -32,7 +32,7 @@ allow if input.identity == "right-token"
 def ask(make_glance_plugin):
     def ask(url, **options):
         engine = make_glance_plugin(OpaPolicy, {"opa": {"url": url, "timeout": 60, **options}})
-        return engine.decide(ADMIN, "get_image", [{}, {}])
+        return engine.decide(ADMIN, "get_image", [{"id": 1}, {"id": 2}])
 
     return ask
 
