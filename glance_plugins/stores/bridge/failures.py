@@ -33,7 +33,7 @@ class Failures:
             raise
         except Exception as error:
             meanings = ((kind, cause) for theirs, kind, cause in _MEANINGS if isinstance(error, theirs))
-            kind, cause = next(meanings, (StoreUnavailable, f"its driver reports {type(_chain(error)[-1]).__name__}"))
+            kind, cause = next(meanings, (StoreUnavailable, f"its driver reports {_name(_chain(error)[-1])}"))
             if may_be_missing and isinstance(error, exceptions.NotFound):
                 kind, cause = DataNotFound, "there is nothing at that location"
             failure = kind(f"The {self._driver} store cannot {action}: {cause}.")
@@ -45,6 +45,11 @@ class Failures:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return " ".join(_CREDENTIALS.sub("://", text).split())[:1000]
+
+
+def _name(error: BaseException) -> str:
+    status = getattr(error, "http_status", None)
+    return f"HTTP status {status}" if isinstance(status, int) else type(error).__name__
 
 
 def _chain(error: BaseException) -> list[BaseException]:

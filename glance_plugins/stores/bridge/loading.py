@@ -1,6 +1,7 @@
 """Finding a glance_store driver and its adapter. Its top-level API, which keeps global state, is not used."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module, metadata
 from typing import Any, NamedTuple
 
@@ -21,9 +22,10 @@ class _Kind(NamedTuple):
 
 
 _CEPH = "the distribution's python3-rbd and python3-rados, built for this Python and visible in its environment"
+_CINDER = "glance_store[cinder] and oslo.service[threading]"
 _UNKNOWN = _Kind(Adapter)
 _KNOWN = {  # by the module of glance_store that the driver is in, or derives from
-    "cinder": _Kind(Cinder, ["cinderclient", "os_brick", "oslo_privsep"], "glance_store[cinder]"),
+    "cinder": _Kind(Cinder, ["cinderclient", "os_brick", "oslo_privsep", "cotyledon"], _CINDER),
     "filesystem": _Kind(Filesystem),
     "rbd": _Kind(Rbd, ["rados", "rbd"], _CEPH),
     "s3": _Kind(S3, ["boto3"], "glance_store[s3]"),
@@ -34,6 +36,7 @@ _KNOWN = {  # by the module of glance_store that the driver is in, or derives fr
 
 def load_adapter(context: PluginContext, name: str) -> Adapter:
     where = f"[{context.section}]: the glance_store driver {name}"
+    _prefer_threads()
     _require_libraries(where, _KNOWN.get(name, _UNKNOWN))  # first, for some drivers cannot be imported without
     try:
         make_driver = metadata.entry_points(group="glance_store.drivers")[name].load()
@@ -49,6 +52,13 @@ def load_adapter(context: PluginContext, name: str) -> Adapter:
     except Exception as error:
         raise ConfigError(f"{where} cannot start: {adapter.failures.text(error)}") from None
     return adapter
+
+
+def _prefer_threads() -> None:
+    """os-brick loads oslo.service, which takes eventlet unless it is told otherwise."""
+    with suppress(ImportError):
+        backend = import_module("oslo_service.backend")
+        backend.register_backend_default_hook(lambda: backend.BackendType.THREADING)
 
 
 def _require_libraries(where: str, kind: _Kind) -> None:

@@ -14,7 +14,7 @@ from glance_core.ports import Read
 from glance_core.runtime import discovery
 from glance_core.runtime.stores import DRIVER_GROUP, configured_stores
 from tests.support.bridge import CALLER, MIB, attempt, bridged, drained, named, noise, single
-from tests.support.client import ADMIN, identity
+from tests.support.client import ADMIN, identity, until
 from tests.support.config import write_config
 from tests.support.programs import absent
 
@@ -212,12 +212,19 @@ def test_a_size_of_0_is_not_taken_on_trust(store, vault, monkeypatch):
         store.stat("vault://vault/absent", attempt())
 
 
-def test_a_driver_that_was_told_the_size_does_not_get_the_last_byte_before_the_commit(store, folder):
+def test_the_driver_does_not_get_the_last_byte_before_the_commit(store, vault, monkeypatch):
+    def add(driver, image_id, data, *arguments, **options):
+        for size in (2 * MIB, 3):
+            taken.append(data.read(size))
+
+    monkeypatch.setattr(vault.Store, "add", add)
+    taken = []
     writer = store.create(attempt(size=len(DATA)))
     writer.write(DATA)
+    until(lambda: taken)
     writer.abort()
 
-    assert not list(folder.iterdir())
+    assert taken == [DATA[:-3]]
 
 
 def test_recovery_deletes_nothing_where_attempts_cannot_be_told_apart(store, folder, caplog):

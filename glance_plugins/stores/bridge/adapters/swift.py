@@ -1,6 +1,7 @@
 """Swift. A small image is one atomic PUT. A large one is segments under the attempt's name, then a manifest."""
 
 import logging
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from importlib import import_module
@@ -17,6 +18,8 @@ from glance_plugins.stores.bridge.pipe import PIECE_SIZE, Pipe
 
 LOG = logging.getLogger(__name__)
 MANIFEST = "x-object-manifest"
+# Each new driver and location reads the accounts file into one global parser, which is torn meanwhile.
+_ACCOUNTS = threading.Lock()
 # The driver reads these from the store's own section alone, where it has also wiped out their defaults.
 _READ_DIRECTLY = [
     *("default_swift_reference", "swift_store_config_file", "swift_store_container", "swift_store_use_trusts"),
@@ -38,6 +41,14 @@ class Swift(Staging):
             cfg.CONF.set_override("swift_upload_buffer_dir", _literal(self.options.swift_upload_buffer_dir), section)
         if self.options.swift_store_multi_tenant:
             LOG.warning("Store %s is multi-tenant: sharing an image, or ending that, changes no Swift ACL", section)
+
+    def new_driver(self) -> Any:
+        with _ACCOUNTS:
+            return super().new_driver()
+
+    def parsed(self, url: str) -> Any:
+        with _ACCOUNTS:
+            return super().parsed(url)
 
     def describe(self) -> Mapping[str, object]:
         driver = self.driver()
@@ -101,6 +112,7 @@ class Swift(Staging):
         if stored and not self._is_segmented(request):
             super().discard(request, stored)
             return
+        # A multi-tenant store's container stays, empty: another attempt may be about to write to it.
         where, name = self._place(request), attempt_name(request)
         with suppress(exceptions.NotFound), self._connection(where, request) as swift:
             names = [each["name"] for each in swift.get_container(where.container, prefix=name, full_listing=True)[1]]
@@ -113,9 +125,6 @@ class Swift(Staging):
                 if each == name or (each.startswith(f"{name}-") and not is_published):
                     with suppress(exceptions.NotFound), self._statuses():
                         swift.delete_object(where.container, each)
-            if self.options.swift_store_multi_tenant:
-                with suppress(self._client_error):  # Swift refuses unless it is empty
-                    swift.delete_container(where.container)
 
     def abandon(self, request: Write) -> list[Location]:
         if self.options.swift_store_multi_tenant and not request.caller.token:
