@@ -12,8 +12,10 @@ from glance_core.errors import DataNotFound, Invalid, StoreFull, StoreUnavailabl
 from glance_core.model.image import Image
 from glance_core.runtime.intake import Ceiling
 from glance_core.runtime.parts import Parts
-from glance_core.runtime.stream import in_chunks
+from glance_core.runtime.stream import CHUNK_SIZE, in_chunks
 from glance_core.services.progress import Progress
+
+_ZEROS = bytes(CHUNK_SIZE)
 
 
 class ImportWorkspace:
@@ -65,7 +67,11 @@ class ImportWorkspace:
                 for chunk in self.chunks(payload):
                     size += len(chunk)
                     self._size_cap.check(size)
-                    file.write(chunk)
+                    if _ZEROS.startswith(chunk):
+                        file.seek(size)  # a hole, as in staged data
+                    else:
+                        file.write(chunk)
+                file.truncate(size)
         except OSError as error:
             kind = StoreFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreUnavailable
             raise kind(f"The staging area cannot take the data: {error.strerror}.") from None

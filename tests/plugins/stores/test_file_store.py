@@ -10,7 +10,7 @@ from glance_core import Caller, PluginContext
 from glance_core.errors import AlreadyStored, ConfigError, StoreFull, StoreUnavailable
 from glance_core.ports import Write
 from glance_core.testing import StoreContract
-from glance_plugins.stores.file import FileStore
+from glance_plugins.stores.file import FileStore, filling
 
 MIB = 1 << 20
 
@@ -27,8 +27,11 @@ def begin(store, size=None):
 
 def path_of(store, data):
     writer = begin(store)
-    writer.write(data)
-    return writer.commit().url.removeprefix("file://")
+    try:
+        writer.write(data)
+        return writer.commit().url.removeprefix("file://")
+    finally:
+        writer.abort()
 
 
 def failing(number):
@@ -81,6 +84,7 @@ def test_commit_syncs_the_file_before_naming_it_and_the_folder_after(tmp_path, m
 
 
 def test_a_failed_background_sync_fails_the_commit(tmp_path, monkeypatch):
+    monkeypatch.setattr(filling, "_O_DIRECT", 0)
     writer = begin(file_store(tmp_path))
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", failing(errno.EIO))
@@ -96,13 +100,13 @@ def test_a_failed_background_sync_fails_the_commit(tmp_path, monkeypatch):
     ("number", "error"),
     [(errno.ENOSPC, StoreFull), (errno.EDQUOT, StoreFull), (errno.EFBIG, StoreFull), (errno.EROFS, StoreUnavailable)],
 )
-def test_a_failed_write_says_why(tmp_path, monkeypatch, number, error):
-    writer = begin(file_store(tmp_path))
+@pytest.mark.parametrize("size", [4, filling.BLOCK_SIZE])
+def test_a_failed_write_says_why(tmp_path, monkeypatch, number, error, size):
+    store = file_store(tmp_path)
     monkeypatch.setattr(os, "pwrite", failing(number))
 
     with pytest.raises(error, match=os.strerror(number)):
-        writer.write(b"data")
-    writer.abort()
+        path_of(store, bytes(size))
 
 
 def test_thin_provisioning_leaves_holes(tmp_path):
