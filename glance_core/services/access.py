@@ -80,7 +80,10 @@ class Access:
         return ImageTarget(image, self.caller)
 
     def can_see(self, image: Image) -> bool:
-        members = self._parts.repository.members
+        """The policy engine is asked whether the caller is an admin only where that decides."""
+        members, as_anyone = self._parts.repository.members, Viewer(self.caller.project_id, is_admin=False)
+        if can_see(as_anyone, image, lambda project: False):
+            return True
         return can_see(self.viewer, image, lambda project: members.get(image.id, project) is not None)
 
     def image(self, image_id: str, action: str = "get_image") -> Image:
@@ -126,7 +129,7 @@ class Access:
             image = replace(image, properties={k: v for k, v in image.properties.items() if k not in hidden})
         withheld = image.status is Status.DEACTIVATED and not self.viewer.is_admin
         locations = () if withheld else self._parts.stores.ranked(image.locations)
-        locations = tuple(
-            replace(each, url=without_s3_keys(each.url)) if "@" in each.url else each for each in locations
-        )
+        for each in locations:
+            if "@" in each.url:
+                return replace(image, locations=tuple(replace(it, url=without_s3_keys(it.url)) for it in locations))
         return image if locations == image.locations else replace(image, locations=locations)

@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 from oslo_policy import policy
@@ -18,6 +19,7 @@ LOG = logging.getLogger(__name__)
 MEMO_SIZE = 20_000
 
 _CREDENTIALS = [field.name for field in fields(Caller) if field.compare]
+_identity = attrgetter(*_CREDENTIALS)
 _TARGET_KEY = re.compile(r"%\(([^()]*)\)s")
 _PURE_CHECKS = ("TrueCheck", "FalseCheck", "RoleCheck", "GenericCheck")
 
@@ -36,10 +38,10 @@ class Rulebook:
         if keys is None:
             return [self._enforce(caller, action, target) for target in targets]
         # Not the caller itself, which would keep its token alive in the memo.
-        identity = tuple(getattr(caller, name) for name in _CREDENTIALS)
+        identity = _identity(caller)
         verdicts = []
         for target in targets:
-            question = (action, identity, *(str(target[key]) if key in target else None for key in keys))
+            question = (action, identity, _texts(target, keys))
             verdict = self._memo.get(question)
             if verdict is None:
                 if len(self._memo) >= MEMO_SIZE:
@@ -56,6 +58,17 @@ class Rulebook:
         except Exception as error:  # a stray %, a rule that refers to itself, a remote check that is down
             LOG.error("Policy rule %s cannot be evaluated, so it refuses: %s", action, type(error).__name__)
             return False
+
+
+def _texts(target: Mapping[str, object], keys: Sequence[str]) -> tuple[str | None, ...]:
+    """As a check sees them; None for a key that is absent."""
+    texts: list[str | None] = []
+    for key in keys:
+        try:
+            texts.append(str(target[key]))
+        except KeyError:
+            texts.append(None)
+    return tuple(texts)
 
 
 def _keys_read(rules: policy.Rules, action: str) -> tuple[str, ...] | None:

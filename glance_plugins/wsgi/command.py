@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"glance-api: {one_line(error)}", file=sys.stderr)
         return 1
     gc.freeze()  # or the workers' collections would copy every page that they share
+    gc.set_threshold(10_000)  # or a page of images would be searched for cycles again and again while it is built
     host.run()
     return 0
 

@@ -1,11 +1,12 @@
 """Embedded gunicorn."""
 
 import os
+import select
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 from wsgiref.types import WSGIApplication
 
@@ -39,6 +40,7 @@ OPTS = [
 
 _OTHER_CONNECTIONS = _IDLE_CONNECTIONS = 1000
 _HEAD_SECONDS = 30
+_NEXT_REQUEST_MILLISECONDS = 5
 _ROLLBACK_SECONDS = 15
 _FOR_EVER = 20 * 24 * 3600  # about the most that poll() takes
 
@@ -112,17 +114,24 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self._finish_imports()
 
     def handle(self, connection: Any) -> Any:
-        self._busy[connection] = time.monotonic() + min(self.app.silence_seconds, _HEAD_SECONDS)
-        try:
-            return super().handle(connection)
-        finally:
-            del self._busy[connection]
+        """A busy connection keeps its thread: the way through the main loop costs a third of a small request."""
+        while True:
+            self._busy[connection] = time.monotonic() + min(self.app.silence_seconds, _HEAD_SECONDS)
+            try:
+                outcome = super().handle(connection)
+            finally:
+                del self._busy[connection]
+            if outcome is not True or not self.alive or not _speaks_soon(connection.sock):
+                return outcome
 
     def handle_request(self, request: Any, connection: Any) -> Any:
         self._busy[connection] = float("inf")
         connection.sock.settimeout(self.app.silence_seconds)
         try:
-            with self._transfer_slots if request.path.endswith(("/file", "/stage")) else nullcontext():
+            if request.path.endswith(("/file", "/stage")):
+                with self._transfer_slots:
+                    return super().handle_request(request, connection)
+            with _in_one_packet(connection.sock) if request.method == "GET" else nullcontext():
                 return super().handle_request(request, connection)
         except TimeoutError:  # the client has stopped reading
             return False
@@ -162,6 +171,27 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             if due <= if_due_by:
                 with suppress(OSError):
                     connection.sock.shutdown(socket.SHUT_RDWR)
+
+
+def _speaks_soon(client: socket.socket) -> bool:
+    poller = select.poll()
+    poller.register(client, select.POLLIN)
+    return bool(poller.poll(_NEXT_REQUEST_MILLISECONDS))
+
+
+@contextmanager
+def _in_one_packet(client: socket.socket) -> Iterator[None]:
+    """gunicorn writes an answer's head and body apart, and each write would wake the client."""
+    _cork(client, True)
+    try:
+        yield
+    finally:
+        _cork(client, False)
+
+
+def _cork(client: socket.socket, is_on: bool) -> None:
+    with suppress(OSError, AttributeError):  # it is closed, or this is not Linux
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, is_on)
 
 
 def _after(seconds: float, action: Callable[[], None]) -> None:

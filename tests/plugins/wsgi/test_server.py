@@ -155,3 +155,18 @@ def test_a_head_that_is_not_http_gets_400(impatient):
         connection.sendall(b"GET /v2/images HTTP/1.1\r\nHost: a\r\nContent-Length: many\r\n\r\n")
 
         assert connection.recv(12).endswith(b"400")
+
+
+def test_one_connection_serves_requests_that_come_at_once_after_a_pause_and_pipelined(tmp_path):
+    request = b"GET /versions HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with (
+        Server(tmp_path) as server,
+        socket.create_connection(("127.0.0.1", server.port), timeout=30) as client,
+        client.makefile("rb") as answers,
+    ):
+        for pause, count in ((0, 1), (0, 1), (0.1, 1), (0, 3), (0, 1)):
+            time.sleep(pause)
+            client.sendall(request * count)
+            for _ in range(count):
+                assert answers.readline() == b"HTTP/1.1 200 OK\r\n"
+                assert b"versions" in answers.read(int(http.client.parse_headers(answers)["Content-Length"]))
