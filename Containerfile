@@ -1,11 +1,13 @@
 # One image for the API, its Jobs, the csi store's transfer Pods and the operator.
-FROM docker.io/library/python:3.11-slim-bookworm AS build
+ARG BASE=python:3.11-slim-bookworm
+
+FROM $BASE AS build
 COPY . /src
 RUN python -m venv /opt/glance \
  && /opt/glance/bin/pip install --no-cache-dir \
     '/src[all]' '/src/glance_plugins/wsgi[all]' /src/glance_k8s/csi /src/glance_k8s/operator pyuwsgi
 
-FROM docker.io/library/python:3.11-slim-bookworm
+FROM $BASE
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends qemu-utils \
  && rm -rf /var/lib/apt/lists/* \
