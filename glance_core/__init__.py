@@ -12,6 +12,7 @@ from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import Filter, Page
 from glance_core.model.release import Release
 from glance_core.model.task import Task, TaskStatus
+from glance_core.model.upkeep import Meter, StoreFinding, StoreUsage
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.download import Download
 from glance_core.runtime.downloader import Downloader, RemoteFile
@@ -31,13 +32,16 @@ __all__ = [
     "Location",
     "Member",
     "MemberStatus",
+    "Meter",
     "Page",
     "PluginContext",
     "Release",
     "RemoteFile",
     "Session",
     "Status",
+    "StoreFinding",
     "StoreInfo",
+    "StoreUsage",
     "Task",
     "TaskStatus",
     "Transport",

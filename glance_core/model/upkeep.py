@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
-from typing import Self
 
 
 class Kind(StrEnum):
@@ -40,8 +39,9 @@ class StoreFinding:
     modified_at: datetime | None = None
     detail: str
 
-    def ended(self, outcome: Outcome, remark: object) -> Self:
-        return replace(self, outcome=outcome, detail=f"{self.detail} {remark}")
+
+def ended(finding: StoreFinding, outcome: Outcome, remark: object) -> StoreFinding:
+    return replace(finding, outcome=outcome, detail=f"{finding.detail} {remark}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,15 +58,16 @@ class StoreUsage:
     pending_copies: int = 0
     pending_bytes: int = 0
 
-    @classmethod
-    def of(cls, store: str, copies: int, size: int, *, is_pending: bool) -> Self:
-        if is_pending:
-            return cls(store=store, pending_copies=copies, pending_bytes=size)
-        return cls(store=store, copies=copies, bytes=size)
 
-    def plus(self, other: Self) -> Self:
-        counts = ("copies", "bytes", "pending_copies", "pending_bytes")
-        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in counts})
+def usage_of(store: str, copies: int, size: int, *, is_pending: bool) -> StoreUsage:
+    if is_pending:
+        return StoreUsage(store=store, pending_copies=copies, pending_bytes=size)
+    return StoreUsage(store=store, copies=copies, bytes=size)
+
+
+def added(total: StoreUsage, part: StoreUsage) -> StoreUsage:
+    counts = ("copies", "bytes", "pending_copies", "pending_bytes")
+    return replace(total, **{name: getattr(total, name) + getattr(part, name) for name in counts})
 
 
 class Meter:

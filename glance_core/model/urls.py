@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 _URL = re.compile(r"\s*([a-zA-Z][a-zA-Z0-9+.-]{0,30}://)(.*)", re.DOTALL)
+_SECRET = re.compile("(password|secret|token)$", re.IGNORECASE)
 _SUMS = re.compile(r"([^#]*/[^#]*)(#(?:sha\d+=[0-9a-f]+&)*sums=)(.*)", re.DOTALL | re.IGNORECASE)
 
 
@@ -41,7 +42,7 @@ def without_s3_keys(url: str) -> str:
 
 def redacted_document(node: Any) -> Any:
     if isinstance(node, Mapping):
-        return {key: redacted_document(value) for key, value in node.items()}
+        return {key: "***" if _SECRET.search(str(key)) else redacted_document(value) for key, value in node.items()}
     if isinstance(node, list | tuple):
         return [redacted_document(value) for value in node]
     return redacted(node) if isinstance(node, str) else node

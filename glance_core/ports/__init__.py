@@ -1,6 +1,5 @@
 """What a plugin implements. A released Protocol never gains a member; a request may gain a field."""
 
-from glance_core.model.upkeep import Meter, StoreFinding, StoreUsage
 from glance_core.model.usage import Quota, Usage
 from glance_core.ports.hooks import Event, HookSpecs, StreamTap, hookimpl
 from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload, Stream, Workspace
@@ -38,7 +37,6 @@ __all__ = [
     "Inspection",
     "Inspector",
     "Listable",
-    "Meter",
     "Payload",
     "Phase",
     "PolicyEngine",
@@ -50,8 +48,6 @@ __all__ = [
     "SchemaState",
     "Stat",
     "Store",
-    "StoreFinding",
-    "StoreUsage",
     "Stream",
     "StreamTap",
     "UpgradeRunner",

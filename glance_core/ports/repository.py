@@ -14,7 +14,7 @@ from glance_core.model.lifecycle import REMOVED
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
 from glance_core.model.task import Task
-from glance_core.model.upkeep import StoreUsage
+from glance_core.model.upkeep import StoreUsage, usage_of
 from glance_core.model.usage import Usage
 from glance_core.model.values import is_storable
 from glance_core.model.visibility import Viewer
@@ -37,6 +37,7 @@ __all__ = [
     "Work",
     "is_storable",
     "shown_time_bounds",
+    "usage_of",
 ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from glance_core.model.image import Location
-from glance_core.model.upkeep import StoreUsage
+from glance_core.model.upkeep import StoreUsage, added, usage_of
 from glance_core.ports.repository import Copy
 from glance_core.runtime.parts import Parts
 
@@ -33,7 +33,7 @@ class Holdings:
         """The configured stores in order, and then any other that a location names."""
         totals = {store_id: StoreUsage(store=store_id) for store_id in self._stores.backends}
         for part in self._usage_parts():
-            totals[part.store] = totals.get(part.store, StoreUsage(store=part.store, is_configured=False)).plus(part)
+            totals[part.store] = added(totals.get(part.store, StoreUsage(store=part.store, is_configured=False)), part)
         return list(totals.values())
 
     def opened(self, location: Location) -> Location:
@@ -43,7 +43,7 @@ class Holdings:
         yield from self._inventory.filed_usage(self._ids)
         for each in self._unfiled():
             store = self._stores.id_of(each.location) or each.location.store or ""
-            yield StoreUsage.of(store, 1, each.size, is_pending=each.is_pending)
+            yield usage_of(store, 1, each.size, is_pending=each.is_pending)
 
     def _unfiled(self) -> Iterator[Copy]:
         return self._walk(partial(self._inventory.not_filed_under, self._ids))

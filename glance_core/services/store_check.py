@@ -6,7 +6,7 @@ from glance_core import ports
 from glance_core.errors import Conflict, GlanceError
 from glance_core.model import lifecycle
 from glance_core.model.image import Image, Location
-from glance_core.model.upkeep import Kind, Outcome, StoreFinding
+from glance_core.model.upkeep import Kind, Outcome, StoreFinding, ended
 from glance_core.services.copies import recorded_hash
 from glance_core.services.strays import Strays, settled
 
@@ -76,11 +76,11 @@ class StoreCheck(Strays):
                 raise Conflict("There is no other copy.")
             if self._dry_run:
                 self._good_copy(image, others)
-                return fault.ended(Outcome.PLANNED, "It would be replaced from a good copy.")
+                return ended(fault, Outcome.PLANNED, "It would be replaced from a good copy.")
             self._place(image, others, store_id, replaced=bad)
         except GlanceError as error:
-            return fault.ended(Outcome.LEFT, error)
-        return fault.ended(Outcome.DONE, "It was replaced from a good copy.")
+            return ended(fault, Outcome.LEFT, error)
+        return ended(fault, Outcome.DONE, "It was replaced from a good copy.")
 
 
 def _busy(image: Image) -> StoreFinding:

@@ -11,7 +11,7 @@ from glance_core.errors import Conflict, GlanceError, Invalid, NotFound, StoreUn
 from glance_core.model import lifecycle
 from glance_core.model.image import Image, Location
 from glance_core.model.lease import Work
-from glance_core.model.upkeep import Kind, Outcome, StoreFinding
+from glance_core.model.upkeep import Kind, Outcome, StoreFinding, ended
 from glance_core.services import copies
 from glance_core.services.holdings import Holdings
 from glance_core.services.strays import Strays, settled
@@ -73,11 +73,11 @@ class StoreDrain(Strays):
                 if image.status not in lifecycle.WITH_DATA or self._is_busy(image):
                     raise Conflict("Work on the image is in flight; drain again when it has ended.")
                 if self._dry_run:
-                    return replace(finding, size=image.size).ended(Outcome.PLANNED, "It would be moved.")
+                    return ended(replace(finding, size=image.size), Outcome.PLANNED, "It would be moved.")
                 sources = [*held, *(each for each in image.locations if each not in held)]
                 new = self._place(self._with_hash(image, held[0], target), sources, target, replaced=held[0])
             except GlanceError as error:
-                return finding.ended(Outcome.LEFT, f"It stays. {error}") if self._parts.images.get(image_id) else None
+                return ended(finding, Outcome.LEFT, f"It stays. {error}") if self._parts.images.get(image_id) else None
             due = time.monotonic() + copies.SETTLE_SECONDS
             waiting.append(Moved(finding=replace(finding, size=image.size), image=image, old=held[0], new=new, due=due))
         return None
@@ -109,15 +109,15 @@ class StoreDrain(Strays):
         finding, image = moved.finding, moved.image
         try:
             if not isinstance(self._parts.stores.holder(moved.old).driver, ports.WritableStore):
-                return finding.ended(Outcome.DONE, "It was moved. The old data stays in its read-only store.")
+                return ended(finding, Outcome.DONE, "It was moved. The old data stays in its read-only store.")
             if (fault := self._fault(image, moved.new, verify=False)) and self._restored(moved):
-                return finding.ended(Outcome.LEFT, f"It stays, for the new copy failed. {fault.detail}")
+                return ended(finding, Outcome.LEFT, f"It stays, for the new copy failed. {fault.detail}")
             if users := self._references.users(moved.old, image.id):
-                return finding.ended(Outcome.DONE, f"It was moved. Image {min(users)} still points at the old data.")
+                return ended(finding, Outcome.DONE, f"It was moved. Image {min(users)} still points at the old data.")
             self._delete_data(moved.old)
         except GlanceError as error:
-            return finding.ended(Outcome.LEFT, f"It was moved, but the old data stays. {error}")
-        return finding.ended(Outcome.DONE, "It was moved.")
+            return ended(finding, Outcome.LEFT, f"It was moved, but the old data stays. {error}")
+        return ended(finding, Outcome.DONE, "It was moved.")
 
     def _restored(self, moved: Moved) -> bool:
         try:

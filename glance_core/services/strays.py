@@ -10,7 +10,7 @@ from glance_core import ports
 from glance_core.errors import Conflict, DataNotFound, GlanceError, StoreUnavailable
 from glance_core.model import lifecycle
 from glance_core.model.image import Image, Location, Status
-from glance_core.model.upkeep import Kind, Outcome, StoreFinding
+from glance_core.model.upkeep import Kind, Outcome, StoreFinding, ended
 from glance_core.services import copies
 from glance_core.services.holdings import Holdings
 
@@ -74,12 +74,12 @@ class Strays(copies.Copies):
         if not remove:
             return finding
         if self._dry_run:
-            return finding.ended(Outcome.PLANNED, "It would be removed.")
+            return ended(finding, Outcome.PLANNED, "It would be removed.")
         try:
             driver.discard(entry, self._request)
         except GlanceError as error:
-            return finding.ended(Outcome.LEFT, error)
-        return finding.ended(Outcome.DONE, "It was removed.")
+            return ended(finding, Outcome.LEFT, error)
+        return ended(finding, Outcome.DONE, "It was removed.")
 
     def _stray_data(
         self, store_id: str, entry: ports.Entry, image_id: str, location: Location, *, remove: bool
@@ -98,13 +98,13 @@ class Strays(copies.Copies):
             if image.status in lifecycle.WITH_DATA:  # or else the orphan might be all that is left of it
                 self._good_copy(image, image.locations)
             if self._dry_run:
-                return finding.ended(Outcome.PLANNED, "It would be removed.")
+                return ended(finding, Outcome.PLANNED, "It would be removed.")
             if not self._is_orphan(image.id, location) or self._record(image.id) != image:
                 raise Conflict("The image changed meanwhile.")
             self._delete_data(location)
         except GlanceError as error:
-            return finding.ended(Outcome.LEFT, f"It stays. {error}")
-        return finding.ended(Outcome.DONE, "It was removed.")
+            return ended(finding, Outcome.LEFT, f"It stays. {error}")
+        return ended(finding, Outcome.DONE, "It was removed.")
 
     def _is_orphan(self, image_id: str, location: Location) -> bool:
         """In this order: work that has stored its data is either still at it, or has recorded the data."""

@@ -13,6 +13,7 @@ _MODULES = {
     "inject_metadata_properties": ["imports.injection"],
     "opa": ["policy.opa"],
     "oslo_limit": ["hooks.limits.options"],
+    "upgrade": ["cli.schema", "sql.runner"],
 }
 
 

@@ -4,7 +4,7 @@ import sys
 
 from tqdm import tqdm
 
-from glance_core.ports import Meter
+from glance_core import Meter
 
 
 class Bars(Meter):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from datetime import datetime
 
-from glance_core.ports import StoreFinding, StoreUsage
+from glance_core import StoreFinding, StoreUsage
 
 SOMETHING_IS_LEFT = 3
 _OUTCOMES = ("left", "planned", "done", "skipped")

@@ -9,8 +9,7 @@ from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 
-from glance_core import Glance, PluginContext
-from glance_core.ports import StoreFinding
+from glance_core import Glance, PluginContext, StoreFinding
 from glance_core.ports.commands import Command
 from glance_plugins.cli import report
 from glance_plugins.cli.progress import Bars

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Select, and_, func, or_, select
 
 from glance_core import Location
-from glance_core.ports.repository import Copy, StoreUsage
+from glance_core.ports.repository import Copy, StoreUsage, usage_of
 from glance_plugins.sql.baseline import images
 from glance_plugins.sql.database import Database
 from glance_plugins.sql.expressions import equals, live
@@ -58,7 +58,7 @@ class SqlInventory:
         statement = select(*groups, func.count(), func.sum(filed.c.size)).group_by(*groups)
         totals = self._database.read(lambda connection: connection.execute(statement).all())
         return [
-            StoreUsage.of(store, copies, int(size or 0), is_pending=bool(is_pending))
+            usage_of(store, copies, int(size or 0), is_pending=bool(is_pending))
             for store, is_pending, copies, size in totals
         ]
 

@@ -6,7 +6,7 @@ checkout=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 "${PYTHON:-python3}" -m venv "$work/venv"
-export PATH="$work/venv/bin:$PATH" PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+export PATH="$work/venv/bin:$PATH" PIP_QUIET=1 PIP_COMPILE=0 PIP_DISABLE_PIP_VERSION_CHECK=1
 
 install_from() {
   command=$(grep "^pip install .*$1" README.md)

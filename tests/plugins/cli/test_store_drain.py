@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from glance_core import Location, Status
-from glance_core.ports import Meter
+from glance_core import Location, Meter, Status
 from glance_core.services import copies
 from glance_plugins.cli import manage
 from glance_plugins.stores.file.writer import FileWriter
