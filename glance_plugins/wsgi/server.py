@@ -5,12 +5,13 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 from wsgiref.types import WSGIApplication
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.util import close_graceful
 from gunicorn.workers.gthread import ThreadWorker
 from oslo_config import cfg
 
@@ -121,8 +122,16 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 outcome = super().handle(connection)
             finally:
                 del self._busy[connection]
+            if outcome is False:
+                close_graceful(connection.sock)  # it waits for the client, and gunicorn would do so in the main loop
             if outcome is not True or not self.alive or not _speaks_soon(connection.sock):
                 return outcome
+
+    def finish_request(self, connection: Any, outcome: Any) -> None:
+        if connection.sock.fileno() < 0:
+            self.nr_conns -= 1  # gunicorn would count a closed one twice, and so end a drain too soon
+        else:
+            super().finish_request(connection, outcome)
 
     def handle_request(self, request: Any, connection: Any) -> Any:
         self._busy[connection] = float("inf")
@@ -139,11 +148,11 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def notify(self) -> None:
         """The main loop calls this at least once a second."""
         super().notify()
-        self._hang_up(if_due_by=time.monotonic())
+        now = time.monotonic()
+        self._hang_up(if_due_by=now if now < self._deadline else float("inf"))
 
     def handle_exit(self, *signal: Any) -> None:
         self._deadline = min(self._deadline, time.monotonic() + self.app.drain_seconds)
-        _after(self.app.drain_seconds, self._hang_up)
         super().handle_exit(*signal)
 
     def handle_quit(self, *signal: Any) -> None:
@@ -192,9 +201,3 @@ def _in_one_packet(client: socket.socket) -> Iterator[None]:
 def _cork(client: socket.socket, is_on: bool) -> None:
     with suppress(OSError, AttributeError):  # it is closed, or this is not Linux
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, is_on)
-
-
-def _after(seconds: float, action: Callable[[], None]) -> None:
-    timer = threading.Timer(seconds, action)
-    timer.daemon = True
-    timer.start()

@@ -30,6 +30,7 @@ def sendfile(*arguments, real=os.sendfile):
 
 os.sendfile = sendfile
 """
+BREAK_SENDFILE = "import os; os.sendfile = lambda *arguments: 1 / 0"
 
 
 @pytest.fixture(scope="module")
@@ -170,3 +171,46 @@ def test_one_connection_serves_requests_that_come_at_once_after_a_pause_and_pipe
             for _ in range(count):
                 assert answers.readline() == b"HTTP/1.1 200 OK\r\n"
                 assert b"versions" in answers.read(int(http.client.parse_headers(answers)["Content-Length"]))
+
+
+def test_clients_that_are_slow_to_hang_up_hold_up_nobody(impatient):
+    with ExitStack() as stack:
+        for _ in range(10):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", impatient.port), timeout=5))
+            client.sendall(b"GET /versions HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+        time.sleep(0.3)
+
+        with begin_get(impatient, "/healthcheck", seconds=5) as probe:
+            assert probe.getresponse().status == 200
+
+
+def test_an_answer_that_broke_off_does_not_cut_the_drain_short(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(BREAK_SENDFILE)
+    server = Server(tmp_path).start(PYTHONPATH=str(tmp_path))
+    with ExitStack() as stack:
+        stack.callback(server.stop)
+        path = f"/v2/images/{server.client.uploaded(b'data')}/file"
+        with begin_get(server, path) as download, pytest.raises(http.client.IncompleteRead):
+            download.getresponse().read()
+        connection = stack.enter_context(server.half_upload(server.client.create(), DATA))
+        server.daemon.process.terminate()
+        until(lambda: not listens(server.port))
+        time.sleep(0.3)
+        connection.sendall(DATA[len(DATA) // 2 :])
+
+        assert connection.recv(12).endswith(b"204")
+
+
+def test_ctrl_c_also_ends_an_upload_that_begins_after_it(tmp_path):
+    with Server(tmp_path) as server, begin_get(server, "/versions") as kept:
+        image = server.client.create()
+        kept.getresponse().read()
+        time.sleep(0.1)
+        os.killpg(server.daemon.process.pid, signal.SIGINT)
+        until(lambda: not listens(server.port))
+        with suppress(ConnectionError):
+            kept.request("PUT", f"/v2/images/{image}/file", b"half", MEMBER | OCTETS | {"Content-Length": "8"})
+
+        assert server.daemon.process.wait(15) == 0
+
+    assert status_on_disk(server, image) == "queued"
