@@ -24,7 +24,11 @@ class FileWriter:
                 buffering=0,
                 opener=lambda name, flags: os.open(name, flags, mode or 0o666),
             )
-            self._filling = Filling(self._file, sparse=sparse)
+            try:
+                self._filling = Filling(self._file, sparse=sparse)
+            except BaseException:
+                self._discard()
+                raise
 
     def write(self, chunk: bytes | memoryview, /) -> None:
         with translated("write the data"):
@@ -49,6 +53,9 @@ class FileWriter:
 
     def abort(self) -> None:
         self._filling.close()
+        self._discard()
+
+    def _discard(self) -> None:
         with suppress(OSError):
             self._file.close()
         with suppress(OSError):
@@ -62,10 +69,18 @@ class FileWriter:
             except OSError as error:
                 if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
                     raise
-                self._path.touch(exist_ok=False)  # no hard links here: claim the name, then fill it
-                self._partial.replace(self._path)
+                self._publish_without_links()
         except FileExistsError:
             raise already_stored(self._path) from None
+
+    def _publish_without_links(self) -> None:
+        self._path.touch(exist_ok=False)  # claim the name, then fill it
+        try:
+            self._partial.replace(self._path)
+        except OSError as error:
+            if error.errno != errno.ENOENT:  # once this attempt is abandoned, the name may be another's
+                self._path.unlink(missing_ok=True)
+            raise
 
 
 def partial_of(path: Path, attempt_id: str) -> Path:

@@ -109,6 +109,24 @@ def test_a_failed_write_says_why(tmp_path, monkeypatch, number, error, size):
         path_of(store, bytes(size))
 
 
+@pytest.mark.parametrize(
+    "calls",
+    [
+        pytest.param({"mmap.mmap": errno.ENOMEM}, id="no memory for the block"),
+        pytest.param({"os.link": errno.EPERM, "pathlib.Path.replace": errno.EIO}, id="no hard links, and no rename"),
+    ],
+)
+def test_a_writer_that_cannot_begin_or_publish_leaves_no_file(tmp_path, monkeypatch, calls):
+    store = file_store(tmp_path)
+    for name, number in calls.items():
+        monkeypatch.setattr(name, lambda *arguments, number=number, **flags: failing(number)())
+
+    with pytest.raises(StoreUnavailable):
+        path_of(store, b"data")
+
+    assert not list((tmp_path / "images").iterdir())
+
+
 def test_thin_provisioning_leaves_holes(tmp_path):
     path = path_of(file_store(tmp_path, "filesystem_thin_provisioning = true"), b"boot" + bytes(8 * MIB))
 
