@@ -1,9 +1,9 @@
 import pytest
-from sqlalchemy import Column, ForeignKey, Integer, MetaData, String, Table, column, func, select, table
+from sqlalchemy import Column, ForeignKey, Integer, MetaData, String, Table, column, func, inspect, select, table
 
 from glance_core import Release
 from glance_core.ports import Phase
-from glance_plugins.sql import DataMigration, Revision, Schema, revisions
+from glance_plugins.sql import DataMigration, Revision, Schema, revisions, scripts
 from glance_plugins.sql.testing import MigrationGate
 
 R0, R1, R2, R3 = map(Release.parse, ("2027.1", "2027.2", "2028.1", "2028.2"))
@@ -34,8 +34,32 @@ def add(*arguments, **options):
     return lambda op: op.add_column("notes", Column("new", *arguments, **options))
 
 
+def in_batch(change):
+    def upgrade(op):
+        with op.batch_alter_table("notes") as batch:
+            change(batch)
+
+    return upgrade
+
+
+def index_outside_a_transaction(op):
+    with op.get_context().autocommit_block():
+        op.create_index("ix", "notes", ["body"], postgresql_concurrently=True)
+
+
 UNSAFE = {
+    "gives no SQL for sqlite": [
+        lambda op: inspect(op.get_bind()).get_columns("notes"),
+        lambda op: op.get_bind().exec_driver_sql("DROP TABLE notes"),
+        "CREATE TABLE a (s TEXT DEFAULT 'open)",
+    ],
+    "comments are nested": ["/* off /* why */ DROP TABLE notes; */"],
     "a drop": [
+        in_batch(lambda batch: batch.drop_column("body")),
+        r"CREATE TABLE a (s TEXT DEFAULT 'c:\'); DROP TABLE notes; COMMENT ON TABLE a IS 'x'",
+        "CREATE TABLE a (n INT DEFAULT (1 # 2)); DROP TABLE notes",
+        "CREATE TABLE event (begin INT); DROP TABLE notes",
+        "CREATE TABLE a (n INT DEFAULT (1--1)); DROP TABLE notes",
         lambda op: op.drop_table("notes"),
         lambda op: op.drop_column("notes", "body"),
         lambda op: op.drop_index("ix", "notes"),
@@ -66,6 +90,7 @@ UNSAFE = {
         lambda op: op.alter_column("notes", "body", nullable=False, existing_type=String(9)),
         "ALTER TABLE notes ADD n DECIMAL(4, 2) NOT\nNULL",
         "ALTER TABLE notes ADD n INT NOT NULL DEFAULT NULL",
+        "ALTER TABLE notes ADD key VARCHAR(9) NOT NULL",
         "ALTER TABLE notes ADD n INT NOT NULL COMMENT 'default 0'",
         "ALTER TABLE notes ADD a INT DEFAULT 1, ADD b INT NOT NULL",
         "CREATE TABLE IF NOT EXISTS notes (id INT); ALTER TABLE notes ADD n INT NOT NULL",
@@ -77,6 +102,10 @@ UNSAFE = {
         add(String(36), server_default=func.gen_random_uuid()),
         "update notes set body = lower(body)",
         "TRUNCATE notes",
+        "ALTER TABLE notes ADD n FLOAT DEFAULT 1 + random()",
+        "ALTER TABLE notes ADD s TEXT DEFAULT ('id-' || gen_random_uuid())",
+        "ALTER TABLE notes ADD n INT AS (id + 1) PERSISTENT",
+        "CREATE TABLE copy AS (TABLE notes)",
         "WITH gone AS (DELETE FROM notes RETURNING id) SELECT 1",
         "CREATE TABLE copy AS SELECT * FROM notes",
         "CREATE TABLE fresh (id INT); INSERT INTO fresh SELECT id FROM notes",
@@ -86,7 +115,10 @@ UNSAFE = {
         lambda op: op.create_index("ix", "notes", ["body"], unique=True),
         "ALTER TABLE notes ADD CONSTRAINT positive CHECK (id > 0)",
     ],
-    "would stop purges": [lambda op: op.create_table("marks", Column("image", String(36), ForeignKey("images.id")))],
+    "would stop purges": [
+        lambda op: op.create_table("marks", Column("image", String(36), ForeignKey("images.id"))),
+        'CREATE TABLE marks (image TEXT REFERENCES "images" (id))',
+    ],
     "not known to be safe": [
         "DO $$ BEGIN EXECUTE 'DROP TABLE notes'; END $$",
         "CALL tidy()",
@@ -94,6 +126,12 @@ UNSAFE = {
         "CREATE OR REPLACE TABLE notes (id INT)",
         "ALTER TABLE notes ENGINE = MyISAM",
         "LOCK TABLE notes",
+        "ALTER TABLE notes ADD COLUMN (a INT NOT NULL, b INT DEFAULT 1)",
+        "ALTER TABLE notes ADD SYSTEM VERSIONING",
+        "ALTER TABLE notes ADD n INT PARTITION BY HASH (id)",
+        "CREATE INDEX ix ON notes (body) LOCK=EXCLUSIVE",
+        "CREATE INDEX ON notes (body)",
+        "CREATE TABLE more (n INT) INHERITS (notes)",
     ],
 }
 
@@ -108,6 +146,13 @@ def test_the_gate_fails_an_unsafe_expansion(cause, upgrade):
     "upgrade",
     [
         add(Integer),
+        in_batch(lambda batch: batch.add_column(Column("new", Integer))),
+        index_outside_a_transaction,
+        lambda op: op.create_table_comment("notes", "what users wrote"),
+        lambda op: op.create_table("marks", Column("select", Integer)),
+        lambda op: op.bulk_insert(op.create_table("marks", Column("s", String(9))), [{"s": "a\\'; b"}, {"s": "c:\\"}]),
+        "ALTER TABLE notes ADD n FLOAT NOT NULL DEFAULT .5, ALGORITHM=INSTANT, LOCK=NONE",
+        "ALTER TABLE notes ADD s TEXT DEFAULT ''::text NOT NULL, ADD t TIMESTAMP DEFAULT now(), ADD INDEX ix (s)",
         add(Integer, nullable=False, server_default="0"),
         add(String(20), nullable=False, server_default="drop; update 100%"),
         add(Integer, index=True, comment="not null"),
@@ -145,6 +190,25 @@ class TestContraction:
 
         with pytest.raises(AssertionError, match=r"2027\.2 uses it"):
             judge(drop, phase=Phase.CONTRACT, release=R2, last_used=R0, data_migrations=[reader])
+
+
+@pytest.mark.parametrize("upgrade", ["DROP TABLE tasks", 'ALTER TABLE "images" DROP "name"'])
+def test_a_plugin_may_not_drop_what_the_core_uses(upgrade):
+    with pytest.raises(AssertionError, match="still have it"):
+        judge(upgrade, phase=Phase.CONTRACT, release=R3, last_used=R0)
+
+
+@pytest.mark.parametrize("dialect", scripts.DIALECTS)
+def test_the_runner_is_given_one_bare_statement_at_a_time(dialect):
+    trigger = "CREATE TRIGGER t AFTER INSERT ON a BEGIN DELETE FROM b; END"
+    sql = f"-- it's first\nCREATE INDEX ix ON a (s); /* ; */ INSERT INTO a VALUES ('; -- x');; {trigger};"
+    revision = Revision(name="raw", release=R0, phase=Phase.EXPAND, upgrade=lambda op: op.execute(sql))
+
+    assert scripts.statements(revision, dialect) == [
+        "CREATE INDEX ix ON a (s)",
+        "INSERT INTO a VALUES ('; -- x')",
+        trigger,
+    ]
 
 
 @pytest.mark.parametrize("upgrade", ["ALTER TABLE notes RENAME TO remarks", "UPDATE notes SET body = ''"])

@@ -1,5 +1,8 @@
 """The order of the phases, and what they do about rows and servers. tests/upgrade has the runs with real servers."""
 
+import re
+from dataclasses import replace
+
 import pytest
 from sqlalchemy import Column, Integer, MetaData, String, Table, select
 
@@ -12,6 +15,7 @@ from tests.plugins.sql.test_sync import make_as_glance
 from tests.support.client import until
 from tests.support.config import write_config
 from tests.support.databases import run_sql
+from tests.support.programs import ROOT
 
 N, N1, N2 = map(Release.parse, ("2030.1", "2030.2", "2031.1"))
 notes = Table(
@@ -48,6 +52,9 @@ class Site:
                 DataMigration(name="copy", release=N, rows=select(notes.c.id).where(notes.c.new.is_(None)), move=move)
             ],
         )
+        self.use(schema)
+
+    def use(self, schema):
         names, load = PluginContext._names, PluginContext.load
         patch = self._monkeypatch.setattr
         patch(PluginContext, "_names", lambda it, group: ["notes"] if group == history.GROUP else names(it, group))
@@ -189,6 +196,20 @@ def test_only_sync_may_skip_a_release(site):
 
     assert site.said == "2027_1_contract\nnotes 2031_1_contract\n"
     assert run_sql(site.url, "SELECT * FROM notes") == [(1, "text"), (2, "text"), (3, "text")]
+
+
+def test_the_example_of_the_manual_passes_the_gate_and_keeps_its_rows(site):
+    example = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/upgrades.md").read_text(), re.DOTALL)[1], example)
+    schema = example["make_schema"](None)
+    example["TestMigrations"]().test_no_revision_breaks_a_running_server(schema)
+    site.use(replace(schema, release=example["FIRST"], revisions=schema.revisions[:1], data_migrations=()))
+    site.db("sync")
+    run_sql(site.url, "INSERT INTO notes (body) VALUES ('kept')")
+    site.use(schema)
+
+    assert site.db("sync") == 0
+    assert run_sql(site.url, "SELECT * FROM notes") == [(1, "kept")]
 
 
 def test_a_plugin_with_a_past_can_be_installed_by_phases(site):
