@@ -12,7 +12,7 @@ from glance_core.ports.checks import Remark
 
 SECTION = "paste_deploy"
 _OPTS = [cfg.StrOpt("config_file"), cfg.StrOpt("flavor")]
-_KINDS = ("composite", "pipeline", "filter", "app", "filter-app")
+_KINDS = ("composite", "composit", "pipeline", "filter", "app", "application", "filter-app")
 _FLAVOR = re.compile(r"((keystone|trusted-auth)(\+cach(ing|emanagement))?|cach(ing|emanagement))?")
 
 # By the start of a factory's name, with the section that takes its settings here.
@@ -25,6 +25,7 @@ _BUILT_IN = {
     "glance.api.middleware.cache:": None,
     "glance.api.middleware.cache_manage:": None,
     "keystonemiddleware.auth_token:": "keystone_authtoken",
+    "egg:keystonemiddleware#auth_token": "keystone_authtoken",
     "osprofiler.web:": "profiler",
     "oslo_middleware.cors:": "cors",
     "oslo_middleware:HTTPProxyToWSGI": "oslo_middleware",
@@ -63,13 +64,25 @@ def pipeline(context: PluginContext) -> Iterator[Remark]:
     if root not in parts:
         yield Remark.note(f"{path} has no pipeline {root}, and is not used.")
         return
-    for name in _reached(parts, root, flavor):
-        yield from _lost(name, parts.get(name, {}), flavor)
+    reached = {name: parts.get(name, {}) for name in _reached(parts, root, flavor)}
+    for name, part in reached.items():
+        yield from _lost(name, part, flavor)
+    if flavor.startswith("keystone") and not any(_checks_tokens(part) for part in reached.values()):
+        yield Remark.failure("Glance's pipeline does not check tokens with Keystone; here this flavor does.")
+
+
+def _factory(part: Mapping[str, str]) -> str:
+    """Its first line alone: an indented line after it may hold a password."""
+    factory = next((value for key, value in part.items() if key == "use" or key.startswith("paste.")), "")
+    return factory.strip().partition("\n")[0].removeprefix("call:")
+
+
+def _checks_tokens(part: Mapping[str, str]) -> bool:
+    return any(_factory(part).startswith(start) for start, to in _BUILT_IN.items() if to == "keystone_authtoken")
 
 
 def _lost(name: str, part: Mapping[str, str], flavor: str) -> Iterator[Remark]:
-    factory = next((value for key, value in part.items() if key == "use" or key.startswith("paste.")), "")
-    factory = factory.removeprefix("call:")
+    factory = _factory(part)
     known = next((start for start in _BUILT_IN if factory.startswith(start)), None)
     if "pipeline" in part and not factory:
         return

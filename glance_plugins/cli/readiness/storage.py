@@ -1,21 +1,69 @@
 """Can this release open the catalog and the data?"""
 
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from oslo_db.options import database_opts
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
 
 from glance_core import PluginContext
 from glance_core.ports.checks import Remark
 from glance_core.runtime.stores import configured_stores
 from glance_core.runtime.upgrades import upgrade_runner
 
+# glance_store lists these drivers whether or not their clients are installed.
+_CLIENTS = {
+    "cinder": ("cinderclient", "os_brick"),
+    "rbd": ("rados", "rbd"),
+    "swift": ("swiftclient", "keystoneclient"),
+    "vmware": ("oslo_vmware",),
+}
+
 
 def schema(context: PluginContext) -> Iterator[Remark]:
-    state = upgrade_runner(context).state()
+    fixed = {**context._fixed, ("database", "max_retries"): 1}  # a verdict now; many configs say to try for ever
+    with TemporaryDirectory() as scratch:
+        # Opening a SQLite file as the service does would create it, or change its journal mode.
+        if file := _sqlite_file(context):
+            try:
+                file.open("rb").close()
+                _copy(file, f"{scratch}/copy")
+            except FileNotFoundError:
+                yield Remark.warning(f"There is no database at {file}. If it belongs there, run: glance-manage db sync")
+                return
+            except (OSError, sqlite3.Error) as error:
+                yield Remark.failure(f"The database {file} cannot be read: {getattr(error, 'strerror', error)}")
+                return
+            fixed["database", "connection"] = f"sqlite:///{scratch}/copy"
+        state = upgrade_runner(replace(context, _fixed=fixed)).state()
     if state.version is None:
         yield Remark.warning("The database is empty. If it is the right one, run: glance-manage db sync")
     elif state.pending:
         yield Remark.note(f"The database is at {state.version}. Next, run: glance-manage db {state.pending[0]}")
     else:
         yield Remark.note(f"The database is up to date, at {state.version}.")
+
+
+def _sqlite_file(context: PluginContext) -> Path | None:
+    with suppress(ArgumentError, ValueError):  # the runner says what is wrong with a URL
+        url = make_url(context.options(database_opts, "database").connection or "")
+        if url.get_backend_name() == "sqlite" and not url.host and url.database and url.database != ":memory:":
+            return Path(url.database).absolute()
+    return None
+
+
+def _copy(file: Path, to: str) -> None:
+    # Not mode=ro, which leaves -wal and -shm files behind.
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True)) as source, closing(sqlite3.connect(to)) as copy:
+        source.execute("BEGIN")
+        source.execute("PRAGMA schema_version")  # this gives up on a locked file; the backup would wait for ever
+        source.backup(copy)
 
 
 def drivers(context: PluginContext) -> Iterator[Remark]:
@@ -26,7 +74,8 @@ def drivers(context: PluginContext) -> Iterator[Remark]:
                 "The extra [bridge] of glance-core brings those of glance_store."
             )
         elif store.served_by == "bridge":
-            yield Remark.note(
-                f"Store {store.id} will be served by the {store.type} driver of glance_store, "
-                "which needs its client library in this environment."
-            )
+            served = f"Store {store.id} will be served by the {store.type} driver of glance_store"
+            if missing := [name for name in _CLIENTS.get(store.type, ()) if not find_spec(name)]:
+                yield Remark.failure(f"{served}, but this environment lacks the modules {', '.join(missing)}.")
+            else:
+                yield Remark.note(f"{served}.")

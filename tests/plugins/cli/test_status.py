@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 
 import pytest
 
@@ -8,6 +9,7 @@ from glance_plugins.cli.readiness.options import WITHOUT_EFFECT
 from tests.plugins.sql.test_sync import make_as_glance
 from tests.support.config import sync, write_config
 from tests.support.databases import run_sql
+from tests.support.processes import free_port
 from tests.support.programs import ROOT
 
 PASTE = """
@@ -66,11 +68,12 @@ def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
     login = {"auth_type": "password", "auth_url": "https://id.example.org", "username": "glance", "password": "x"}
     config = {"keystone_authtoken": login, "DEFAULT": {"debug": "true", "log_file": "glance.log"}}
     policy = {"policy.yaml": '"get_image": "rule:staff"\n"staff": "role:staff"'}
+    before = (tmp_path / "glance.sqlite").read_bytes()
 
     code, details = check(config, paste() | policy)
 
     assert (code, details.strip()) == (0, "The database is at 2024_1_contract01. Next, run: glance-manage db expand")
-    assert run_sql(check.url, "SELECT name FROM sqlite_master WHERE name LIKE 'glance_core%'") == []
+    assert [each.read_bytes() for each in tmp_path.glob("glance.sqlite*")] == [before]
     assert not (tmp_path / "store1").exists()
 
 
@@ -88,6 +91,9 @@ def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
         ({"flavor": "keystone+audit"}, 2, "'keystone+audit' is not"),
         ({"files": paste("authtoken audit")}, 2, "audit (keystonemiddleware.audit:filter_factory) will not run"),
         ({"files": paste("open")}, 2, "open to all"),
+        ({"files": paste("")}, 2, "does not check tokens with Keystone"),
+        ({"files": paste("authtoken x", "[filter:x]\nuse = egg:ours\n  key = s3cret")}, 2, "x (egg:ours) will not"),
+        ({"files": paste("authtoken x", "[application:x]\nuse = egg:ours")}, 2, "x (egg:ours) will not"),
         ({"files": paste("authtoken cache")}, 1, "unless the flavor"),
         ({"files": paste(settings="password = s3cret")}, 2, "sets password of authtoken"),
         ({"files": paste(settings="s3cret")}, 2, "glance-api-paste.ini: line 17 is not"),
@@ -98,6 +104,8 @@ def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
         ),
         ({"files": {"policy.yaml": "get_image: (rule:staff)"}}, 1, "rule:staff, which is not defined"),
         ({"files": {"policy.yaml": "get_image: role:a and"}}, 2, "not in the policy language"),
+        ({"files": {"policy.json": '{"get_image": "role:a"}'}}, 1, "policy.json would not be read"),
+        ({"files": {"policy.d": ""}}, 2, "policy.d cannot be read, so its rules would not apply"),
         ({"config": {"oslo_policy": {"policy_file": "ours.yaml"}}}, 1, "ours.yaml, which is not there"),
     ],
 )
@@ -107,6 +115,36 @@ def test_what_a_switch_would_lose_is_named(check, given, code, words):
     assert words in details
     assert found == code
     assert "s3cret" not in details
+
+
+def test_a_sqlite_file_that_is_missing_or_damaged_is_named_and_left_so(check, tmp_path):
+    file = tmp_path / "other.sqlite"
+    config = {"database": {"connection": f"sqlite:///{file}"}}
+
+    code, details = check(config)
+    assert (code, f"no database at {file}" in details, file.exists()) == (1, True, False)
+
+    file.write_text("words " * 100)
+    code, details = check(config)
+    assert (code, details.strip()) == (2, f"The database {file} cannot be read: file is not a database")
+
+
+@pytest.mark.parametrize("scheme", ["mysql+pymysql", "postgresql+psycopg2"])
+def test_an_absent_database_server_is_a_failure_at_once(check, scheme):
+    url = f"{scheme}://glance:s3cret@127.0.0.1:{free_port()}/glance"
+
+    code, details = check({"database": {"connection": url, "max_retries": -1}})
+
+    assert (code, "Connection refused" in details, "s3cret" in details) == (2, True, False)
+
+
+def test_a_bridged_store_needs_its_client_library(check, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rados", None)
+
+    code, details = check({"DEFAULT": {"enabled_backends": "store1:file,ceph:rbd"}})
+
+    assert code == 2
+    assert "the rbd driver of glance_store, but this environment lacks the modules rados" in details
 
 
 def test_a_rule_that_a_property_protection_names_is_in_use(check):
