@@ -1,9 +1,18 @@
 """Seeing at start-up that a plugin has what its port asks for, and not in the middle of a request."""
 
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 from glance_core import ports
+from glance_core.errors import Unavailable
+from glance_core.model.image import Status
 from glance_core.ports.hooks import PROJECT
 from glance_core.runtime.discovery import suggestion
 
+Value = TypeVar("Value")
+
+HOOKS = "glance_core.hooks"
 PORTS: dict[str, type] = {
     "glance_core.stores": ports.Store,
     "glance_core.import_methods": ports.ImportMethod,
@@ -12,34 +21,90 @@ PORTS: dict[str, type] = {
     "glance_core.policy_engines": ports.PolicyEngine,
     "glance_core.upgrade_runners": ports.UpgradeRunner,
 }
+_STORE_FEATURES = (ports.Recoverable, ports.Listable, ports.Described)
+_STARTS = (Status.QUEUED, Status.UPLOADING, Status.ACTIVE)
 
 
 def members(port: type) -> list[str]:
     return [name for name in vars(port) if not name.startswith("_")]
 
 
-def fault(group: str, plugin: object) -> str | None:
+def fault(group: str, plugin: Any) -> str | None:
     """What is wrong with the plugin, as the end of a sentence."""
-    if group == "glance_core.hooks":
-        return _unmarked_hook(plugin)
-    if (port := PORTS.get(group)) is None:
+    if group != HOOKS and group not in PORTS:
         return None
+    if isinstance(plugin, type):
+        return f"has a factory that returns the class {plugin.__name__}, not an instance of it"
+    if group == HOOKS:
+        return next(filter(None, (_hook_fault(plugin, name) for name in members(ports.HookSpecs))), None)
     if plugin is None:
         return "has a factory that returns nothing"
+    claimed = _claimed(PORTS[group], plugin)
+    wanted = {name: port for port in claimed for name in members(port)}
+    for name, port in wanted.items():
+        if not hasattr(plugin, name):
+            near = suggestion(name, {other for other in dir(plugin) if not other.startswith("_")} - wanted.keys())
+            return f"is no {port.__name__}: it lacks {name}{near.replace('did you mean', 'misspelt as')}"
+    for name, port in wanted.items():
+        if inspect.isfunction(spec := getattr(port, name)) and (cause := _method_fault(getattr(plugin, name), spec)):
+            return f"is no {port.__name__}: its {name} {cause}"
+    if ports.ImportMethod in claimed and not any(plugin.starts_from is each for each in _STARTS):
+        allowed = ", ".join(f"Status.{each.name}" for each in _STARTS)
+        return f"is no ImportMethod: its starts_from is {plugin.starts_from!r}, not one of {allowed}"
+    return None
+
+
+def returned(value: Value, kind: type, method: str) -> Value:
+    """Pass on what a plugin's method returned, if it is an instance of the dataclass or has the Protocol's members."""
+    is_protocol = getattr(kind, "_is_protocol", False)
+    lacking = [name for name in members(kind) if is_protocol and not hasattr(value, name)]
+    if lacking or not (is_protocol or isinstance(value, kind)):
+        what = "None" if value is None else f"an object of type {type(value).__name__}"
+        why = f": it lacks {', '.join(lacking)}" if lacking and value is not None else ""
+        raise Unavailable(f"A plugin's {method} returned {what}, which is no {kind.__name__}{why}.")
+    return value
+
+
+def _claimed(port: type, plugin: object) -> list[type]:
+    if port is not ports.Store:
+        return [port]
     # Half of a writable store would pass for a read-only one.
-    is_writable = port is ports.Store and any(hasattr(plugin, name) for name in members(ports.WritableStore))
-    for each in (port, ports.WritableStore) if is_writable else (port,):
-        for name in members(each):
-            if not hasattr(plugin, name):
-                others = {other for other in dir(plugin) if not other.startswith("_")}
-                near = suggestion(name, others - {*members(port), *members(each)})
-                return f"is no {each.__name__}: it lacks {name}{near.replace('did you mean', 'misspelt as')}"
+    is_writable = any(hasattr(plugin, name) for name in members(ports.WritableStore))
+    features = [each for each in _STORE_FEATURES if isinstance(plugin, each)]
+    return [port, ports.WritableStore, *features] if is_writable else [port, *features]
+
+
+def _method_fault(method: object, spec: Callable[..., object]) -> str | None:
+    if not callable(method):
+        return "is not a method"
+    if _is_async(method):
+        return "is async, and would never be awaited"
+    arguments = list(inspect.signature(spec).parameters)[1:]
+    try:
+        inspect.signature(method, follow_wrapped=False).bind(*arguments)
+    except TypeError:
+        return f"must take ({', '.join(arguments)})"
+    except ValueError:  # some built-in functions have no signature
+        pass
     return None
 
 
-def _unmarked_hook(plugin: object) -> str | None:
-    """A veto that is never called would allow everything."""
-    for name in members(ports.HookSpecs):
-        if callable(method := getattr(plugin, name, None)) and not hasattr(method, f"{PROJECT}_impl"):
-            return f"has a method {name} without @hookimpl, which would never be called"
+def _hook_fault(plugin: object, name: str) -> str | None:
+    """A veto that never runs, or never sees what it judges, would allow everything."""
+    if not callable(method := getattr(plugin, name, None)):
+        return None
+    if (marks := getattr(method, f"{PROJECT}_impl", None)) is None:
+        return f"has a method {name} without @hookimpl, which would never be called"
+    if _is_async(method):
+        return f"has an async hook {name}, which would never be awaited"
+    if inspect.isgeneratorfunction(method) and not (marks.get("wrapper") or marks.get("hookwrapper")):
+        return f"has a hook {name} that yields, so its body would never run"
+    offered = inspect.signature(getattr(ports.HookSpecs, name)).parameters
+    for each in inspect.signature(method).parameters.values():
+        if each.name in offered and (each.default is not each.empty or each.kind is each.KEYWORD_ONLY):
+            return f"has a hook {name} that would never get {each.name}: make it positional, with no default"
     return None
+
+
+def _is_async(method: object) -> bool:
+    return inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)

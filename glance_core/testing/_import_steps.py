@@ -11,6 +11,7 @@ import pytest
 from glance_core.errors import GlanceError, Unavailable
 from glance_core.model.caller import Caller
 from glance_core.ports import Import, ImportStep, Payload
+from glance_core.runtime.shapes import returned
 from glance_core.testing._shared import MIB, THREADS, assert_fit_for_users, at_once, noise
 from glance_core.testing._workspaces import ImportContract, NewTrial, Trial, assert_obeys_a_stop, delivered
 
@@ -64,7 +65,8 @@ class ImportStepContract(ImportContract):
         def apply(payload: Payload, trial: Trial | None = None) -> Payload:
             trial = trial or _new_trial(disk_format=disk_format)
             request = Import(caller=caller, image=trial.image, parameters={"name": "contract"})
-            return step.apply(replace(payload, disk_format=disk_format, container_format="bare"), request, trial)
+            payload = replace(payload, disk_format=disk_format, container_format="bare")
+            return returned(step.apply(payload, request, trial), Payload, "apply")
 
         return apply
 

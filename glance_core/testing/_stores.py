@@ -21,12 +21,15 @@ from glance_core.ports import (
     FileBacked,
     Listable,
     Read,
+    Reader,
     Recoverable,
+    Stat,
     Store,
     WritableStore,
     Write,
     Writer,
 )
+from glance_core.runtime.shapes import returned
 from glance_core.testing._shared import MIB, Contract, assert_fit_for_users, drain, noise
 
 Put = Callable[[bytes], str]
@@ -51,10 +54,10 @@ class ReadOnlyStoreContract(Contract):
     def test_returns_exactly_what_it_holds(self, store: Store, put: Put, caller: Caller, size: int) -> None:
         url = put(data := noise(size))
 
-        reader = store.open(url, Read(caller=caller))
+        reader = returned(store.open(url, Read(caller=caller)), Reader, "open")
         assert reader.size in (size, None)
         assert drain(reader) == data
-        assert store.stat(url, Access(caller=caller)).size == size
+        assert returned(store.stat(url, Access(caller=caller)), Stat, "stat").size == size
 
     @pytest.mark.parametrize(
         ("offset", "length"),
@@ -155,7 +158,8 @@ class StoreContract(ReadOnlyStoreContract):
     def _begin(self, store: WritableStore, caller: Caller) -> Callable[..., Writer]:
         def _begin(image_id: str | None = None, size: int | None = None) -> Writer:
             image_id = image_id or str(uuid.uuid4())
-            return store.create(Write(caller=caller, image_id=image_id, attempt_id=uuid.uuid4().hex, size=size))
+            request = Write(caller=caller, image_id=image_id, attempt_id=uuid.uuid4().hex, size=size)
+            return returned(store.create(request), Writer, "create")
 
         return _begin
 
@@ -173,7 +177,7 @@ class StoreContract(ReadOnlyStoreContract):
         try:
             for start in range(0, len(data), MIB):
                 writer.write(data[start : start + MIB])
-            return writer.commit()
+            return returned(writer.commit(), Location, "commit")
         finally:
             writer.abort()
 
