@@ -2,6 +2,7 @@
 
 import json
 import sys
+import traceback
 import tracemalloc
 from importlib import import_module
 from importlib.util import find_spec
@@ -109,6 +110,30 @@ def test_a_store_that_cannot_work_stops_start_up(make_glance, monkeypatch, kind,
 
     with pytest.raises(ConfigError, match=cause):
         make_glance(named(kind, options))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"key = {PASSWORD}", "line 1 is malformed"),
+        (f"[ref1]\n{PASSWORD}", "line 2 is malformed"),
+        (f"[ref1]\nkey = a\nkey = {PASSWORD}", "line 3 is malformed, or repeats"),
+        (f"[ref1]\nkey = a%{PASSWORD}", r"\[ref1\] key: write each % as %%"),
+        (f"[ref1]\napplication_credential_secret = %({PASSWORD})s", "secret: write each % as %%"),
+        (f"[ref1]\nkey = '{PASSWORD}", r"\[ref1\] key: its quote is not closed"),
+        (f"[ref1]\nkey = \xff{PASSWORD}", "cannot be read: it is not UTF-8"),
+        (f"[ref2]\nkey = '100%%{PASSWORD}'", r"default_swift_reference: .* has no section \[ref1\]"),
+    ],
+)
+def test_a_fault_in_swifts_accounts_is_named_without_the_key(tmp_path, caplog, text, cause):
+    if not find_spec("swiftclient"):
+        absent("swiftclient")
+    (tmp_path / "accounts").write_text(text, encoding="latin-1")
+
+    with pytest.raises(ConfigError, match=cause) as refusal:
+        bridged(tmp_path, "swift", {"swift_store_config_file": tmp_path / "accounts"})
+
+    assert PASSWORD not in "".join(traceback.format_exception(refusal.value)) + caplog.text
 
 
 @pytest.mark.parametrize(("style", "option"), [(named, "enabled_backends"), (single, "stores")])

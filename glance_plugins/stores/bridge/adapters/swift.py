@@ -1,10 +1,14 @@
 """Swift. A small image is one atomic PUT. A large one is segments under the attempt's name, then a manifest."""
 
+import configparser
 import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from importlib import import_module
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 from glance_store import exceptions
@@ -33,8 +37,8 @@ class Swift(Staging):
         section = self.context.section
         for name in _READ_DIRECTLY:
             self.context.conf.set_override(name, _literal(getattr(self.options, name)), section)
-        if (name := self.options.swift_store_config_file) and not self.context.find_file(name):
-            raise self.context.bad_option("swift_store_config_file", f"no file {name}")
+        if name := self.options.swift_store_config_file:
+            self._check_accounts(name)
         super().start()
         if self.options.swift_buffer_on_upload:  # the one option that the driver takes from the global config
             cfg.CONF.register_opts(self.driver().OPTIONS, section)
@@ -130,6 +134,29 @@ class Swift(Staging):
         if self.options.swift_store_multi_tenant and not request.caller.token:
             return super(Staging, self).abandon(request)
         return super().abandon(request)
+
+    def _check_accounts(self, name: str) -> None:
+        """The driver would quote a faulty line, key and all, in its error and in the log."""
+        refusal = partial(self.context.bad_option, "swift_store_config_file")
+        if not (path := self.context.find_file(name)):
+            raise refusal(f"no file {name}")
+        accounts = configparser.ConfigParser()
+        try:
+            accounts.read_string(Path(path).read_text(encoding="utf-8"))
+        except (OSError, UnicodeError) as error:
+            raise refusal(f"{path} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+        except configparser.Error as error:
+            line = getattr(error, "lineno", None) or vars(error)["errors"][0][0]
+            raise refusal(f"{path}: line {line} is malformed, or repeats a name") from None
+        for account, option in product(accounts.sections(), ("key", "application_credential_secret")):
+            try:
+                secret = accounts.get(account, option, fallback="")
+            except configparser.InterpolationError:
+                raise refusal(f"{path}: [{account}] {option}: write each % as %%") from None
+            if secret.startswith(("'", '"')) and not secret[1:].endswith(secret[0]):
+                raise refusal(f"{path}: [{account}] {option}: its quote is not closed")
+        if (default := self.options.default_swift_reference) not in accounts.sections():
+            raise self.context.bad_option("default_swift_reference", f"{path} has no section [{default}]")
 
     def _is_segmented(self, request: Write) -> bool:
         return not request.size or request.size >= self.driver().large_object_size
