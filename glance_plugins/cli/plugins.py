@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
+from difflib import get_close_matches
 from importlib import metadata
 
 from glance_core.ports.commands import one_line
@@ -32,12 +33,18 @@ def show(*, as_json: bool) -> int:
 
 
 def installed() -> list[Plugin]:
-    everything, hosts = metadata.entry_points(), {group.partition(".")[0] for group in GROUPS}
+    everything = metadata.entry_points()
     plugins = []
-    for group in sorted(each for each in everything.groups if each.lower().replace("-", "_").split(".")[0] in hosts):
+    for group in sorted(filter(_is_meant_for_us, everything.groups)):
         entry_points = sorted(everything.select(group=group), key=lambda each: (each.name, _origin(each)))
         plugins += [Plugin(group, each.name, *_origin(each), _error(each, entry_points)) for each in entry_points]
     return plugins
+
+
+def _is_meant_for_us(group: str) -> bool:
+    group = group.lower().replace("-", "_")
+    hosts = {each.partition(".")[0] for each in GROUPS}
+    return group.partition(".")[0] in hosts or bool(get_close_matches(group, GROUPS, cutoff=0.9))
 
 
 def _origin(entry_point: metadata.EntryPoint) -> tuple[str, str]:

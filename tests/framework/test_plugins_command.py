@@ -52,6 +52,7 @@ FAILURES = {
     "name taken": (FACTORY, STORE.replace("mine", "file"), "also taken by glance-core"),
     "misspelt group": (FACTORY, STORE.replace("stores", "store"), "did you mean 'glance_core.stores'?"),
     "hyphen in the group": (FACTORY, STORE.replace("_core", "-core"), "did you mean 'glance_core.stores'?"),
+    "misspelt host": (FACTORY, STORE.replace("_core", "core"), "did you mean 'glance_core.stores'?"),
     "broken command": ("import absent_module", STORE.replace("stores", "commands"), "absent_module"),
 }
 
