@@ -19,9 +19,9 @@ from glance_core.runtime.upgrades import upgrade_runner
 
 # glance_store lists these drivers whether or not their clients are installed.
 _CLIENTS = {
-    "cinder": ("cinderclient", "os_brick"),
+    "cinder": ("cinderclient", "os_brick", "oslo_privsep", "cotyledon"),
     "rbd": ("rados", "rbd"),
-    "swift": ("swiftclient", "keystoneclient"),
+    "swift": ("swiftclient",),
     "vmware": ("oslo_vmware",),
 }
 
