@@ -62,7 +62,7 @@ def parse(conf: cfg.ConfigOpts, paths: Sequence[str | os.PathLike[str]]) -> list
     for path in (Path(given).expanduser().absolute() for given in paths):
         if path.is_dir():
             folders.append(path)
-            files += [_checked(each) for each in sorted(path.glob("[!.]*.conf"))]
+            files += [_checked(each) for each in _conf_files(path)]
         else:
             files.append(_checked(path))
     # oslo.config opens files itself, in the locale's encoding, so it gets decoded copies.
@@ -82,6 +82,13 @@ def parse(conf: cfg.ConfigOpts, paths: Sequence[str | os.PathLike[str]]) -> list
     neighbours = [*(file.path for file in files), *(folder / "*.conf" for folder in reversed(folders))]
     conf.set_override("config_file", [str(path).replace("$", "$$") for path in neighbours])
     return files
+
+
+def _conf_files(folder: Path) -> list[Path]:
+    try:  # a glob would take a folder that it may not read for an empty one
+        return sorted(each for each in folder.iterdir() if each.match("[!.]*.conf"))
+    except OSError as error:
+        raise ConfigError(f"{folder}: cannot be read: {error.strerror}") from None
 
 
 def places(conf: cfg.ConfigOpts, name: str, *, confined: bool) -> list[str]:

@@ -4,7 +4,6 @@ import json
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -16,7 +15,7 @@ from glance_core.errors import ConfigError
 SECTION = "oslo_policy"
 OPTS = opts.list_opts()[0][1]
 
-Stamp = tuple[str, int, int, int]  # path, inode, size, modification time
+Stamp = tuple[str, tuple[int, int, int] | str]  # a path; its inode, size and modification time, or why it has none
 
 
 class Overrides:
@@ -28,24 +27,36 @@ class Overrides:
 
     def stamps(self) -> list[Stamp]:
         """Identify the files that now exist, in the order in which they apply. Runs for every decision."""
-        paths = _first_existing(self._file_places)
+        stamps = _stamped(_first_existing(self._file_places))
         for places in self._folder_places:
             for folder in _first_existing(places):
-                with suppress(OSError):
+                try:
                     entries = [each for each in os.scandir(folder) if each.is_file() and each.name[0] != "."]
-                    paths += sorted(each.path for each in entries)
-        stamps = []
-        for path in paths:
-            with suppress(OSError):
-                status = os.stat(path)
-                stamps.append((path, status.st_ino, status.st_size, status.st_mtime_ns))
+                except OSError as error:
+                    stamps.append((folder, str(error.strerror)))
+                else:
+                    stamps += _stamped(sorted(each.path for each in entries))
         return stamps
 
     def read(self, stamps: Sequence[Stamp]) -> dict[str, Any]:
         rules: dict[str, Any] = {}
-        for path, *_ in stamps:
+        for path, state in stamps:
+            if isinstance(state, str):
+                raise ConfigError(f"{path} cannot be read, so its rules would not apply: {state}")
             rules |= _parsed(path, self._context.read_text(path))
         return rules
+
+
+def _stamped(paths: Sequence[str]) -> list[Stamp]:
+    stamps: list[Stamp] = []
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            stamps.append((path, str(error.strerror)))
+        else:
+            stamps.append((path, (status.st_ino, status.st_size, status.st_mtime_ns)))
+    return stamps
 
 
 def _first_existing(places: Sequence[str]) -> list[str]:

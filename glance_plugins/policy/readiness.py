@@ -1,7 +1,6 @@
 """For `glance-status upgrade check`: overrides that would not do what the operator meant."""
 
 import difflib
-import os
 import re
 from collections.abc import Iterator
 
@@ -22,13 +21,6 @@ def overrides(context: PluginContext) -> Iterator[Remark]:
         yield Remark.warning(f"[{SECTION}] policy_file names {name}, which is not there, so the defaults apply.")
     elif name and not context.find_file(name) and (old := context.find_file("policy.json")):
         yield Remark.warning(f"{old} would not be read. If Glance uses it, set [{SECTION}] policy_file = policy.json.")
-    for folder in filter(None, map(context.find_file, files.options.policy_dirs)):
-        try:
-            for entry in os.listdir(folder):
-                if not entry.startswith("."):
-                    os.stat(os.path.join(folder, entry))
-        except OSError as error:
-            yield Remark.failure(f"{error.filename} cannot be read, so its rules would not apply: {error.strerror}")
     rules = files.read(files.stamps())
     defaults = [rule.name for rule in list_rules()]
     mentioned = set(re.findall(r"rule:([^\s()'\",\]]+)", " ".join(map(str, rules.values()))))

@@ -124,3 +124,13 @@ def test_units_of_the_storage_quota(tmp_path, text, size):
     (tmp_path / "a.conf").write_text(f"[DEFAULT]\nuser_storage_quota = {text}\n")
 
     assert Settings.read(PluginContext.from_config(tmp_path)).storage_quota == size
+
+
+def test_a_folder_that_may_not_be_read_is_not_taken_for_empty(tmp_path, monkeypatch):
+    def refused(folder):  # root may read any folder
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(type(tmp_path), "iterdir", refused)
+
+    with pytest.raises(ConfigError, match=f"{tmp_path}: cannot be read: Permission denied"):
+        PluginContext.from_config(tmp_path)

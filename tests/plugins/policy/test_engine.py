@@ -242,3 +242,15 @@ def test_remembered_answers_are_those_of_oslo_policy(tmp_path_factory, overrides
         for action in ("get_image", "download_image"):
             expected = [bool(plain.enforce(action, each, dict(credentials))) for each in targets]
             assert ours.decide(caller, action, targets) == expected
+
+
+def test_a_folder_that_cannot_be_listed_stops_start_up_and_changes_no_running_policy(tmp_path):
+    (folder := tmp_path / "policy.d").mkdir()
+    (folder / "10.yaml").write_text(CLOSED)
+    rules = engine(tmp_path)
+    folder.rename(tmp_path / "aside")
+    folder.touch()
+
+    assert not may(rules)
+    with pytest.raises(ConfigError, match=r"policy\.d cannot be read"):
+        engine(tmp_path)
