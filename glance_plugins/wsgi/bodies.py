@@ -1,10 +1,12 @@
 """Reading request bodies, whole or not at all, under any WSGI server."""
 
 import codecs
+import socket
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -66,9 +68,7 @@ class Body:
         if self._ended:
             return
         deadline = time.monotonic() + seconds
-        with suppress(GlanceError, OSError):
-            if connection := self._environ.get("gunicorn.socket"):
-                connection.settimeout(seconds)
+        with suppress(GlanceError, OSError), _reading_for(seconds, self._environ.get("gunicorn.socket")):
             while time.monotonic() < deadline and self.read(1 << 16):
                 pass
 
@@ -78,6 +78,23 @@ class Body:
         if self.length is None and not self._environ.get("wsgi.input_terminated"):
             raise Refusal(411, "This WSGI server cannot pass on a chunked body; send Content-Length.")
         return cast(bytes, self._environ["wsgi.input"].read(size))
+
+
+@contextmanager
+def _reading_for(seconds: float, connection: socket.socket | None) -> Iterator[None]:
+    """A socket's timeout would start anew with each byte of a trickle."""
+
+    def stop() -> None:
+        with suppress(OSError):
+            if connection:
+                connection.shutdown(socket.SHUT_RD)
+
+    timer = threading.Timer(seconds, stop)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def read_json(request: Request) -> Any:

@@ -1,6 +1,7 @@
 """Embedded gunicorn."""
 
 import os
+import re
 import select
 import socket
 import threading
@@ -40,6 +41,7 @@ OPTS = [
 ]
 
 _OTHER_CONNECTIONS = _IDLE_CONNECTIONS = 1000
+_TRANSFER = re.compile(r"/images/[^/]+/(file|stage)$")
 _HEAD_SECONDS = 30
 _NEXT_REQUEST_MILLISECONDS = 5
 _ROLLBACK_SECONDS = 15
@@ -137,7 +139,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._busy[connection] = float("inf")
         connection.sock.settimeout(self.app.silence_seconds)
         try:
-            if request.path.endswith(("/file", "/stage")):
+            if _TRANSFER.search(request.path):
                 with self._transfer_slots:
                     return super().handle_request(request, connection)
             with _in_one_packet(connection.sock) if request.method == "GET" else nullcontext():

@@ -6,6 +6,7 @@ import select
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
@@ -214,3 +215,22 @@ def test_ctrl_c_also_ends_an_upload_that_begins_after_it(tmp_path):
         assert server.daemon.process.wait(15) == 0
 
     assert status_on_disk(server, image) == "queued"
+
+
+def test_a_refused_client_that_trickles_its_body_gives_up_its_transfer_slot(impatient):
+    image = impatient.client.uploaded(b"data")
+    head = f"PUT /v2/images/{image}/file HTTP/1.1\r\nHost: a\r\nContent-Length: {MIB}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", impatient.port), timeout=30) as client, ThreadPoolExecutor() as pool:
+        client.sendall(head.encode())
+        assert client.recv(12).endswith(b"401")
+        download = pool.submit(impatient.client.holds, image, b"data")
+        for _ in range(100):
+            with suppress(OSError):
+                client.sendall(b"x")
+            if wait([download], 0.2).done:
+                break
+        was_served = download.done()
+        client.close()
+
+    assert was_served
+    assert download.result()
