@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from glance_core import ports
 from glance_core.errors import DataNotFound, Invalid, StoreFull, StoreUnavailable
 from glance_core.model.image import Image
 from glance_core.runtime.intake import Ceiling
 from glance_core.runtime.parts import Parts
-from glance_core.runtime.stream import CHUNK_SIZE, in_chunks
+from glance_core.runtime.stream import in_chunks
 from glance_core.services.progress import Progress
 
-_ZEROS = bytes(CHUNK_SIZE)
+_ZEROS = bytes(64 << 10)
 
 
 class ImportWorkspace:
@@ -67,10 +68,7 @@ class ImportWorkspace:
                 for chunk in self.chunks(payload):
                     size += len(chunk)
                     self._size_cap.check(size)
-                    if _ZEROS.startswith(chunk):
-                        file.seek(size)  # a hole, as in staged data
-                    else:
-                        file.write(chunk)
+                    _write_around_zeros(file, chunk)
                 file.truncate(size)
         except OSError as error:
             kind = StoreFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreUnavailable
@@ -92,3 +90,13 @@ class ImportWorkspace:
 
     def chunks(self, payload: ports.Payload) -> Iterator[bytes]:
         return in_chunks(self._progress.watching(payload.stream, payload.size))
+
+
+def _write_around_zeros(file: BinaryIO, chunk: bytes) -> None:
+    view = memoryview(chunk)
+    for start in range(0, len(view), len(_ZEROS)):
+        piece = view[start : start + len(_ZEROS)]
+        if _ZEROS.startswith(piece):
+            file.seek(len(piece), os.SEEK_CUR)
+        else:
+            file.write(piece)
