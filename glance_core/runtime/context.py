@@ -100,7 +100,7 @@ class PluginContext:
             plugin = self._own(factory(self))
         except GlanceError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ConfigError(f"plugin {name} of {group} failed to start: {error!r}") from error
         if fault := shapes.fault(group, plugin):
             raise ConfigError(f"plugin {name} of {group} {fault}")

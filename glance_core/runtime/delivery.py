@@ -12,6 +12,7 @@ from glance_core.errors import GlanceError
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image, Location
 from glance_core.runtime.leases import Hold
+from glance_core.runtime.shapes import returned
 from glance_core.runtime.stores import Stores
 from glance_core.runtime.stream import Consumer
 
@@ -53,7 +54,8 @@ class Delivery:
         )
         for store_id in self.store_ids:
             with self._noting_failure(store_id):
-                self._writers[store_id] = self._stores.writable(store_id).create(request)
+                writer = self._stores.writable(store_id).create(request)
+                self._writers[store_id] = returned(writer, ports.Writer, "create")
         begun = list(self._writers)
         return [partial(self._write, begun[lane::lanes]) for lane in range(min(lanes, len(begun)))]
 
@@ -63,7 +65,8 @@ class Delivery:
         self._hold.save(replace(self._hold.lease, committing=standing))
         for store_id in standing:
             with self._noting_failure(store_id):
-                self.committed.append(self._stores.label(self._writers[store_id].commit(), store_id))
+                location = returned(self._writers[store_id].commit(), Location, "commit")
+                self.committed.append(self._stores.label(location, store_id))
 
     def _write(self, store_ids: Sequence[str], chunk: bytes) -> None:
         self._hold.check()

@@ -30,7 +30,10 @@ class Hooks:
     def ask(self, hook: str, **arguments: object) -> Any:
         """Return a list of the answers that are not None; for a hook that wants the first, that one or None."""
         with failing_closed(hook):
-            return getattr(self._manager.hook, hook)(**arguments)
+            answers = getattr(self._manager.hook, hook)(**arguments)
+        if answers and hook.startswith("check_"):  # a False would otherwise allow the request
+            raise Unavailable(f"A plugin's {hook} returned a value; a veto refuses by raising, and returns nothing.")
+        return answers
 
     def announce(self, event: Event) -> None:
         for listener in self._listeners:

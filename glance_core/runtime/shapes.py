@@ -1,7 +1,7 @@
-"""Seeing at start-up that a plugin has what its port asks for, and not in the middle of a request."""
+"""Seeing that a plugin fits its port: its members at start-up, and what they return as they are called."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from glance_core import ports
@@ -63,6 +63,13 @@ def returned(value: Value, kind: type, method: str) -> Value:
         why = f": it lacks {', '.join(lacking)}" if lacking and value is not None else ""
         raise Unavailable(f"A plugin's {method} returned {what}, which is no {kind.__name__}{why}.")
     return value
+
+
+def verdicts(answers: Sequence[bool], count: int) -> Sequence[bool]:
+    """Pass on a policy engine's answers, if each is True or False: the text "false" would allow."""
+    if not (isinstance(answers, Sequence) and len(answers) == count and set(map(type, answers)) <= {bool}):
+        raise Unavailable("The policy engine's decide must return a list with True or False for each target.")
+    return answers
 
 
 def _claimed(port: type, plugin: object) -> list[type]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from glance_core.ports import Import, ImportStep, Payload, Stream, Workspace
+from glance_core.runtime.shapes import returned
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class KeepingVerify:
     step: ImportStep
 
     def apply(self, payload: Payload, request: Import, workspace: Workspace, /) -> Payload:
-        return replace(self.step.apply(payload, request, workspace), verify=payload.verify)
+        return replace(returned(self.step.apply(payload, request, workspace), Payload, "apply"), verify=payload.verify)
 
 
 class Verification:

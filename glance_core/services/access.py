@@ -12,6 +12,7 @@ from glance_core.model.values import quoted
 from glance_core.model.visibility import Viewer, can_see
 from glance_core.runtime.parts import Parts
 from glance_core.runtime.protections import ANYONE, NOBODY
+from glance_core.runtime.shapes import verdicts
 
 Target = Mapping[str, object]
 
@@ -54,7 +55,7 @@ class Access:
     def decide(self, action: str, targets: Sequence[Target]) -> Sequence[bool]:
         if self._unrestricted:
             return [True] * len(targets)
-        return self._parts.policy.decide(self.caller, action, targets)
+        return verdicts(self._parts.policy.decide(self.caller, action, targets), len(targets))
 
     def allows(self, action: str, target: Target) -> bool:
         return self.decide(action, [target])[0]

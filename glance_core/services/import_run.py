@@ -12,6 +12,7 @@ from glance_core.model.image import Content, Image, Status
 from glance_core.runtime.delivery import Delivery
 from glance_core.runtime.intake import Intake
 from glance_core.runtime.leases import Hold
+from glance_core.runtime.shapes import returned
 from glance_core.services.background import Background, Leavings
 from glance_core.services.base import check_quota
 from glance_core.services.progress import Progress
@@ -72,7 +73,7 @@ class ImportRun(Background):
             self._announce("image.activate", image)
 
     def _prepared(self, plan: Plan, workspace: ImportWorkspace, cleanup: ExitStack) -> ports.Payload:
-        payload = plan.method.open(plan.request, workspace)
+        payload = returned(plan.method.open(plan.request, workspace), ports.Payload, "open")
         cleanup.callback(payload.stream.close)
         payload = replace(
             payload,

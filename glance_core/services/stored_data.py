@@ -11,6 +11,7 @@ from glance_core.model import values
 from glance_core.model.image import Image, Location
 from glance_core.runtime.intake import Ceiling, Intake
 from glance_core.runtime.settings import is_usable_hash
+from glance_core.runtime.shapes import returned
 from glance_core.services.base import Service
 
 LOG = logging.getLogger(__name__)
@@ -20,13 +21,14 @@ class StoredData(Service):
     def _intake(self, image: Image, size: int | None, digests: Mapping[str, str], *, copies: int = 1) -> Intake:
         """The checks for data that is to become this image's."""
         declared = ports.Inspect(disk_format=image.disk_format or "", container_format=image.container_format or "")
+        taps = self._parts.hooks.ask("tap_stream", caller=self._caller, image=image)
         return Intake(
             declared_size=size,
             digests=digests,
             ceiling=self._ceiling(image, copies),
             hash_algorithm=image.os_hash_algo or self._parts.settings.hashing_algorithm,
             inspection=self._parts.inspector.begin(declared),
-            taps=self._parts.hooks.ask("tap_stream", caller=self._caller, image=image),
+            taps=[returned(tap, ports.StreamTap, "tap_stream") for tap in taps],
         )
 
     def _size_cap(self) -> Ceiling:
@@ -47,7 +49,7 @@ class StoredData(Service):
         for location in sorted(self._parts.stores.ranked(image.locations), key=lambda each: each.store not in prefer):
             try:
                 backend = self._parts.stores.holder(location)
-                reader = backend.driver.open(location.url, request)
+                reader = returned(backend.driver.open(location.url, request), ports.Reader, "open")
                 if image.size and reader.size not in (None, image.size):
                     reader.close()
                     raise StoreUnavailable(

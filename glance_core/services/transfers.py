@@ -17,6 +17,7 @@ from glance_core.model.image import Image, Status
 from glance_core.model.lease import Work
 from glance_core.runtime.delivery import Delivery
 from glance_core.runtime.download import Download
+from glance_core.runtime.shapes import returned
 from glance_core.runtime.stream import Source
 from glance_core.services.leased import Leased
 from glance_core.services.stored_data import checked_digests
@@ -111,7 +112,7 @@ class Transfers(Leased):
                 return self._open_any(self._access.image(image.id, "download_image"), request, prefer)
 
         reader = self._parts.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
-        reader = from_stores() if reader is None else reader
+        reader = from_stores() if reader is None else returned(reader, ports.Reader, "open_download")
         if length is None:
             length = image.size if reader.size is None else reader.size
 
