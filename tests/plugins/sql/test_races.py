@@ -3,12 +3,11 @@
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import psutil
 import pytest
 from sqlalchemy import make_url
 
-from tests.support.databases import run_sql
 from tests.support.servers import Server
 
 RACERS, QUOTA = 20, 25
@@ -56,16 +55,10 @@ def additions(client, image):
 
 
 def test_the_workers_inherit_no_connection(running, url):
-    """This runs before any request has needed the database."""
-    name = make_url(url).database
-    if url.startswith("sqlite"):
-        files = Path(f"/proc/{running.daemon.process.pid}/fd").iterdir()
-        assert [file for file in files if str(file.resolve()).startswith(name)] == []
-    elif url.startswith("mysql"):
-        assert len(run_sql(url, f"SELECT id FROM information_schema.processlist WHERE db = '{name}'")) == 1
-    else:
-        clients = f"SELECT pid FROM pg_stat_activity WHERE datname = '{name}' AND backend_type = 'client backend'"
-        assert len(run_sql(url, clients)) == 1
+    master, database = psutil.Process(running.daemon.process.pid), make_url(url)
+
+    assert [file for file in master.open_files() if file.path.startswith(database.database)] == []
+    assert [each for each in master.net_connections() if each.raddr and each.raddr.port == database.port] == []
 
 
 @pytest.mark.parametrize(("add", "success"), [(add_property, 200), (add_tag, 204), (add_member, 200)])
