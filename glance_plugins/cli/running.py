@@ -17,6 +17,8 @@ def open_context(parser: argparse.ArgumentParser, arguments: argparse.Namespace)
     if arguments.local is not None and arguments.config:
         parser.error("--local takes its config from its folder; leave out --config-dir and --config-file")
     logging.basicConfig(format="%(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
+    if not arguments.debug:  # it logs a traceback for a refusal that the command then explains
+        logging.getLogger("oslo_db.sqlalchemy.exc_filters").setLevel(logging.ERROR)
     if arguments.local is not None:
         return PluginContext.local(arguments.local)
     return PluginContext.from_config(*(arguments.config or config.default_paths(parser.prog)))

@@ -213,7 +213,7 @@ def test_a_config_that_names_no_keystone_is_closed(make_api, caplog, monkeypatch
     [
         ({"auth_type": None}, "auth_type: is required"),
         ({"auth_type": "pasword"}, "auth_type: .*pasword"),
-        ({"auth_url": None}, "auth_url: is required"),
+        ({"auth_url": None}, "auth_url: must be set"),
         ({"username": None}, "username: is required"),
         ({"password": None}, "password: is required"),
         ({"password": "pa$sword"}, r"password: .*\$\$"),

@@ -86,7 +86,7 @@ def _identity_client(context: PluginContext) -> adapter.Adapter:
     try:
         login = context.options(loading.get_auth_plugin_conf_options(auth_type), section)
         if auth_type.endswith("password"):
-            for name in ("auth_url", "password", "user_id" if login.user_id else "username"):
+            for name in ("password", "user_id" if login.user_id else "username"):
                 if not getattr(login, name):
                     raise context.bad_option(name, f"is required with auth_type = {auth_type}", section)
         auth = loading.load_auth_from_conf_options(conf, SECTION)
