@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
+from glance_core import Release
 from glance_core.errors import Invalid
 from glance_k8s.csi.options import ACCESS_MODES, FORMS, has_valid_host, slug
 from glance_k8s.operator import Mount, StoreNeeds, StoreSpec
 
 ROLE = "glance-csi-store"
+_FIRST_RELEASE = Release(2027, 1)
 _OPTIONS = {
     "storageClassName": "csi_storage_class",
     "namespace": "csi_namespace",
@@ -42,6 +44,8 @@ class CsiBackend:
     schema: Mapping[str, Any] = _SCHEMA
 
     def needs(self, store: StoreSpec, /) -> StoreNeeds:
+        if store.release < _FIRST_RELEASE:
+            raise Invalid(f"OpenStack Glance has no csi store; it needs release {_FIRST_RELEASE} or later.")
         if not has_valid_host(store.settings.get("uploadProxyURL", "")):
             raise Invalid("uploadProxyURL has no valid address or port.")
         names = {**_OPTIONS, **_SWITCHES, "accessMode": "csi_access_mode"}
@@ -57,7 +61,9 @@ class CsiBackend:
             "csi_spool_dir": spool,
             **{option: store.settings[name] for name, option in names.items() if name in store.settings},
         }
-        return StoreNeeds(options=options, mounts=[Mount(spool, {"emptyDir": {}})], cluster_roles=[ROLE])
+        # The role reads Secrets, so it is bound beside the database's only if the volumes are there too.
+        roles = [ROLE] if options["csi_namespace"] == store.namespace else []
+        return StoreNeeds(options=options, mounts=[Mount(spool, {"emptyDir": {}})], cluster_roles=roles, token=True)
 
 
 def _prefix(store: StoreSpec) -> str:

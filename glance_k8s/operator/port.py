@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from glance_core import Release
+
 
 @dataclass(frozen=True, kw_only=True)
 class StoreSpec:
@@ -17,6 +19,8 @@ class StoreSpec:
     namespace: str
     image: str
     """The container image of the Pods that will get these needs."""
+    release: Release
+    """What that image holds. Before 2027.1 it is OpenStack Glance."""
     image_pull_secrets: Sequence[str] = ()
 
 
@@ -45,8 +49,10 @@ class StoreNeeds:
     cluster_roles: Sequence[str] = field(default_factory=tuple)
     """ClusterRoles to bind to the API Pods' ServiceAccount, in the Glance's namespace only.
 
-    The Pods get a token only if a store names one. The operator must have the verb `bind` on each.
+    The operator must have the verb `bind` on each.
     """
+    token: bool = False
+    """Whether the API Pods need their ServiceAccount's token even so, for rights that someone else grants."""
 
 
 class Backend(Protocol):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from glance_core.errors import Invalid
-from glance_k8s.operator.model import Object, name_of, wanted_build
+from glance_k8s.operator.model import Build, Object, name_of, wanted_build
 from glance_k8s.operator.planning import database, releases
 from glance_k8s.operator.planning.draft import Draft, Plan
 from glance_k8s.operator.planning.observed import Observed, condition, is_finished, is_going, status, trouble
@@ -28,12 +28,15 @@ def plan(observed: Observed) -> Plan:
     draft.create(wanted.config_map)
     for each in serving.surroundings(glance):
         draft.apply(each)
-    if not (build := database.advance(draft, wanted)):
-        draft.report("DeploymentReady", False, "WaitingForDatabase", "The database is not ready for any image")
+    build = database.advance(draft, wanted)
+    if not build or not (serving_config := _config_of(build, observed)):
+        draft.report(
+            "DeploymentReady", False, "WaitingForDatabase", "The database is not ready for an image that fits the spec"
+        )
         _purge(draft, wanted, only_if_present=True)
         return draft.finish()
 
-    pods = Pods(glance, configure(glance, build, observed.backends, ipv6=observed.ipv6), secret)
+    pods = Pods(glance, serving_config, secret)
     draft.create(pods.config_map)
     if _deploy(draft, pods):
         if _may_contract(draft, pods, wanted):
@@ -72,6 +75,13 @@ def _config(draft: Draft) -> Config | None:
     draft.report("BackendsReady", True, "BackendsConfigured", f"The default store is {config.stores.default}")
     draft.report("ConfigReady", True, "ConfigRendered", "The spec is valid")
     return config
+
+
+def _config_of(build: Build, observed: Observed) -> Config | None:
+    """None if the spec has a store that only the release to come can serve."""
+    with suppress(InvalidStores):
+        return configure(observed.glance, build, observed.backends, ipv6=observed.ipv6)
+    return None
 
 
 def _secret(draft: Draft, config: Config) -> str | None:

@@ -52,7 +52,7 @@ def deployment(pods: Pods, *, ipv6: bool) -> Object:
     template = pods.template("api", containers, volumes)
     spread = {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": own_pods}
     template["spec"] |= {
-        "automountServiceAccountToken": bool(pods.config.stores.cluster_roles),
+        "automountServiceAccountToken": pods.config.stores.token,
         "terminationGracePeriodSeconds": settings["terminationGracePeriodSeconds"],
         "topologySpreadConstraints": [{**spread, "topologyKey": "kubernetes.io/hostname"}],
     }

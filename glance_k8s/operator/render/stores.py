@@ -33,6 +33,7 @@ class Stores:
     sections: ini.Sections = field(default_factory=dict)
     mounts: list[Mount] = field(default_factory=list)
     cluster_roles: set[str] = field(default_factory=set)
+    token: bool = False
     types: dict[str, str] = field(default_factory=dict)
     default: str = ""
 
@@ -66,6 +67,7 @@ def _needs(glance: Object, build: Build, entry: Object, backends: Backends) -> S
         glance=name_of(glance),
         namespace=glance["metadata"]["namespace"],
         image=build.image,
+        release=build.release,
         image_pull_secrets=tuple(each["name"] for each in glance["spec"].get("imagePullSecrets", ())),
     )
     try:
@@ -107,3 +109,4 @@ def _add(stores: Stores, entry: Object, needs: StoreNeeds) -> None:
     stores.sections[name] = {**needs.options, **entry.get("extraOptions", {})}
     stores.types[name] = entry["type"]
     stores.cluster_roles.update(needs.cluster_roles)
+    stores.token |= needs.token or bool(needs.cluster_roles)

@@ -1,24 +1,28 @@
 """The store's entry for the operator."""
 
+from copy import deepcopy
+
 import jsonschema
 import pytest
 
+from glance_core import Release
 from glance_core.errors import Invalid
 from glance_k8s.csi.backend import CsiBackend
 from glance_k8s.csi.store import CsiStore
 from glance_k8s.operator import StoreSpec
 from tests.k8s.csi.sites import CLAIM
 from tests.k8s.operator.sites import Site
-from tests.k8s.operator.specs import DEPLOY, NEW, OLD
+from tests.k8s.operator.specs import DEPLOY, NEW, OLD, at
+from tests.k8s.operator.worlds import BACKENDS, World
 from tests.k8s.rig import STORAGE_CLASS
 from tests.support.disks import MIB, disk, noise
 from tests.support.programs import ROOT
 
 
-def needs(settings=None, **changes):
+def needs(settings=None, release=NEW, **changes):
     jsonschema.validate(settings or {}, CsiBackend.schema)
-    spec = {"name": "fast", "glance": "main", "namespace": "glance", "image": "example.org/glance", "release": NEW}
-    return CsiBackend().needs(StoreSpec(settings=settings or {}, **spec | changes))
+    spec = {"name": "fast", "glance": "main", "namespace": "glance", "image": "example.org/glance"}
+    return CsiBackend().needs(StoreSpec(settings=settings or {}, release=Release.parse(release), **spec | changes))
 
 
 def test_the_store_takes_the_rendered_options(make_glance_plugin):
@@ -60,6 +64,16 @@ def test_bad_settings_are_refused(settings):
 def test_glances_own_image_has_no_such_store():
     with pytest.raises(Invalid, match=NEW):
         needs(release=OLD)
+
+
+def test_an_upgrade_that_adds_the_store_leaves_glances_pods_alone_until_the_rollout():
+    world = World.installed(backends=BACKENDS | {"csi": CsiBackend()})
+    before, stores = deepcopy(world.pod_spec()), world.glance["spec"]["stores"]
+
+    world.edit(at(NEW) | {"stores": [*stores, {"name": "fast", "type": "csi", "isDefault": True}]}).settle()
+    assert world.finish("Expanding").settle().pod_spec() == before
+    assert world.finish("Migrating").settle().pod_spec()["automountServiceAccountToken"]
+    assert world.finish("RollingUpdate").settle().finish("Contracting").settle().status["installedRelease"] == NEW
 
 
 @pytest.mark.timeout(400)

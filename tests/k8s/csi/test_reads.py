@@ -14,11 +14,18 @@ from tests.support.disks import MIB, noise
 DATA = b"data"
 
 
+def stored(store, namespace):
+    """Returns once the Pod that wrote it, which the commit has deleted, has ended."""
+    url = put(store, DATA)
+    namespace.wait_gone("Pod", f"{claim_name(url)}-write")
+    return url
+
+
 def test_nodes_share_one_confined_pod(make_store, site, cluster):
     namespace, level = site.namespace, {"pod-security.kubernetes.io/enforce": "restricted"}
     cluster.api.patch("Namespace", namespace.name, {"metadata": {"labels": level}})
     nodes = [make_store(csi_service_namespace="openstack", csi_service_labels="app:glance") for _ in range(3)]
-    url = put(nodes[0], DATA)
+    url = stored(nodes[0], namespace)
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda node: read(node, url), nodes)) == [DATA] * 3
@@ -50,7 +57,7 @@ def test_an_idle_pod_exits_and_the_next_has_a_token_of_its_own(make_store, names
     assert not set(first["data"].values()) & set(second["data"].values())
 
     namespace.wait("Pod", f"{name}-read", lambda pod: pod["status"]["phase"] == "Succeeded")
-    put(store, DATA)
+    stored(store, namespace)
     assert [namespace.list(kind) for kind in ("Pod", "Secret", "NetworkPolicy")] == [[], [], []]
 
 
@@ -66,7 +73,7 @@ def test_a_read_goes_on_when_its_pod_is_killed(make_store, namespace):
 
 
 def test_a_pod_whose_maker_died_is_completed_by_the_next_reader(store, namespace, monkeypatch):
-    url = put(store, DATA)
+    url = stored(store, namespace)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr("glance_k8s.csi.pods.new_credentials", sys.exit) or read(store, url)
     assert (len(namespace.list("Pod")), namespace.list("Secret")) == (1, [])
