@@ -28,6 +28,7 @@ from glance_plugins.sql.image_filters import (
 )
 
 MANY_MEMBERSHIPS = 250
+MANY_UNDER_A_FILTER = 1000  # a tag or a property moves the horizon back, and the walk to it costs more
 
 _ORDERS = {(("created_at", way), ("id", way)) for way in ("asc", "desc")}
 _SELECTIVE = {"id", "name", "owner", "checksum", "os_hash_value"}  # their own indexes lead to fewer rows
@@ -49,7 +50,8 @@ def may_have_horizon(shape: Shape) -> bool:
 def horizon(shape: Shape) -> Select[Any]:
     """The time of the last image in a full page of public ones. No row if there is none, or if it is of no use."""
     memberships = select(image_members.c.member).where(image_members.c.member == PROJECT)
-    has_many = probed(memberships.offset(literal_column(str(MANY_MEMBERSHIPS))))
+    many = MANY_UNDER_A_FILTER if shape.tags or shape.properties else MANY_MEMBERSHIPS
+    has_many = probed(memberships.offset(literal_column(str(many))))
     public = _walk(shape, _BY_VISIBILITY, images.c.visibility == "public").with_only_columns(images.c.created_at)
     return select(public.limit(literal_column("1")).offset(bindparam("last")).scalar_subquery()).where(has_many)
 

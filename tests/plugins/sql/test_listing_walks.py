@@ -25,6 +25,7 @@ CONDITIONS = [
 @pytest.fixture(autouse=True)
 def two_memberships_are_many(monkeypatch):
     monkeypatch.setattr(image_walks, "MANY_MEMBERSHIPS", 1)
+    monkeypatch.setattr(image_walks, "MANY_UNDER_A_FILTER", 1)
     image_search._horizon.cache_clear()
     yield
     image_search._horizon.cache_clear()
