@@ -6,11 +6,14 @@ CATALOG ?= catalog
 PORT ?= 9292
 K8S := ./glance_k8s/csi ./glance_k8s/operator
 
+# Tests start hundreds of processes, and without bytecode files each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 # Servers and suites that tests run from environments of their own.
-keystone_REQUIRES := keystone==30.0.0 gunicorn
-barbican_REQUIRES := barbican==23.0.0 gunicorn
+keystone_REQUIRES := --no-compile keystone==30.0.0 gunicorn
+barbican_REQUIRES := --no-compile barbican==23.0.0 gunicorn
 reference_REQUIRES := glance==33.0.0 pyuwsgi pymysql psycopg2-binary python-memcached python-swiftclient
-tempest_REQUIRES := tempest==47.0.0 glance-tempest-plugin==0.17.0
+tempest_REQUIRES := --no-compile tempest==47.0.0 glance-tempest-plugin==0.17.0
 seaweedfs_CONDA := seaweedfs
 kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
 opa_CONDA := opa
