@@ -62,12 +62,14 @@ def build_root(spec):
         add_device(f"{root}/dev/{name}", stat.S_IFCHR, os.makedev(1, minor), 0o666)
     for name, descriptor in LINKS.items():
         os.symlink(f"/proc/self/fd{descriptor}", f"{root}/dev/{name}")
-    # The image is sealed first, so that no mount point is ever made in the host's folders.
-    for target, source in sorted(spec["image"].items()):
-        bind(source, root + target)
-        seal(root + target)
-    for target, source, read_only in sorted(spec["mounts"]):
-        if stat.S_ISBLK((found := os.stat(source)).st_mode):
+    # Outer paths go first, or a volume at /tmp would hide the environment of a checkout that lies there.
+    parts = [(target, "image", source, True) for target, source in spec["image"].items()]
+    parts += [(target, "volume", source, read_only) for target, source, read_only in spec["mounts"]]
+    for target, kind, source, read_only in sorted(parts):
+        if kind == "image":
+            bind(source, root + target)
+            seal(root + target)  # at once, so that no mount point is ever made in the host's folders
+        elif stat.S_ISBLK((found := os.stat(source)).st_mode):
             add_device(root + target, stat.S_IFBLK, found.st_rdev, 0o440 if read_only else 0o660)
             os.chown(root + target, spec["user"], spec["groups"][0])
         else:

@@ -1,6 +1,7 @@
 """The stand-ins for the node behave as the real ones do, where the operator and the store rely on it."""
 
 import http.client
+from dataclasses import replace
 
 import pytest
 
@@ -64,6 +65,18 @@ def test_a_container_has_its_variables_volumes_and_user_and_nothing_of_the_host(
 
     assert state(found)["terminated"]["message"] == f"secret {found['status']['podIP']} 1 1234 configsecretinit\n"
     assert [(run.container, run.exit_code) for run in namespace.history] == [("first", 0), ("main", 7)]
+
+
+def test_a_volume_does_not_hide_the_environment_under_it(cluster, namespace, tmp_path):
+    (tmp_path / "program").write_text("exit 7")
+    image = f"{OURS}-in-tmp"
+    cluster.images[image] = replace(cluster.images[OURS], files={"/tmp/checkout": tmp_path})
+    tmp_path.chmod(0o755)
+    container = {"image": image, "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}]}
+    script = "touch /tmp/x; . /tmp/checkout/program"
+    namespace.create(pod("p", script, container, volumes=[{"name": "tmp", "emptyDir": {}}]))
+
+    assert state(ended(namespace, "p"))["terminated"]["exitCode"] == 7
 
 
 def test_a_pod_that_cannot_start_says_why(namespace):
