@@ -28,7 +28,7 @@ serve: $(VENV)/runtime.stamp
 	$(BIN)/glance-api --local $(CATALOG) --port $(PORT)
 
 test: $(VENV)/dev.stamp
-	$(BIN)/pytest -n 3 --dist loadfile $(APART:%=--ignore tests/%) $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(APART:%=--ignore tests/%) $(ARGS)
 
 test-upgrade: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
 	$(BIN)/pytest -n 3 tests/upgrade $(ARGS)

@@ -15,6 +15,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, database=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that wait for leases and servers go first, so that the quick ones fill their idle time."""
+    items.sort(key=lambda item: item.path.parent.name not in ("reliability", "integrations"))
+
+
 @pytest.fixture(scope="session")
 def mariadb():
     with contextlib.closing(databases.MariaDB()) as server:

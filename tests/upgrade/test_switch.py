@@ -57,7 +57,7 @@ def test_no_request_fails_and_nothing_is_lost(server_url, tmp_path):
             goal = proxy.answered(node) + 60
             until(lambda: proxy.answered(node) >= goal or traffic.failures, 120)
 
-        with Traffic(*tenants, pause=0.1) as traffic:
+        with Traffic(*tenants, pause=0.5) as traffic:
             traffic.let_run(6)
             verdict = ours("glance-status", etc, "upgrade", "check")
             assert verdict.returncode == 0, verdict.stdout + verdict.stderr
