@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+import timeit
 import tracemalloc
 from functools import cache
 
@@ -83,20 +84,25 @@ def test_the_caller_may_reuse_its_buffer(begin):
 
 @pytest.mark.parametrize("name", ["qcow2", "vhdx", "vmdk", "raw"])
 def test_memory_and_cpu_time_do_not_grow_with_the_stream(begin, name):
-    inspection, data, chunk = begin(name), specimen(name), noise(MIB)
-    started = time.thread_time()
-    tracemalloc.start()
-    try:
+    data, chunk = specimen(name), noise(MIB)
+
+    def feed_four_gib(inspection):
         inspection.feed(data)
         for _ in range(4096):
             inspection.feed(chunk)
+        return inspection
+
+    # Timed apart, since tracing costs more than what it traces.
+    times = timeit.repeat(lambda: feed_four_gib(begin(name)).finish(), timer=time.thread_time, number=1, repeat=3)
+    assert min(times) < 4 * 0.05
+    inspection = begin(name)
+    tracemalloc.start()
+    try:
+        feed_four_gib(inspection)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    inspection.finish()
-
     assert peak < 3 * MIB
-    assert time.thread_time() - started < 4 * 0.05
 
 
 def test_importing_the_plugin_leaves_the_heavy_modules_for_later():
