@@ -19,7 +19,7 @@ kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
 opa_CONDA := opa
 
 # Suites that need a long time or a special machine have targets of their own.
-APART := upgrade k8s ceph swift
+APART := upgrade k8s plugins/stores/bridge/ceph plugins/stores/bridge/swift
 
 .PHONY: serve test test-upgrade test-operator test-csi test-ceph test-swift bench
 .PHONY: test-install lint format tools conformance reference wheels clean
@@ -40,10 +40,10 @@ test-csi: $(VENV)/dev.stamp $(TOOLS)/kubernetes.conda
 	$(BIN)/pytest -n 2 --dist loadfile tests/k8s/csi tests/k8s/rig $(ARGS)
 
 test-ceph: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
-	$(BIN)/pytest tests/ceph $(ARGS)
+	$(BIN)/pytest tests/plugins/stores/bridge/ceph $(ARGS)
 
 test-swift: $(VENV)/dev.stamp $(TOOLS)/reference.stamp $(TOOLS)/keystone.stamp
-	$(BIN)/pytest tests/swift $(ARGS)
+	$(BIN)/pytest tests/plugins/stores/bridge/swift $(ARGS)
 
 bench: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
 	$(BIN)/python -m tests.benchmarks $(ARGS)
@@ -71,7 +71,7 @@ conformance: $(VENV)/dev.stamp $(TOOLS)/keystone.stamp $(TOOLS)/tempest.stamp
 reference: $(VENV)/dev.stamp
 	$(BIN)/oslo-config-generator --config-file etc/config-generator.conf --output-file etc/glance-api.conf.sample
 	$(BIN)/python -m tests.support.option_reference > docs/options.md
-	$(BIN)/python -m tests.framework.public_api
+	$(BIN)/python -m tests.public_api
 
 wheels: $(VENV)/runtime.stamp
 	rm -rf build dist

@@ -4,20 +4,20 @@ The public names are these, and those of `glance_core.errors`, `glance_core.port
 """
 
 from glance_core import errors
-from glance_core._facade import Glance, Session
+from glance_core.fetch.downloader import Downloader, RemoteFile
+from glance_core.fetch.fetcher import Fetched, Fetcher, Transport
+from glance_core.images.download import Download
 from glance_core.model.caller import Caller
 from glance_core.model.edits import Edit
 from glance_core.model.image import Image, Location, Status, Visibility
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import Filter, Page
 from glance_core.model.release import Release
+from glance_core.model.store_reports import Meter, StoreFinding, StoreUsage
 from glance_core.model.task import Task, TaskStatus
-from glance_core.model.upkeep import Meter, StoreFinding, StoreUsage
 from glance_core.runtime.context import PluginContext
-from glance_core.runtime.download import Download
-from glance_core.runtime.downloader import Downloader, RemoteFile
-from glance_core.runtime.fetcher import Fetched, Fetcher, Transport
 from glance_core.runtime.stores import StoreInfo
+from glance_core.service import Glance, Session
 
 __all__ = [
     "Caller",

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from glance_core.errors import Conflict, Forbidden, Invalid
-from glance_core.model import lifecycle, values
+from glance_core.model import state_machine as lifecycle
+from glance_core.model import values
 from glance_core.model.image import Image, Location, Status
-from glance_core.model.urls import without_s3_keys
+from glance_core.model.redaction import without_s3_keys
 
 HASH_ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
 

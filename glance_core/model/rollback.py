@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from glance_core.model import import_lock, importing, lifecycle
+from glance_core.model import import_lock
+from glance_core.model import imports as importing
+from glance_core.model import state_machine as lifecycle
 from glance_core.model.image import Image, Status
 from glance_core.model.lease import Lease, Work
 

@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 
 from glance_core.model.image import Image, Location
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
-from glance_core.model.lifecycle import REMOVED
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
+from glance_core.model.state_machine import REMOVED
+from glance_core.model.store_reports import StoreUsage, usage_of
 from glance_core.model.task import Task
-from glance_core.model.upkeep import StoreUsage, usage_of
 from glance_core.model.usage import Usage
 from glance_core.model.values import is_storable
 from glance_core.model.visibility import Viewer

@@ -11,7 +11,8 @@ from typing import Any, Self, TypeVar
 from oslo_config import cfg
 
 from glance_core.errors import ConfigError, GlanceError
-from glance_core.runtime import config, discovery, local, shapes
+from glance_core.runtime import config, discovery, local
+from glance_core.runtime import plugin_checks as shapes
 
 Resource = TypeVar("Resource")
 Factory = Callable[["PluginContext"], object]

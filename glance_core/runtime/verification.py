@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from glance_core.ports import Import, ImportStep, Payload, Stream, Workspace
-from glance_core.runtime.shapes import returned
+from glance_core.runtime.plugin_checks import returned
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from glance_core import ports
 from glance_core.errors import DataNotFound, GlanceError, Invalid, StoreUnavailable
 from glance_core.model import values
 from glance_core.model.image import Image, Location
-from glance_core.runtime.intake import Ceiling, Intake
+from glance_core.runtime.plugin_checks import returned
 from glance_core.runtime.settings import is_usable_hash
-from glance_core.runtime.shapes import returned
-from glance_core.services.base import Service
+from glance_core.work.call import Service
+from glance_core.work.ingest import Ceiling, Intake
 
 LOG = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 from glance_core.errors import GlanceError
 from glance_core.model.lease import Lease
-from glance_core.runtime.parts import Parts
-from glance_core.services.recovery import Recovery
+from glance_core.recovery import Recovery
+from glance_core.runtime.assembly import Parts
 
 LOG = logging.getLogger(__name__)
 LONGEST_PAUSE = 5

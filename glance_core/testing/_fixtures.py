@@ -7,10 +7,10 @@ from typing import Any
 
 import pytest
 
-from glance_core._facade import Glance
 from glance_core.runtime.context import Factory
 from glance_core.runtime.settings import Settings
 from glance_core.runtime.upgrades import upgrade_runner
+from glance_core.service import Glance
 from glance_core.testing._service import Config, context_in
 
 

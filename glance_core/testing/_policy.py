@@ -12,8 +12,8 @@ from glance_core.errors import Unavailable
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image, Visibility
 from glance_core.ports import PolicyEngine
-from glance_core.services.access import ImageTarget
 from glance_core.testing._shared import THREADS, Contract, at_once
+from glance_core.work.access import ImageTarget
 
 Target = Mapping[str, object]
 

@@ -9,13 +9,13 @@ from typing import Any, cast
 
 import pytest
 
-from glance_core._facade import Glance
 from glance_core.errors import Conflict
+from glance_core.imports.workspace import ImportWorkspace
 from glance_core.model.image import Image, Status
 from glance_core.ports import Payload
-from glance_core.runtime.intake import Ceiling
-from glance_core.services.workspace import ImportWorkspace
+from glance_core.service import Glance
 from glance_core.testing._shared import MIB, Contract, drain
+from glance_core.work.ingest import Ceiling
 
 
 class Stopped(Conflict):

@@ -10,8 +10,8 @@ from glance_core import PluginContext
 from glance_core.errors import ConfigError
 from glance_core.ports.commands import Command, add_config_arguments, one_line
 from glance_core.runtime import discovery
-from glance_plugins.cli import plugins
-from glance_plugins.cli.running import open_context, reporting_errors
+from glance_plugins.cli.commands import plugins
+from glance_plugins.cli.common import open_context, reporting_errors
 
 GROUP = "glance_core.commands"
 

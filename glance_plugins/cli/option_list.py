@@ -5,15 +5,15 @@ from importlib import import_module
 from oslo_config import cfg
 
 _MODULES = {
-    "DEFAULT": ["cache.options", "cli.scrubber", "hooks.notifications", "metadefs.commands"],
+    "DEFAULT": ["cache.options", "cli.scrubber", "notifications", "metadefs.commands"],
     "backend_defaults": ["stores.file.options", "stores.http", "stores.s3.options"],
     "glance_download_properties": ["imports.glance_download"],
     "image_conversion": ["imports.conversion"],
     "image_format": ["inspectors.oslo"],
     "inject_metadata_properties": ["imports.injection"],
     "opa": ["policy.opa"],
-    "oslo_limit": ["hooks.limits.options"],
-    "upgrade": ["cli.schema", "sql.runner"],
+    "oslo_limit": ["quotas.options"],
+    "upgrade": ["cli.commands.db", "sql.upgrade.runner"],
 }
 
 

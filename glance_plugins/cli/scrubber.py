@@ -11,7 +11,7 @@ from oslo_config import cfg
 from glance_core import Glance
 from glance_core.errors import Unavailable
 from glance_core.ports.commands import add_config_arguments, one_line
-from glance_plugins.cli.running import open_context, reporting_errors
+from glance_plugins.cli.common import open_context, reporting_errors
 
 LOG = logging.getLogger(__name__)
 

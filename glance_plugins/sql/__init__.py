@@ -5,10 +5,10 @@ describes its tables to the upgrade runner with a `Schema`.
 """
 
 from glance_plugins.sql import baseline
-from glance_plugins.sql.database import Database
-from glance_plugins.sql.expressions import equals, following, ordered
-from glance_plugins.sql.failures import DuplicateKey
-from glance_plugins.sql.schemas import DataMigration, Revision, Schema
+from glance_plugins.sql.connection.database import Database
+from glance_plugins.sql.connection.expressions import equals, following, ordered
+from glance_plugins.sql.connection.failures import DuplicateKey
+from glance_plugins.sql.upgrade.schemas import DataMigration, Revision, Schema
 
 __all__ = [
     "DataMigration",

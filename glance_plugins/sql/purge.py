@@ -12,9 +12,9 @@ from glance_core import PluginContext
 from glance_core.ports.commands import Command, PositionalFlag
 from glance_plugins.sql import baseline
 from glance_plugins.sql.baseline import images, task_info, tasks
-from glance_plugins.sql.database import Database
-from glance_plugins.sql.expressions import live
-from glance_plugins.sql.pending import HAS_PENDING_DATA
+from glance_plugins.sql.catalog.pending_deletes import HAS_PENDING_DATA
+from glance_plugins.sql.connection.database import Database
+from glance_plugins.sql.connection.expressions import live
 
 BATCH = 500  # rows a transaction, so that the API never waits long for a lock
 _CHILDREN = (baseline.image_locations, baseline.image_members, baseline.image_properties, baseline.image_tags)

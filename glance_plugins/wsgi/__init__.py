@@ -5,10 +5,10 @@ returns more `Route`s; their handlers raise the core's errors and may use the he
 `glance_wsgi.middleware` returns a function that wraps a WSGI application; it runs just inside authentication.
 """
 
-from glance_plugins.wsgi.bodies import read_json
+from glance_plugins.wsgi.http.bodies import read_json
+from glance_plugins.wsgi.http.queries import Query
+from glance_plugins.wsgi.http.responses import json_response
+from glance_plugins.wsgi.http.routing import Route
 from glance_plugins.wsgi.pipeline import make_app
-from glance_plugins.wsgi.queries import Query
-from glance_plugins.wsgi.responses import json_response
-from glance_plugins.wsgi.routing import Route
 
 __all__ = ["Query", "Route", "json_response", "make_app", "read_json"]

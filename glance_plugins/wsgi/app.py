@@ -6,7 +6,7 @@ The config is glance-api.conf in $OS_GLANCE_CONFIG_DIR, or else in /etc/glance.
 import atexit
 
 from glance_plugins.wsgi.pipeline import make_app
-from glance_plugins.wsgi.startup import open_configured
+from glance_plugins.wsgi.server.logging import open_configured
 
 _glance = open_configured()
 atexit.register(_glance.close)

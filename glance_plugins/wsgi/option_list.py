@@ -2,7 +2,10 @@
 
 from oslo_config import cfg
 
-from glance_plugins.wsgi import deployment, identity, pipeline, server
+from glance_plugins.wsgi import pipeline
+from glance_plugins.wsgi.auth import headers as identity
+from glance_plugins.wsgi.server import gunicorn as server
+from glance_plugins.wsgi.v2 import site as deployment
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:

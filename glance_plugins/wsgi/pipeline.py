@@ -6,13 +6,16 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from oslo_config import cfg
 
 from glance_core import Glance, PluginContext
-from glance_plugins.wsgi import keystone, local, middleware, profiler, table
-from glance_plugins.wsgi.api import Api
-from glance_plugins.wsgi.bodies import lingering
-from glance_plugins.wsgi.deployment import Site
-from glance_plugins.wsgi.identity import Identities
-from glance_plugins.wsgi.routing import Router
-from glance_plugins.wsgi.versions import negotiating
+from glance_plugins.wsgi.auth import keystone, local
+from glance_plugins.wsgi.auth.headers import Identities
+from glance_plugins.wsgi.dispatch import Api
+from glance_plugins.wsgi.http.bodies import lingering
+from glance_plugins.wsgi.http.routing import Router
+from glance_plugins.wsgi.middleware import oslo as middleware
+from glance_plugins.wsgi.middleware import profiler
+from glance_plugins.wsgi.middleware.versions import negotiating
+from glance_plugins.wsgi.v2 import routes as table
+from glance_plugins.wsgi.v2.site import Site
 
 SECTION = "paste_deploy"
 OPTS = [

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine, inspect, text
 
 from glance_plugins.cli import manage
-from tests.plugins.sql.test_sync import make_as_glance
+from tests.plugins.sql.upgrade.test_sync import make_as_glance
 from tests.support.client import until
 from tests.support.config import write_config
 from tests.support.databases import run_sql
@@ -22,7 +22,8 @@ KILLED = """
 import os, re, sys
 from sqlalchemy import Engine, event
 from glance_plugins.cli import manage
-from glance_plugins.sql import backfill, runner
+from glance_plugins.sql.upgrade import backfill
+from glance_plugins.sql.upgrade import runner
 
 def run(left):
     @event.listens_for(Engine, "after_cursor_execute")

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import delete
 
 from glance_core import PluginContext
-from glance_core.runtime.parts import open_repository
+from glance_core.runtime.assembly import open_repository
 from glance_plugins.sql import Database, baseline
 from tests.support.config import sync, write_config
 

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glance_core.model.edits import FIELDS, READ_ONLY
-from glance_plugins.wsgi import make_app, table
-from glance_plugins.wsgi.deployment import Site
+from glance_plugins.wsgi import make_app
+from glance_plugins.wsgi.v2 import routes as table
+from glance_plugins.wsgi.v2.site import Site
 from tests.support.client import ADMIN, OCTETS, PATCH, Client
 from tests.support.config import open_glance
 

@@ -8,9 +8,9 @@ import pytest
 
 from glance_core.errors import ConfigError
 from glance_plugins.wsgi import Route, make_app
-from glance_plugins.wsgi.api import Api
-from glance_plugins.wsgi.local import admin
-from glance_plugins.wsgi.routing import Router
+from glance_plugins.wsgi.auth.local import admin
+from glance_plugins.wsgi.dispatch import Api
+from glance_plugins.wsgi.http.routing import Router
 from tests.support.client import MEMBER, Client, identity
 
 REQUEST_ID = "X-OpenStack-Request-ID"

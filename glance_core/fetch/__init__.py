@@ -1,0 +1,1 @@
+"""Downloading from a URL that a user gave. It knows nothing about images."""

@@ -1,0 +1,211 @@
+"""The one way out for a request that a user can aim: filter, resolve, pin the address, and again at each redirect."""
+
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http.client import HTTPException, responses
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import unquote, urljoin
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from oslo_config import cfg
+from urllib3.exceptions import HTTPError, NewConnectionError
+from urllib3.exceptions import TimeoutError as Timeout
+from urllib3.util import Url, make_headers, parse_url
+
+from glance_core.errors import Invalid, Unavailable
+from glance_core.fetch.url_filter import Resolver, UrlFilter, system_resolver
+from glance_core.runtime.context import PluginContext
+from glance_core.runtime.http_logs import urllib3_silenced
+
+SECTION = "import_download"
+OPTS = [cfg.IntOpt("timeout", default=60, min=1, help="Seconds that a remote server may be silent.")]
+MAX_REDIRECTS = 10
+MAX_URL_LENGTH = 8192
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_UNTRUSTED = "its certificate is not trusted"
+_NETWORK_ERRORS = (HTTPError, HTTPException, OSError)
+
+
+class Interrupted(Unavailable):
+    """The connection failed, fell silent or was cut. Unlike a refusal, that is worth another try."""
+
+
+class Fetched:
+    """A response whose body has yet to be read, whatever its status.
+
+    `length` is that of the body, if known. `host` and `path` are those of the last redirect.
+    """
+
+    def __init__(self, response: urllib3.BaseHTTPResponse, url: Url) -> None:
+        self._response, self.host, self.path = response, url.host or "", url.path or "/"
+        self.status, self.headers = response.status, response.headers
+        declared = response.headers.get("Content-Length", "")
+        is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
+        self.length = int(declared) if re.fullmatch("[0-9]{1,19}", declared) and not is_chunked else None
+
+    def require_ok(self) -> None:
+        """Raise `Unavailable`, with the status, and close, unless it is 200."""
+        if self.status != 200:
+            self.close()
+            raise Unavailable(f"{self.host} answered {self.status} {responses.get(self.status, '')}".strip() + ".")
+
+    def read(self, size: int, /) -> bytes:
+        """Raise `Unavailable` if the body is cut short. A slow server's bytes are returned as they come."""
+        try:
+            return self._response.read1(size)
+        except _NETWORK_ERRORS as error:
+            raise Interrupted(f"The download from {self.host} failed: {_cause(error)}.") from None
+
+    def close(self) -> None:
+        self._response.close()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transport:
+    """How to reach servers. With no `proxies`, by scheme, those of the environment apply."""
+
+    ca_file: str | None = None
+    verify: bool = True
+    proxies: Mapping[str, str] | None = None
+
+
+class Fetcher:
+    """Get the service's own with `context.shared(Fetcher)`. Its errors name the host, never the whole URL."""
+
+    def __init__(self, context: PluginContext, resolve: Resolver = system_resolver) -> None:
+        self._filter = UrlFilter(context, resolve)
+        self._timeout: int = context.options(OPTS, SECTION).timeout
+
+    def check(self, url: object) -> None:
+        """Raise `Invalid` unless the URL may be fetched. It is resolved, but not contacted."""
+        self._filter.addresses(_parsed(url))
+
+    def open(
+        self,
+        url: str,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+        secret_headers: Mapping[str, str] | None = None,
+        allow_private: bool = False,
+        transport: Transport | None = None,
+    ) -> Fetched:
+        """Send a request and follow redirects. Raise `Invalid` for a refused URL, `Unavailable` for no answer.
+
+        `secret_headers` and credentials in the URL go only to the URL's own scheme, host and port.
+        `allow_private` admits private addresses there, for a URL that the operator or the catalog gave.
+        """
+        first = target = _parsed(url)
+        secrets = dict(secret_headers or {})
+        if first.auth:
+            login = first.auth if ":" in first.auth else f"{first.auth}:"  # a token in place of the user
+            secrets |= make_headers(basic_auth=unquote(login, encoding="latin-1"))
+        for _ in range(MAX_REDIRECTS + 1):
+            is_home = _origin(target) == _origin(first)
+            addresses = self._filter.addresses(target, allow_private=allow_private and is_home)
+            sent = {"User-Agent": "glance-core", "Accept-Encoding": "identity", "Host": target.netloc or ""}
+            sent |= {**(headers or {}), **(secrets if is_home else {})}
+            with urllib3_silenced():
+                response = self._send(method, target, addresses, sent, transport or Transport())
+            if response.status not in _REDIRECTS or "Location" not in response.headers:
+                return Fetched(response, target)
+            response.close()
+            target = _redirected(target, response.headers["Location"])
+        raise Unavailable(f"{first.host} redirects more than {MAX_REDIRECTS} times.")
+
+    def _send(
+        self, method: str, url: Url, addresses: list[str], headers: Mapping[str, str], transport: Transport
+    ) -> urllib3.BaseHTTPResponse:
+        request: dict[str, Any] = {"headers": headers, "retries": False, "redirect": False, "timeout": self._timeout}
+        request |= {"preload_content": False, "decode_content": False}
+        failure: Exception | None = None
+        for address in addresses:
+            try:
+                if proxy := _proxy(url, address, transport):
+                    # The proxy resolves the name again, so here the address is checked but cannot be pinned.
+                    manager = _proxy_manager(proxy, url, transport)
+                    return manager.urlopen(method, url._replace(auth=None, fragment=None).url, **request)
+                return _pool(url, address, transport).urlopen(method, url.request_uri, **request)
+            except _NETWORK_ERRORS as error:
+                failure = error
+        cause = _cause(failure)
+        raise (Unavailable if cause.startswith(_UNTRUSTED) else Interrupted)(f"{url.host} cannot be reached: {cause}.")
+
+
+def beside(url: str, reference: str) -> str:
+    """Resolve a reference against a URL, whose credentials it keeps only at the same scheme, host and port."""
+    base = _parsed(url)
+    try:
+        target = _parsed(urljoin(base._replace(auth=None, query=None, fragment=None).url, reference))
+    except ValueError:
+        raise Invalid("The URL is malformed.") from None
+    return target._replace(auth=target.auth or (base.auth if _origin(target) == _origin(base) else None)).url
+
+
+def _parsed(url: object) -> Url:
+    # Parsers disagree about backslashes and control characters, and so about which host is meant.
+    if not isinstance(url, str) or len(url) > MAX_URL_LENGTH or re.search(r"[\x00-\x1f\x7f\\\ud800-\udfff]", url):
+        raise Invalid(f"A URL must be a string of up to {MAX_URL_LENGTH} printable characters, with no backslash.")
+    try:
+        return parse_url(url.strip())
+    except ValueError:
+        raise Invalid("The URL is malformed.") from None
+
+
+def _redirected(source: Url, location: str) -> Url:
+    try:
+        # Headers are read as Latin-1, and servers that do not escape a name send it as UTF-8.
+        escaped = re.sub("[\x80-\xff]", lambda found: f"%{ord(found[0]):02X}", location)
+        return _parsed(urljoin(source._replace(auth=None).url, escaped))
+    except (Invalid, ValueError):
+        raise Invalid(f"{source.host} redirects to a malformed URL.") from None
+
+
+def _origin(url: Url) -> tuple[object, ...]:
+    return url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80)
+
+
+def _tls(url: Url, transport: Transport) -> dict[str, Any]:
+    if url.scheme != "https":
+        return {}
+    context = ssl.create_default_context(cafile=transport.ca_file)
+    if not transport.verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return {"ssl_context": context, "server_hostname": (url.host or "").strip("[]").rstrip(".")}
+
+
+def _pool(url: Url, address: str, transport: Transport) -> urllib3.HTTPConnectionPool:
+    kind = urllib3.HTTPSConnectionPool if url.scheme == "https" else urllib3.HTTPConnectionPool
+    return kind(address, url.port or kind.ConnectionCls.default_port, **_tls(url, transport))
+
+
+def _proxy(url: Url, address: str, transport: Transport) -> str | None:
+    if transport.proxies:
+        return transport.proxies.get(url.scheme or "")
+    if ip_address(address).is_loopback or proxy_bypass(url.netloc or ""):
+        return None
+    return getproxies().get(url.scheme or "")
+
+
+def _proxy_manager(proxy: str, url: Url, transport: Transport) -> urllib3.ProxyManager:
+    address = parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    login = make_headers(proxy_basic_auth=unquote(address.auth)) if address.auth else None
+    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=login, **_tls(url, transport))
+
+
+def _cause(error: BaseException | None) -> str:
+    """In our own words, for urllib3's quote the URL."""
+    if isinstance(error, Timeout | TimeoutError) and not isinstance(error, NewConnectionError):
+        return "it timed out"
+    while error is not None:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return f"{_UNTRUSTED} ({error.verify_message})"
+        if isinstance(error, OSError) and error.strerror:
+            return error.strerror
+        error = error.__cause__ or error.__context__
+    return "it hung up, or does not speak HTTP"

@@ -1,0 +1,102 @@
+"""What the core offers to the method and steps of one import."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from glance_core import ports
+from glance_core.errors import DataNotFound, Invalid, StoreFull, StoreUnavailable
+from glance_core.model.image import Image
+from glance_core.runtime.assembly import Parts
+from glance_core.runtime.stream import in_chunks
+from glance_core.work.ingest import Ceiling
+from glance_core.work.progress import Progress
+
+_ZEROS = bytes(64 << 10)
+
+
+class ImportWorkspace:
+    """Whatever it opens or names is closed or removed by `cleanup`."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        image: Image,
+        *,
+        attempt_id: str,
+        open_stored: Callable[[], ports.Reader],
+        size_cap: Ceiling,
+        progress: Progress,
+        cleanup: ExitStack,
+    ) -> None:
+        self._parts, self._image, self._attempt_id, self._open_stored = parts, image, attempt_id, open_stored
+        self._size_cap, self._progress, self._cleanup = size_cap, progress, cleanup
+
+    def staged(self) -> ports.Payload:
+        path = self._parts.staging.path(self._image.id)
+        try:
+            stream = self._cleanup.enter_context(path.open("rb", buffering=0))
+        except OSError as error:
+            raise DataNotFound(f"The staged data cannot be read on this node: {error.strerror}.") from None
+        if (size := os.fstat(stream.fileno()).st_size) != self._image.size:
+            raise Invalid(f"The staged data has {size} bytes, where {self._image.size} were staged.")
+        return ports.Payload(stream=stream, size=size, path=path)
+
+    def stored(self) -> ports.Payload:
+        reader = self._open_stored()
+        self._cleanup.callback(reader.close)
+        return ports.Payload(stream=reader, size=self._image.size)
+
+    def scratch_path(self) -> Path:
+        staging = self._parts.staging
+        staging.make_folder()
+        path = staging.scratch_path(self._image.id, self._attempt_id)
+        self._cleanup.callback(staging.discard, path)
+        return path
+
+    def spool(self, payload: ports.Payload, /) -> Path:
+        if payload.path is not None:
+            return payload.path
+        self._size_cap.check(payload.size or 0)
+        path, size = self.scratch_path(), 0
+        try:
+            with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+                for chunk in self.chunks(payload):
+                    size += len(chunk)
+                    self._size_cap.check(size)
+                    _write_around_zeros(file, chunk)
+                file.truncate(size)
+        except OSError as error:
+            kind = StoreFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreUnavailable
+            raise kind(f"The staging area cannot take the data: {error.strerror}.") from None
+        if payload.size not in (None, size):
+            raise Invalid(f"The data has {size} bytes, not the declared {payload.size}.")
+        return path
+
+    def inspect(self, path: Path, disk_format: str, /) -> ports.Findings:
+        inspection = self._parts.inspector.begin(ports.Inspect(disk_format=disk_format, container_format="bare"))
+        with path.open("rb", buffering=0) as file:
+            for chunk in in_chunks(file):
+                inspection.feed(chunk)
+                self.checkpoint()
+        return inspection.finish()
+
+    def checkpoint(self) -> None:
+        self._progress.advance()
+
+    def chunks(self, payload: ports.Payload) -> Iterator[bytes]:
+        return in_chunks(self._progress.watching(payload.stream, payload.size))
+
+
+def _write_around_zeros(file: BinaryIO, chunk: bytes) -> None:
+    view = memoryview(chunk)
+    for start in range(0, len(view), len(_ZEROS)):
+        piece = view[start : start + len(_ZEROS)]
+        if _ZEROS.startswith(piece):
+            file.seek(len(piece), os.SEEK_CUR)
+        else:
+            file.write(piece)

@@ -1,0 +1,1 @@
+"""glance-status and its checks."""

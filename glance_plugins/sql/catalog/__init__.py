@@ -1,0 +1,1 @@
+"""The repository: images, members, tasks and leases as rows."""

@@ -1,0 +1,170 @@
+"""A listing as a shape and its values. Statements are built for shapes, and kept: building costs more than running."""
+
+import operator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Select,
+    Table,
+    and_,
+    bindparam,
+    func,
+    literal_column,
+    or_,
+    select,
+    true,
+)
+
+from glance_core import Image, Status
+from glance_core.ports.repository import ImageQuery, Viewer, is_storable, shown_time_bounds
+from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
+from glance_plugins.sql.connection.expressions import Key, following, is_exactly, live
+
+Condition = ColumnElement[bool]
+
+PROJECT, LIMIT = bindparam("project", type_=images.c.owner.type), bindparam("limit", type_=BigInteger)
+OWNED = is_exactly(images.c.owner, PROJECT)
+
+_COMPARISONS = {
+    "eq": operator.eq,
+    "neq": operator.ne,
+    "gt": operator.gt,
+    "gte": operator.ge,
+    "lt": operator.lt,
+    "lte": operator.le,
+}
+# Databases disagree on where NULL sorts, and it compares with nothing. These stand in for it.
+_IN_PLACE_OF_NULL: dict[str, object] = {"name": "", "disk_format": "", "container_format": "", "size": -1}
+_UPDATED_AT = func.coalesce(images.c.updated_at, images.c.created_at)
+
+
+class Shape(NamedTuple):
+    """All that a listing's SQL depends on."""
+
+    tests: tuple[tuple[str, str], ...]  # a field and an operator; for a flag, "true" or "false"
+    tags: int
+    properties: int
+    visibility: str | None
+    member_status: str
+    order: tuple[tuple[str, str], ...]
+    is_admin: bool
+    has_marker: bool
+
+
+def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[Shape, dict[str, object]]:
+    """Return the shape, and the values of the parameters that its conditions name."""
+    values: dict[str, object] = {"project": _matchable(viewer.project_id), "limit": query.limit}
+    tests = []
+    for number, condition in enumerate(query.filters):
+        value = condition.value
+        tests.append((condition.field, str(value).lower() if isinstance(value, bool) else condition.op))
+        if isinstance(value, datetime):
+            values[f"start{number}"], values[f"end{number}"] = shown_time_bounds(value)
+        else:
+            values[f"test{number}"] = list(filter(is_storable, value)) if isinstance(value, list) else value
+    for number, tag in enumerate(query.tags):
+        values[f"tag{number}"] = _matchable(tag)
+    for number, (name, text) in enumerate(query.properties):
+        values[f"name{number}"], values[f"text{number}"] = _matchable(name), _matchable(text)
+    if after is not None:
+        values |= {f"after_{name}": _sort_value(after, name) for name, _ in query.order}
+    shape = Shape(
+        tests=tuple(tests),
+        tags=len(query.tags),
+        properties=len(query.properties),
+        visibility=query.visibility and str(query.visibility),
+        member_status=str(query.member_status),
+        order=tuple(query.order),
+        is_admin=viewer.is_admin,
+        has_marker=after is not None,
+    )
+    return shape, values
+
+
+def row_conditions(shape: Shape) -> list[Condition]:
+    """What the image's own row must meet, apart from being live and visible."""
+    conditions = [images.c.status != str(Status.KILLED), *(_test(n, *test) for n, test in enumerate(shape.tests))]
+    if shape.has_marker:
+        conditions.append(following(sort_keys(shape), [bindparam(f"after_{name}") for name, _ in shape.order]))
+    return conditions
+
+
+def required_details(shape: Shape) -> list[Select[Any]]:
+    """Each of these must find a row."""
+    tags = [_rows(image_tags, image_tags.c.value == bindparam(f"tag{n}")) for n in range(shape.tags)]
+    # The exact name, or another spelling would get past the protection of a property and tell its value.
+    name, value = image_properties.c.name, image_properties.c.value
+    properties = [
+        _rows(image_properties, is_exactly(name, bindparam(f"name{n}")), value == bindparam(f"text{n}"))
+        for n in range(shape.properties)
+    ]
+    return [*tags, *properties]
+
+
+def of_viewer(shape: Shape) -> list[Condition]:
+    """The rows of image_members that put an image in the viewer's list."""
+    status = [] if shape.member_status == "all" else [image_members.c.status == shape.member_status]
+    return [image_members.c.member == PROJECT, *status]
+
+
+def membership(shape: Shape) -> Select[Any]:
+    return _rows(image_members, *of_viewer(shape))
+
+
+def probed(rows: Select[Any]) -> Condition:
+    """As EXISTS, but no planner turns it into a join: it is asked image by image."""
+    return rows.limit(literal_column("1")).scalar_subquery().is_not(None)
+
+
+def asked_visibility(shape: Shape) -> Condition:
+    if shape.visibility is None:
+        return or_(OWNED, images.c.visibility != "community")
+    return true() if shape.visibility == "all" else images.c.visibility == shape.visibility
+
+
+def sort_keys(shape: Shape) -> list[Key]:
+    def key(name: str) -> ColumnElement[Any]:
+        if name in _IN_PLACE_OF_NULL:
+            return func.coalesce(images.c[name], _IN_PLACE_OF_NULL[name])
+        return _UPDATED_AT if name == "updated_at" else images.c[name]
+
+    return [(key(name), direction) for name, direction in shape.order]
+
+
+def _rows(table: Table, *conditions: Condition) -> Select[Any]:
+    return (
+        select(literal_column("1")).where(table.c.image_id == images.c.id, live(table), *conditions).correlate(images)
+    )
+
+
+def _test(number: int, field: str, op: str) -> Condition:
+    column = _UPDATED_AT if field == "updated_at" else images.c[field]
+    if op == "in":
+        return column.in_(bindparam(f"test{number}", expanding=True))
+    if op in ("true", "false"):
+        return column.is_(true()) if op == "true" else column.is_not(true())
+    if field in ("created_at", "updated_at"):
+        start, end = (bindparam(f"{bound}{number}", type_=column.type) for bound in ("start", "end"))
+        return {
+            "eq": and_(column >= start, column < end),
+            "neq": or_(column < start, column >= end),
+            "gt": column >= end,
+            "gte": column >= start,
+            "lt": column < start,
+            "lte": column < end,
+        }[op]
+    compared: Condition = _COMPARISONS[op](column, bindparam(f"test{number}", type_=BigInteger))
+    return compared
+
+
+def _matchable(text: str | None) -> str | None:
+    """A text that could never be stored would make the driver fail. NULL equals nothing."""
+    return text if text is not None and is_storable(text) else None
+
+
+def _sort_value(image: Image, name: str) -> object:
+    value = getattr(image, name)
+    return _IN_PLACE_OF_NULL[name] if value is None else str(value) if name == "status" else value

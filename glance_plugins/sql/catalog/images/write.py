@@ -1,0 +1,145 @@
+"""Writing the difference between two states of an image, and nothing else."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Table, bindparam, insert, select, update
+
+from glance_core import Image, Status
+from glance_core.errors import NotFound
+from glance_core.ports.repository import REMOVED
+from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
+from glance_plugins.sql.catalog.images.read import FIELDS
+from glance_plugins.sql.catalog.images.store_column import locations as image_locations
+from glance_plugins.sql.catalog.images.store_column import settle_image, store_columns
+from glance_plugins.sql.connection.expressions import live
+
+_UPDATE_IMAGE = update(images).where(images.c.id == bindparam("image"), live(images))
+_UPDATE_PROPERTY = update(image_properties).where(
+    image_properties.c.image_id == bindparam("image"), image_properties.c.name == bindparam("key")
+)
+_REVIVE_PROPERTY = _UPDATE_PROPERTY.where(~live(image_properties))
+_TAG_ROWS = select(image_tags.c.id, image_tags.c.value).where(
+    image_tags.c.image_id == bindparam("image"), live(image_tags)
+)
+_LOCATION_IDS = (
+    select(image_locations.c.id)
+    .where(image_locations.c.image_id == bindparam("image"), live(image_locations))
+    .where(image_locations.c.status == "active")
+    .order_by(image_locations.c.id)
+)
+_INSERTS = {table: insert(table) for table in (images, image_properties, image_tags, image_locations)}
+
+
+def lock_image(connection: Connection, image_id: str, **changes: object) -> None:
+    """Make other writers of this image wait."""
+    if connection.dialect.name == "mysql":
+        # Galera's other nodes learn neither of a SELECT FOR UPDATE nor of an UPDATE that changes nothing.
+        connection.execute(_UPDATE_IMAGE, {"image": image_id, "deleted_at": datetime.now(UTC)})
+    if not connection.execute(_UPDATE_IMAGE, {"image": image_id, "deleted_at": None, **changes}).rowcount:
+        raise NotFound(f"No image found with ID {image_id}.")
+
+
+def insert_image(connection: Connection, image: Image) -> None:
+    connection.execute(_INSERTS[images], {name: _plain(image, name) for name in FIELDS} | {"deleted": False})
+    properties = [{"name": name, "value": value} for name, value in image.properties.items()]
+    _insert_children(connection, image_properties, image, properties)
+    _insert_children(connection, image_tags, image, [{"value": tag} for tag in sorted(image.tags)])
+    _insert_children(connection, image_locations, image, _location_rows(image, 0))
+
+
+def write_changes(connection: Connection, old: Image, new: Image) -> None:
+    """`new.updated_at` is the time of the change."""
+    if new.status in REMOVED:
+        _remove(connection, new)
+        return
+    if changed := {name: _plain(new, name) for name in FIELDS if getattr(new, name) != getattr(old, name)}:
+        connection.execute(_UPDATE_IMAGE, {"image": old.id, **changed})
+    if new.properties != old.properties:
+        _write_properties(connection, old, new)
+    if new.tags != old.tags:
+        _write_tags(connection, old, new)
+    if new.locations != old.locations:
+        _write_locations(connection, old, new)
+    if old.locations:
+        settle_image(connection, new.id)
+
+
+def deletion(now: datetime) -> dict[str, object]:
+    return {"deleted": True, "deleted_at": now, "updated_at": now}
+
+
+def _plain(image: Image, field: str) -> object:
+    value = getattr(image, field)
+    return str(value) if isinstance(value, str) else value
+
+
+def _insert_children(connection: Connection, table: Table, image: Image, rows: Sequence[Mapping[str, Any]]) -> None:
+    common = {
+        "image_id": image.id,
+        "created_at": image.updated_at,
+        "updated_at": image.updated_at,
+        "deleted": False,
+    }
+    if rows:
+        connection.execute(_INSERTS[table], [{**common, **row} for row in rows])
+
+
+def _write_properties(connection: Connection, old: Image, new: Image) -> None:
+    for name in old.properties.keys() - new.properties.keys():
+        connection.execute(_UPDATE_PROPERTY, {"image": new.id, "key": name, **deletion(new.updated_at)})
+    inserted = []
+    for name, value in new.properties.items():
+        row = {"image": new.id, "key": name, "value": value, "updated_at": new.updated_at}
+        if name in old.properties:
+            if value != old.properties[name]:
+                connection.execute(_UPDATE_PROPERTY, row)
+        # A removed property keeps its row, and the name is unique.
+        elif not connection.execute(
+            _REVIVE_PROPERTY, {**row, "name": name, "deleted": False, "deleted_at": None}
+        ).rowcount:
+            inserted.append({"name": name, "value": value})
+    _insert_children(connection, image_properties, new, inserted)
+
+
+def _write_tags(connection: Connection, old: Image, new: Image) -> None:
+    if removed := old.tags - new.tags:
+        # Matched here, because MySQL would ignore case and take "LTS" along with "lts".
+        rows = connection.execute(_TAG_ROWS, {"image": new.id})
+        _retire(connection, image_tags, new, [row_id for row_id, tag in rows if tag in removed])
+    _insert_children(connection, image_tags, new, [{"value": tag} for tag in sorted(new.tags - old.tags)])
+
+
+def _write_locations(connection: Connection, old: Image, new: Image) -> None:
+    """Rows keep their order by id, so those from the first one that is out of place are written anew."""
+    kept = 0
+    gone = []
+    row_ids = connection.scalars(_LOCATION_IDS, {"image": new.id}).all() if old.locations else []
+    for row_id, location in zip(row_ids, old.locations, strict=True):
+        if new.locations[kept : kept + 1] == (location,):
+            kept += 1
+        else:
+            gone.append(row_id)
+    _retire(connection, image_locations, new, gone, status="deleted")
+    _insert_children(connection, image_locations, new, _location_rows(new, kept))
+
+
+def _location_rows(image: Image, start: int) -> list[dict[str, Any]]:
+    texts = ((location.url, json.dumps(dict(location.metadata))) for location in image.locations[start:])
+    return [{"value": url, "meta_data": text, "status": "active", **store_columns(text)} for url, text in texts]
+
+
+def _retire(connection: Connection, table: Table, image: Image, ids: Sequence[int], **also: object) -> None:
+    if ids:
+        connection.execute(update(table).where(table.c.id.in_(ids)), deletion(image.updated_at) | also)
+
+
+def _remove(connection: Connection, image: Image) -> None:
+    gone = deletion(image.updated_at)
+    connection.execute(_UPDATE_IMAGE, {"image": image.id, "status": str(image.status), **gone})
+    location_status = "pending_delete" if image.status is Status.PENDING_DELETE else "deleted"
+    for table in (image_locations, image_properties, image_members, image_tags):
+        also = {"status": location_status} if table is image_locations else {}
+        connection.execute(update(table).where(table.c.image_id == image.id, live(table)), gone | also)

@@ -1,0 +1,70 @@
+"""Walking the whole catalog, for the commands that compare it with the stores."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Select, and_, func, or_, select
+
+from glance_core import Location
+from glance_core.ports.repository import Copy, StoreUsage, usage_of
+from glance_plugins.sql.baseline import images
+from glance_plugins.sql.catalog.images.read import json_object
+from glance_plugins.sql.catalog.images.store_column import IS_UNSETTLED, locations
+from glance_plugins.sql.catalog.pending_deletes import PENDING
+from glance_plugins.sql.connection.database import Database
+from glance_plugins.sql.connection.expressions import equals, live
+
+_IS_PENDING = or_(locations.c.status == PENDING, images.c.status == PENDING)
+_HOLDING_DATA = (
+    select()
+    .select_from(locations.join(images, images.c.id == locations.c.image_id))
+    .where(or_(locations.c.status == PENDING, and_(live(locations), or_(live(images), images.c.status == PENDING))))
+)
+_COPIES = _HOLDING_DATA.add_columns(
+    locations.c.id, locations.c.image_id, locations.c.value, locations.c.meta_data, images.c.size, _IS_PENDING
+).order_by(locations.c.id)
+
+
+class SqlInventory:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def count(self) -> int:
+        statement = select(func.count()).select_from(images).where(live(images))
+        return self._database.read(lambda connection: connection.scalar(statement)) or 0
+
+    def image_ids(self, *, after: str, limit: int) -> Sequence[str]:
+        statement = select(images.c.id).where(live(images), images.c.id > after).order_by(images.c.id).limit(limit)
+        return self._database.read(lambda connection: connection.scalars(statement).all())
+
+    def copies(self, *, after: int, limit: int) -> Sequence[Copy]:
+        return self._copies(_COPIES.where(locations.c.id > after).limit(limit))
+
+    def copies_of(self, image_id: str) -> Sequence[Location]:
+        return [each.location for each in self._copies(_COPIES.where(locations.c.image_id == image_id))]
+
+    def filed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
+        found = _COPIES.where(equals(locations.c.store, store_id), ~IS_UNSETTLED, locations.c.id > after)
+        return self._copies(found.limit(limit))
+
+    def not_filed_under(self, store_ids: Collection[str], *, after: int, limit: int) -> Sequence[Copy]:
+        found = _COPIES.where(or_(IS_UNSETTLED, ~equals(locations.c.store, *store_ids)), locations.c.id > after)
+        return self._copies(found.limit(limit))
+
+    def filed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
+        rows = _HOLDING_DATA.add_columns(locations.c.store, _IS_PENDING.label("is_pending"), images.c.size)
+        filed = rows.where(equals(locations.c.store, *store_ids), ~IS_UNSETTLED).subquery()
+        groups = (filed.c.store, filed.c.is_pending)
+        statement = select(*groups, func.count(), func.sum(filed.c.size)).group_by(*groups)
+        totals = self._database.read(lambda connection: connection.execute(statement).all())
+        return [
+            usage_of(store, copies, int(size or 0), is_pending=bool(is_pending))
+            for store, is_pending, copies, size in totals
+        ]
+
+    def _copies(self, statement: Select[*tuple[Any, ...]]) -> list[Copy]:
+        rows = self._database.read(lambda connection: connection.execute(statement).all())
+        return [
+            Copy(key, image_id, Location(url, json_object(metadata) or {}), size or 0, bool(is_pending))
+            for key, image_id, url, metadata, size, is_pending in rows
+        ]

@@ -1,0 +1,132 @@
+"""The lease repository. Expiry goes by the database's clock, so the nodes' clocks need not agree."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    MetaData,
+    Row,
+    String,
+    Table,
+    Text,
+    delete,
+    insert,
+    or_,
+    select,
+    update,
+)
+
+from glance_core.ports.repository import Action, Lease, LeaseLost, LeaseWrite, Work
+from glance_plugins.sql.baseline import image_locations
+from glance_plugins.sql.connection.database import Database
+from glance_plugins.sql.connection.expressions import database_time, live
+
+leases = Table(
+    "glance_core_leases",
+    MetaData(),
+    Column("id", String(36), primary_key=True),
+    Column("holder", String(32)),
+    Column("work", String(30)),
+    Column("image_id", String(36)),
+    Column("expires_at", Double),  # in seconds since 1970
+    Column("details", Text),
+)
+
+# Kinds of work that a later release adds are for its own workers to recover.
+_UNDERSTOOD = select(leases).where(leases.c.work.in_([str(work) for work in Work]))
+
+
+class SqlLeases:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def write(self, write: LeaseWrite) -> None:
+        self._database.write(lambda connection: write_lease(connection, write))
+
+    def renew(self, holders: Collection[str], seconds: float) -> Sequence[Lease]:
+        def work(connection: Connection) -> list[Lease]:
+            # By key, so that MySQL locks these rows and no others.
+            found = connection.scalars(select(leases.c.id).where(leases.c.holder.in_(holders))).all()
+            ours = leases.c.id.in_(found) & leases.c.holder.in_(holders)
+            connection.execute(update(leases).where(ours).values(expires_at=database_time(connection) + seconds))
+            return [_lease(row) for row in connection.execute(select(leases).where(ours).with_for_update())]
+
+        return self._database.write(work)
+
+    def swap(self, old: Lease, new: Lease, *, only_if_expired: bool) -> bool:
+        def work(connection: Connection) -> bool:
+            found = select(leases).where(_held(old)).with_for_update()
+            if only_if_expired:
+                found = found.where(leases.c.expires_at < database_time(connection))
+            if [_lease(row) for row in connection.execute(found)] != [old]:
+                return False
+            connection.execute(update(leases).where(_held(old)).values(_row(connection, new)))
+            return True
+
+        return self._database.write(work)
+
+    def expired(self) -> Sequence[Lease]:
+        def work(connection: Connection) -> list[Lease]:
+            found = _UNDERSTOOD.where(leases.c.expires_at < database_time(connection))
+            return [_lease(row) for row in connection.execute(found.order_by(leases.c.expires_at))]
+
+        return self._database.read(work)
+
+    def of_image(self, image_id: str) -> Sequence[Lease]:
+        found = _UNDERSTOOD.where(leases.c.image_id == image_id)
+        return self._database.read(lambda connection: [_lease(row) for row in connection.execute(found)])
+
+    def recorded_urls(self, image_id: str) -> set[str]:
+        kept = or_(live(image_locations), image_locations.c.status == "pending_delete")
+        found = select(image_locations.c.value).where(image_locations.c.image_id == image_id, kept)
+        return self._database.read(lambda connection: set(connection.scalars(found)))
+
+
+def write_lease(connection: Connection, write: LeaseWrite) -> None:
+    lease = write.lease
+    if write.action is Action.TAKE:
+        connection.execute(insert(leases).values(_row(connection, lease)))
+        return
+    statement = delete(leases) if write.action is Action.END else update(leases).values(_row(connection, lease))
+    if not connection.execute(statement.where(_held(lease))).rowcount:
+        raise LeaseLost
+
+
+def _held(lease: Lease) -> ColumnElement[bool]:
+    return (leases.c.id == lease.id) & (leases.c.holder == lease.holder)
+
+
+def _details(lease: Lease) -> str:
+    names = ("seconds", "stores", "committing", "is_done", "takeovers")
+    return json.dumps({name: getattr(lease, name) for name in names})
+
+
+def _row(connection: Connection, lease: Lease) -> dict[str, object]:
+    return {
+        "id": lease.id,
+        "holder": lease.holder,
+        "work": str(lease.work),
+        "image_id": lease.image_id,
+        "expires_at": database_time(connection) + lease.seconds,
+        "details": _details(lease),
+    }
+
+
+def _lease(row: Row[Any]) -> Lease:
+    details = json.loads(row.details)
+    return Lease(
+        id=row.id,
+        holder=row.holder,
+        work=Work(row.work),
+        image_id=row.image_id,
+        seconds=details["seconds"],
+        stores=tuple(details["stores"]),
+        committing=tuple(details["committing"]),
+        is_done=details["is_done"],
+        takeovers=details["takeovers"],
+    )

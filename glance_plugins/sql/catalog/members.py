@@ -1,0 +1,77 @@
+"""The member repository."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from glance_core import Member, MemberStatus
+from glance_core.errors import Conflict, NotFound
+from glance_core.ports.repository import is_storable
+from glance_plugins.sql.baseline import image_members as members
+from glance_plugins.sql.catalog.images.write import deletion, lock_image
+from glance_plugins.sql.connection.database import Database
+from glance_plugins.sql.connection.expressions import live
+
+_OF_IMAGE = select(members).where(members.c.image_id == bindparam("image")).order_by(members.c.id)
+_LIVE = _OF_IMAGE.where(live(members))
+_IS_MEMBER = members.c.member == bindparam("project")
+_ONE, _ONE_EVER = _LIVE.where(_IS_MEMBER), _OF_IMAGE.where(_IS_MEMBER)
+_UPDATE = update(members).where(members.c.image_id == bindparam("image"), _IS_MEMBER, live(members))
+
+
+class SqlMembers:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, image_id: str, member_id: str) -> Member | None:
+        if not is_storable(member_id):
+            return None
+        return next(iter(self._read(image_id, member_id)), None)
+
+    def find(self, image_id: str) -> Sequence[Member]:
+        return self._read(image_id, None)
+
+    def add(self, member: Member, *, check_count: Callable[[int], None]) -> None:
+        key = {"image": member.image_id, "project": member.member_id}
+        row = {"member": member.member_id, "status": str(member.status), "deleted": False, "deleted_at": None}
+        times = {"created_at": member.created_at, "updated_at": member.updated_at}
+
+        def work(connection: Connection) -> None:
+            lock_image(connection, member.image_id)  # sharing does not count as a change, so updated_at stays
+            check_count(len(connection.execute(_LIVE, key).all()) + 1)
+            earlier = connection.execute(_ONE_EVER, key).all()
+            if any(not each.deleted for each in earlier):
+                raise Conflict("The image is already shared with that project.")
+            if earlier:  # a second row would clash with it, if both were deleted within a second
+                connection.execute(update(members).where(members.c.id == earlier[0].id), row | times)
+            else:
+                connection.execute(insert(members), {**row, **times, "image_id": member.image_id, "can_share": False})
+
+        self._database.write(work)
+
+    def set_status(self, member: Member, status: MemberStatus) -> Member:
+        now = self._database.now()
+        self._update(member, {"status": str(status), "updated_at": now})
+        return replace(member, status=status, updated_at=now)
+
+    def remove(self, member: Member) -> None:
+        self._update(member, deletion(self._database.now()))
+
+    def _update(self, member: Member, values: dict[str, object]) -> None:
+        values = {"image": member.image_id, "project": member.member_id, **values}
+        if not self._database.write(lambda connection: connection.execute(_UPDATE, values).rowcount):
+            raise NotFound("The image is no longer shared with that project.")
+
+    def _read(self, image_id: str, member_id: str | None) -> list[Member]:
+        statement, key = _LIVE if member_id is None else _ONE, {"image": image_id, "project": member_id}
+        return [
+            Member(
+                image_id=row.image_id,
+                member_id=row.member,
+                status=MemberStatus(row.status),
+                created_at=row.created_at,
+                updated_at=row.updated_at or row.created_at,
+            )
+            for row in self._database.read(lambda connection: connection.execute(statement, key).all())
+        ]

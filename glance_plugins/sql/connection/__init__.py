@@ -1,0 +1,1 @@
+"""The connection pool, transactions, and what differs between the databases."""

@@ -1,0 +1,96 @@
+"""Transactions: retried as a whole, with the drivers' errors turned into ours."""
+
+import itertools
+import logging
+import random
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from oslo_db.options import database_opts
+from sqlalchemy import Connection
+
+from glance_core import PluginContext
+from glance_core.errors import Unavailable
+from glance_plugins.sql.connection import failures
+from glance_plugins.sql.connection.engines import BAD_PARAMETERS, SECTION, make_engine
+
+LOG = logging.getLogger(__name__)
+RETRY_SECONDS = 30
+
+Result = TypeVar("Result")
+
+
+class Database:
+    """One service's connection pool.
+
+    `work` gets a connection inside a transaction. It runs again after a deadlock, so it must have no other
+    effect. Any error rolls it back. All the statements of a `read` see the same state.
+    """
+
+    def __init__(self, context: PluginContext) -> None:
+        self._context = context
+        self.engine = make_engine(context)
+        # SQLite has one writer at a time, and makes the others poll. Our own threads can queue instead.
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        self._write_turn: AbstractContextManager[object] = threading.Lock() if is_sqlite else nullcontext()
+
+    def now(self) -> datetime:
+        """The present time, no finer than this database keeps it."""
+        now = datetime.now(UTC)
+        return now.replace(microsecond=0) if self.engine.dialect.name == "mysql" else now
+
+    def read(self, work: Callable[[Connection], Result]) -> Result:
+        return self._retrying(work, writes=False)
+
+    def write(self, work: Callable[[Connection], Result]) -> Result:
+        with self._write_turn:
+            return self._retrying(work, writes=True)
+
+    def wait_until_reachable(self) -> None:
+        """At start-up: try as often as [database] max_retries says, then raise `ConfigError` with the cause."""
+        options = self._context.options(database_opts, SECTION)
+        for attempt in itertools.count(1):
+            try:
+                self.read(lambda connection: None)
+                return
+            except Unavailable as error:
+                cause = f"cannot open the database: {failures.describe(error.__cause__)}"
+                if not failures.is_unreachable(error.__cause__) or 0 <= options.max_retries <= attempt:
+                    raise self._context.bad_option("connection", cause, SECTION) from None
+                LOG.warning("Trying again in %d s: %s", options.retry_interval, cause)
+                time.sleep(options.retry_interval)
+            except (TypeError, ValueError, AttributeError):
+                raise self._context.bad_option("connection", BAD_PARAMETERS, SECTION) from None
+
+    def close(self) -> None:
+        """Close the idle connections. The pool opens new ones if it is used again."""
+        self.engine.dispose()
+
+    def _retrying(self, work: Callable[[Connection], Result], *, writes: bool) -> Result:
+        deadline, pause = time.monotonic() + RETRY_SECONDS, 0.005
+        while True:
+            try:
+                return self._transaction(work, writes=writes)
+            except failures.DRIVER_ERRORS as error:
+                if not failures.is_retryable(error) or time.monotonic() > deadline:
+                    raise failures.translated(error) from error
+            time.sleep(random.uniform(0, pause))
+            pause = min(pause * 2, 0.5)
+
+    def _transaction(self, work: Callable[[Connection], Result], *, writes: bool) -> Result:
+        with self.engine.connect() as connection:
+            if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
+                # A writer takes its lock at once: one that began as a reader could not wait for it.
+                driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            elif not writes and connection.dialect.name == "postgresql":
+                # As on the others, all statements see one moment: no image comes without its properties.
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            result = work(connection)
+            if writes:
+                connection.commit()
+            return result

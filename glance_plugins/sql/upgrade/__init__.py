@@ -1,0 +1,1 @@
+"""Creating and upgrading the schema, in the phases expand, migrate and contract."""

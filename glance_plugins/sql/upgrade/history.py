@@ -1,0 +1,159 @@
+"""Which steps of each schema a database has had. Cheap enough for every start: it does not import alembic."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Connection,
+    Integer,
+    MetaData,
+    Row,
+    String,
+    Table,
+    insert,
+    inspect,
+    select,
+    update,
+)
+
+from glance_core import PluginContext, Release
+from glance_core.errors import ConfigError
+from glance_core.ports import Phase
+from glance_plugins.sql import baseline
+from glance_plugins.sql.upgrade import revisions
+from glance_plugins.sql.upgrade.schemas import LONGEST_NAME, DataMigration, Revision, Schema
+
+GROUP = "glance_core.migrations"
+CORE = revisions.SCHEMA.name
+
+# A table of our own, so that Glance sees its version row unchanged and can keep serving.
+ledger = Table(
+    "glance_core_version",
+    MetaData(),
+    Column("owner", String(LONGEST_NAME), primary_key=True),
+    Column("release_name", String(8), primary_key=True),
+    Column("phase", String(8), primary_key=True),
+    Column("revision", String(LONGEST_NAME), primary_key=True),  # empty for the end of the phase
+    Column("statements", Integer, nullable=False),  # how many have run
+    Column("is_done", Boolean, nullable=False),
+    Column("run_by", String(8), nullable=False),  # the release that began it
+    mysql_engine="InnoDB",
+    mysql_charset="utf8",
+)
+
+
+class Step(NamedTuple):
+    """A revision, or with none the end of a phase."""
+
+    release: Release
+    phase: Phase
+    revision: Revision | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return str(self.release), str(self.phase), self.revision.name if self.revision else ""
+
+
+@dataclass(frozen=True)
+class History:
+    """One owner's schema, beside its rows in the ledger."""
+
+    schema: Schema
+    rows: Mapping[tuple[str, str, str], Row[*tuple[Any, ...]]]
+
+    @property
+    def owner(self) -> str:
+        return self.schema.name
+
+    def pending(self, *phases: Phase) -> list[Step]:
+        return [step for step in self._steps() if step.phase in (phases or Phase) and not self._is_done(step)]
+
+    def data_migrations(self) -> list[DataMigration]:
+        """Those that apply now: from their release's expansion to the next one's."""
+        return [
+            each
+            for each in self.schema.data_migrations
+            if self._is_done(Step(each.release, Phase.EXPAND))
+            and not self._is_done(Step(each.release.next(), Phase.EXPAND))
+        ]
+
+    def was_used_before(self) -> bool:
+        return any(row.run_by != str(self.schema.release) for row in self.rows.values())
+
+    def version(self) -> str | None:
+        """The last phase that has ended, such as 2027_1_expand."""
+        ended = [key for key, row in self.rows.items() if not row.revision]
+        if not ended:
+            return None
+        release, phase, _ = max(ended, key=lambda key: (key[0], list(Phase).index(Phase(key[1]))))
+        return f"{release.replace('.', '_')}_{phase}"
+
+    def refuse_if_too_new(self) -> None:
+        """A release serves its own schema and the next one's. The one after that may drop what it needs."""
+        newest = max((Release.parse(row.release_name) for row in self.rows.values()), default=self.schema.release)
+        if newest > self.schema.release.next():
+            raise ConfigError(
+                f"the database is too new: it has release {newest} of {self.owner}, and this is "
+                f"{self.schema.release}, which works up to {self.schema.release.next()}; install a later release"
+            )
+
+    def statements_run(self, step: Step) -> int:
+        return self.rows[step.key].statements if step.key in self.rows else 0
+
+    def record(self, connection: Connection, step: Step, statements: int, *, is_done: bool) -> None:
+        key = dict(zip(ledger.primary_key.columns.keys(), (self.owner, *step.key), strict=True))
+        progress = {"statements": statements, "is_done": is_done}
+        if not connection.execute(update(ledger).filter_by(**key).values(progress)).rowcount:
+            connection.execute(insert(ledger), {**key, **progress, "run_by": str(self.schema.release)})
+
+    def _is_done(self, step: Step) -> bool:
+        return step.key in self.rows and self.rows[step.key].is_done
+
+    def _steps(self) -> Iterator[Step]:
+        release = min((each.release for each in self.schema.revisions), default=self.schema.release)
+        while release <= self.schema.release:
+            for phase in Phase:
+                own = (each for each in self.schema.revisions if (each.release, each.phase) == (release, phase))
+                yield from (Step(release, phase, revision) for revision in own)
+                yield Step(release, phase)
+            release = release.next()
+
+
+def installed_schemas(context: PluginContext) -> dict[str, Schema]:
+    """By name, the core's first."""
+    schemas = {CORE: revisions.SCHEMA}
+    for schema in context.load_all(GROUP):
+        if not isinstance(schema, Schema) or schema.name in schemas:
+            raise ConfigError(f"each plugin of {GROUP} must return a Schema with a name of its own: {schema!r:.80}")
+        schemas[schema.name] = schema
+    return schemas
+
+
+def read_histories(connection: Connection, schemas: Mapping[str, Schema]) -> Sequence[History]:
+    """Raise `ConfigError` for a database that this release can neither serve nor upgrade."""
+    tables = inspect(connection).get_table_names()
+    rows = connection.execute(select(ledger)).all() if ledger.name in tables else []
+    version = glance_version(connection)
+    # Our table beside some of the baseline's: a first sync was cut short, and can go on.
+    is_new = not version and not rows and (baseline.images.name not in tables or ledger.name in tables)
+    if not is_new and version != baseline.VERSION:
+        raise ConfigError(
+            f"the database is at Glance revision {version or 'none'}, not {baseline.VERSION}; "
+            "bring it there with the glance-manage of Glance 2024.1 to 2026.2"
+        )
+    histories = [
+        History(schema, {(row.release_name, row.phase, row.revision): row for row in rows if row.owner == owner})
+        for owner, schema in schemas.items()
+    ]
+    for history in histories:
+        history.refuse_if_too_new()
+    return histories
+
+
+def glance_version(connection: Connection) -> str:
+    if not inspect(connection).has_table(baseline.alembic_version.name):
+        return ""
+    return ", ".join(sorted(connection.scalars(select(baseline.alembic_version.c.version_num))))

@@ -1,0 +1,28 @@
+"""The core's own schema: what it adds to that of Glance 2026.2. A released revision never changes."""
+
+from glance_core import Release
+from glance_core.ports import Phase
+from glance_plugins.sql import baseline
+from glance_plugins.sql.catalog.images import store_column as location_stores
+from glance_plugins.sql.catalog.leases import leases
+from glance_plugins.sql.catalog.servers import servers
+from glance_plugins.sql.upgrade.revisions import listing_indexes, store_column, work_tables
+from glance_plugins.sql.upgrade.schemas import DataMigration, Revision, Schema
+
+_2027_1 = Release(2027, 1)
+
+SCHEMA = Schema(
+    name="glance-core",
+    release=Release.current(),
+    tables=[*baseline.metadata.tables.values(), location_stores.locations, leases, servers],
+    revisions=[
+        Revision(name="work tables", release=_2027_1, phase=Phase.EXPAND, upgrade=work_tables.upgrade),
+        Revision(name="store column", release=_2027_1, phase=Phase.EXPAND, upgrade=store_column.upgrade),
+        Revision(name="listing indexes", release=_2027_1, phase=Phase.EXPAND, upgrade=listing_indexes.upgrade),
+    ],
+    data_migrations=[
+        DataMigration(
+            name="location stores", release=_2027_1, rows=location_stores.UNSETTLED_ROWS, move=location_stores.settle
+        )
+    ],
+)

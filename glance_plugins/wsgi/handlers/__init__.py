@@ -1,1 +1,0 @@
-"""One function for each route: parse, make one call, serialise."""

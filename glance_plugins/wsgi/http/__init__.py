@@ -1,0 +1,1 @@
+"""HTTP without the Images API: routing, bodies, query strings and responses."""

@@ -1,0 +1,158 @@
+"""Reading request bodies, whole or not at all, under any WSGI server."""
+
+import codecs
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, cast
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+import orjson
+from webob import Request
+
+from glance_core.errors import GlanceError, Invalid, LimitExceeded
+from glance_plugins.wsgi.http.responses import Refusal
+
+MAX_JSON_BYTES = 2 << 20
+MAX_JSON_DEPTH = 32
+LINGER_SECONDS = 5
+
+_KEY = "glance.body"
+
+
+class Body:
+    """The request's body. Some servers report a cut-off body as a plain end; this never does."""
+
+    def __init__(self, environ: WSGIEnvironment) -> None:
+        self._environ = environ
+        declared = environ.get("CONTENT_LENGTH") or ""
+        if declared and not (declared.isascii() and declared.isdigit() and len(declared) < 20):
+            raise Invalid("Content-Length is not a number of bytes.")
+        is_chunked = "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower()
+        if is_chunked and declared:
+            raise Invalid("A request cannot have both Content-Length and chunked Transfer-Encoding.")
+        self.length = None if is_chunked else int(declared or 0)
+        self._received = 0
+        self._ended = self.length == 0
+
+    @classmethod
+    def of(cls, environ: WSGIEnvironment) -> "Body":
+        if _KEY not in environ:
+            environ[_KEY] = cls(environ)
+        body: Body = environ[_KEY]
+        return body
+
+    def read(self, size: int, /) -> bytes:
+        """Return about `size` bytes: uWSGI hands over whole chunks, whatever their size."""
+        if self._ended:
+            return b""
+        self._ended = True  # also if the read fails
+        try:
+            data = self._receive(size if self.length is None else min(size, self.length - self._received))
+        except GlanceError:
+            raise
+        except TimeoutError:
+            raise Refusal(408, f"The client fell silent after about {self._received} bytes of the body.") from None
+        except Exception as error:  # each server has errors of its own
+            raise Invalid(f"The body was cut off, or wrongly chunked, after about {self._received} bytes.") from error
+        self._received += len(data)
+        if not data and self.length is not None:
+            raise Invalid(f"The body ended after {self._received} of its {self.length} bytes.")
+        self._ended = not data or self._received == self.length
+        return data
+
+    def discard(self, seconds: float) -> None:
+        if self._ended:
+            return
+        deadline = time.monotonic() + seconds
+        with suppress(GlanceError, OSError), _reading_for(seconds, self._environ.get("gunicorn.socket")):
+            while time.monotonic() < deadline and self.read(1 << 16):
+                pass
+
+    def _receive(self, size: int) -> bytes:
+        if self.length is None and "uwsgi.version" in self._environ:
+            return cast(bytes, sys.modules["uwsgi"].chunked_read())
+        if self.length is None and not self._environ.get("wsgi.input_terminated"):
+            raise Refusal(411, "This WSGI server cannot pass on a chunked body; send Content-Length.")
+        return cast(bytes, self._environ["wsgi.input"].read(size))
+
+
+@contextmanager
+def _reading_for(seconds: float, connection: socket.socket | None) -> Iterator[None]:
+    """A socket's timeout would start anew with each byte of a trickle."""
+
+    def stop() -> None:
+        with suppress(OSError):
+            if connection:
+                connection.shutdown(socket.SHUT_RD)
+
+    timer = threading.Timer(seconds, stop)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def read_json(request: Request) -> Any:
+    """Parse the body, whatever its Content-Type, within the limits of size and nesting."""
+    body, text = Body.of(request.environ), bytearray()
+    while (body.length or len(text)) <= MAX_JSON_BYTES and (piece := body.read(1 << 18)):
+        text += piece
+    if (body.length or len(text)) > MAX_JSON_BYTES:
+        raise LimitExceeded(f"A JSON body may have {MAX_JSON_BYTES} bytes at most.")
+    if not text:
+        raise Invalid("This request needs a JSON body.")
+    try:
+        document = orjson.loads(text.removeprefix(codecs.BOM_UTF8))
+    except orjson.JSONDecodeError as error:
+        raise Invalid(f"Malformed JSON in the body: {error}.") from None
+    level = [document]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [child for parent in level for child in _children(parent) if isinstance(child, dict | list)]
+        if not level:
+            return document
+    raise Invalid(f"A JSON body may be nested {MAX_JSON_DEPTH} deep at most.")
+
+
+def read_json_object(request: Request) -> dict[str, Any]:
+    document = read_json(request)
+    if not isinstance(document, dict):
+        raise Invalid("The body must be a JSON object.")
+    return document
+
+
+def _children(node: object) -> Iterable[object]:
+    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+
+
+def lingering(app: WSGIApplication) -> WSGIApplication:
+    """After an early answer, take in more of the body for a while.
+
+    Most clients send everything before they read. Hanging up would show them a reset in place of the reason.
+    """
+
+    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        answer = app(environ, start_response)
+        if environ["REQUEST_METHOD"] not in ("PUT", "POST", "PATCH"):
+            return answer
+
+        def finish() -> None:
+            getattr(answer, "close", lambda: None)()
+            with suppress(Invalid):
+                Body.of(environ).discard(LINGER_SECONDS)
+
+        return _Closing(answer, finish)
+
+    return serve
+
+
+class _Closing:
+    def __init__(self, chunks: Iterable[bytes], close: Callable[[], None]) -> None:
+        self._chunks, self.close = chunks, close
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._chunks)

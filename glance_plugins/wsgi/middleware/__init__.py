@@ -1,0 +1,1 @@
+"""The built-in middleware. `pipeline.py` gives its order."""

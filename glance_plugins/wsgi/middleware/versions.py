@@ -1,0 +1,42 @@
+"""Version negotiation. It comes before authentication, so that clients can discover the API without a token."""
+
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from webob import Request
+
+from glance_plugins.wsgi.http.responses import json_response
+from glance_plugins.wsgi.v2.site import Site
+
+_MEDIA_TYPE = "application/vnd.openstack.images-"
+
+
+def offered_versions(site: Site) -> list[tuple[str, str]]:
+    """Clients refuse a feature whose version is not listed. The order is Glance's."""
+    stores = [13, 12, 11, 10, 9, 8] if site.store_ids else [9]
+    if site.has_cache:
+        current, minors = 18, [18, 17, 16, 15, 14, *stores, *range(7, -1, -1)]
+    else:
+        current, minors = 17, [15, *stores, 17, *range(7, -1, -1)]
+    return [(f"v2.{minor}", "CURRENT" if minor == current else "SUPPORTED") for minor in minors]
+
+
+def negotiating(app: WSGIApplication, site: Site) -> WSGIApplication:
+    versions = offered_versions(site)
+    known = {"v2", *(version for version, _ in versions)}
+
+    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        path = environ.get("PATH_INFO", "").lstrip("/")
+        first, _, rest = path.partition("/")
+        version, accept = first, environ.get("HTTP_ACCEPT", "")
+        if first not in known and accept.startswith(_MEDIA_TYPE):
+            version, rest = accept.removeprefix(_MEDIA_TYPE), path
+        if first != "versions" and version in known:
+            environ["PATH_INFO"] = f"/v2/{rest}"
+            return app(environ, start_response)
+        base = site.public_endpoint or Request(environ).host_url + environ.get("SCRIPT_NAME", "")
+        links = [{"rel": "self", "href": f"{base.rstrip('/')}/v2/"}]
+        document = {"versions": [{"id": name, "status": status, "links": links} for name, status in versions]}
+        return json_response(document, 200 if first == "versions" else 300)(environ, start_response)
+
+    return serve

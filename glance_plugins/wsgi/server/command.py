@@ -1,0 +1,73 @@
+"""glance-api."""
+
+import argparse
+import gc
+import logging
+import sys
+from collections.abc import Sequence
+
+from glance_core import Glance
+from glance_core.errors import GlanceError
+from glance_core.ports.commands import add_config_arguments, one_line
+from glance_plugins.wsgi.auth import local
+from glance_plugins.wsgi.pipeline import make_app, make_local_app
+from glance_plugins.wsgi.server import gunicorn as server
+from glance_plugins.wsgi.server.logging import open_configured
+
+LOG = logging.getLogger(__name__)
+
+_WELCOME = """\
+Serving the images in {folder} at {url}
+With python-openstackclient, try:
+
+    openstack --os-auth-type none --os-endpoint {url} image create --disk-format qcow2 --file disk.qcow2 my-disk
+    openstack --os-auth-type none --os-endpoint {url} image list
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="glance-api", description="Serve the OpenStack Images API v2.")
+    add_config_arguments(parser)
+    parser.add_argument("--port", type=_port, metavar="N", help="with --local: the port (default: 9292; 0: any)")
+    parser.add_argument("--log-file", metavar="FILE", help="without --local: log there")
+    arguments = parser.parse_args(argv)
+    if arguments.local is not None and (arguments.config or arguments.log_file):
+        parser.error("--local cannot be combined with --config-dir, --config-file or --log-file")
+    if arguments.port is not None and arguments.local is None:
+        parser.error("--port goes with --local; in a config, set bind_port")
+    try:
+        host = _configured_server(arguments) if arguments.local is None else _local_server(arguments)
+    except GlanceError as error:
+        print(f"glance-api: {one_line(error)}", file=sys.stderr)
+        return 1
+    gc.freeze()  # or the workers' collections would copy every page that they share
+    gc.set_threshold(10_000)  # or a page of images would be searched for cycles again and again while it is built
+    host.run()
+    return 0
+
+
+def _configured_server(arguments: argparse.Namespace) -> server.Server:
+    glance = open_configured(*arguments.config or (), debug=arguments.debug, log_file=arguments.log_file)
+    app, options = make_app(glance), glance.context.options(server.OPTS)
+    listener = server.listen(options.bind_host, options.bind_port)
+    LOG.info("Listening on %s port %d", *listener.getsockname()[:2])
+    return server.Server(glance, app, listener)
+
+
+def _local_server(arguments: argparse.Namespace) -> server.Server:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
+    logging.getLogger("glance_plugins.wsgi").setLevel("INFO")
+    listener = server.listen(local.ADDRESS, 9292 if arguments.port is None else arguments.port)
+    glance = Glance.open(arguments.local)
+    app = make_local_app(glance)
+    print(
+        _WELCOME.format(folder=arguments.local, url=f"http://{local.ADDRESS}:{listener.getsockname()[1]}"),
+        flush=True,
+    )
+    return server.Server(glance, app, listener, workers=1)
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 6 and int(text) < 65536):
+        raise argparse.ArgumentTypeError("must be a number from 0 to 65535")
+    return int(text)

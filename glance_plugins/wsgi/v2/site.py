@@ -1,0 +1,43 @@
+"""What this deployment's config changes about the shape of the API."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from oslo_config import cfg
+
+from glance_core import Glance
+from glance_core.errors import NotFound
+from glance_plugins.wsgi.v2.image_schema import ImageSchema
+
+OPTS = [
+    cfg.BoolOpt("show_image_direct_url", default=False, help="Show direct_url, which may hold credentials."),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    public_endpoint: str | None
+    shows_direct_url: bool
+    shows_locations: bool
+    import_methods: Sequence[str]
+    has_cache: bool
+    store_ids: Sequence[str]  # none in the single-store config style
+    image_schema: ImageSchema
+
+    @classmethod
+    def of(cls, glance: Glance) -> Self:
+        options, conf = glance.context.options(OPTS), glance.context.conf
+        try:
+            store_ids = [store.id for store in glance.as_admin().info.stores()]
+        except NotFound:
+            store_ids = []
+        return cls(
+            public_endpoint=conf.public_endpoint,
+            shows_direct_url=options.show_image_direct_url,
+            shows_locations=conf.show_multiple_locations,
+            import_methods=glance.as_admin().imports.methods,
+            has_cache=bool(getattr(conf, "image_cache_dir", None)),
+            store_ids=store_ids,
+            image_schema=ImageSchema(glance.context),
+        )

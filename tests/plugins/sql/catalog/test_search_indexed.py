@@ -1,0 +1,114 @@
+"""The tuned listing, which walks indexes, against the model."""
+
+import itertools
+import random
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from glance_core import Filter, MemberStatus, Status, Visibility
+from glance_core.model.visibility import Viewer, is_listed
+from glance_plugins.sql.catalog.images import search as image_search
+from glance_plugins.sql.catalog.images import search_indexed as image_walks
+from glance_plugins.sql.prepared import Prepared
+from tests.plugins.sql.records import NOON, add_image, change, find, paged, share
+
+PROJECTS = ("p1", "p2", "p3")
+CONDITIONS = [
+    ([], {}, lambda image: True),
+    ([], {"tags": ["a"]}, lambda image: "a" in image.tags),
+    ([], {"properties": [("os", "x")]}, lambda image: image.properties["os"] == "x"),
+    ([Filter("min_ram", "gte", 1)], {}, lambda image: image.min_ram >= 1),
+]
+
+
+@pytest.fixture(autouse=True)
+def two_memberships_are_many(monkeypatch):
+    monkeypatch.setattr(image_walks, "MANY_MEMBERSHIPS", 1)
+    monkeypatch.setattr(image_walks, "MANY_UNDER_A_FILTER", 1)
+    image_search._horizon.cache_clear()
+    yield
+    image_search._horizon.cache_clear()
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """The values of each prepared statement, whose rows are compared with those that SQLAlchemy itself returns."""
+    seen, direct = [], Prepared.rows
+
+    def compared(prepared, connection, values):
+        seen.append(values)
+        rows = direct(prepared, connection, values)
+        if connection.dialect.name == "sqlite":
+            plain = connection.execute(prepared.statement, values)
+            assert repr(list(map(list, rows))) == repr(list(map(list, plain)))
+        return rows
+
+    monkeypatch.setattr(Prepared, "rows", compared)
+    return seen
+
+
+def fill(repository, rng):
+    """Return the listable images and their memberships. Many tie on created_at."""
+    images, memberships = [], {}
+    for _ in range(90):
+        image = add_image(
+            repository,
+            id=f"{rng.getrandbits(64):016x}",
+            owner=rng.choice([*PROJECTS, None]),
+            visibility=rng.choice([*Visibility, Visibility.SHARED, Visibility.PUBLIC]),
+            created_at=NOON + timedelta(seconds=rng.randrange(20)),
+            status=Status.KILLED if rng.random() < 0.1 else Status.ACTIVE,
+            os_hidden=rng.random() < 0.2,
+            min_ram=rng.randrange(2),
+            tags=frozenset(rng.choice("ab")),
+            properties={"os": rng.choice("xy")},
+        )
+        for project in rng.sample(PROJECTS[:2], rng.randrange(3)):
+            member = share(repository, image, project, rng.choice([*MemberStatus, MemberStatus.ACCEPTED]))
+            if rng.random() < 0.2:
+                repository.members.remove(member)
+            else:
+                memberships[image.id, project] = member.status
+        if rng.random() < 0.1:
+            change(repository, image, status=Status.DELETED)
+        elif image.status is not Status.KILLED:
+            images.append(image)
+    return images, memberships
+
+
+def test_every_page_of_a_walk_is_the_models(repository, statements):
+    rng = random.Random(1)
+    images, memberships = fill(repository, rng)
+    viewers = [Viewer("p1", True), *(Viewer(project, False) for project in (*PROJECTS, None))]
+
+    for viewer, visibility, way in itertools.product(viewers, [None, "all", *Visibility], ["asc", "desc"]):
+        for filters, details, matches in (CONDITIONS[0], rng.choice(CONDITIONS[1:])):
+            is_hidden = rng.random() < 0.2
+            asked = {"visibility": visibility, "member_status": rng.choice(["all", *MemberStatus, "accepted"])}
+            expected = [
+                image
+                for image in sorted(images, key=lambda image: (image.created_at, image.id), reverse=way == "desc")
+                if image.os_hidden == is_hidden and matches(image)
+                if is_listed(viewer, image, memberships.get((image.id, viewer.project_id)), **asked)
+            ]
+            query = {"viewer": viewer, "sort": [("created_at", way)], "limit": rng.choice([2, 5]), **asked, **details}
+            conditions = [Filter("os_hidden", "eq", is_hidden), *filters]
+
+            found = paged(lambda after, c=conditions, query=query: find(repository, *c, after=after, **query))
+
+            assert found == expected, (conditions, query)
+    assert {params["horizon"] is None for params in statements if "horizon" in params} == {True, False}
+
+
+def test_a_shared_image_that_ties_with_the_horizon_is_on_the_page(repository):
+    public = [add_image(repository, id=name, owner="p2", visibility=Visibility.PUBLIC) for name in "bd"]
+    shared = [add_image(repository, id=name, owner="p2") for name in "ac"]
+    for image in shared:
+        share(repository, image, "p1", MemberStatus.ACCEPTED)
+    viewer, shown = Viewer("p1", is_admin=False), Filter("os_hidden", "eq", False)
+
+    assert find(repository, shown, viewer=viewer, limit=2) == [public[1], shared[1]]
+    assert find(repository, shown, viewer=viewer, limit=2, sort=[("created_at", "asc")]) == [shared[0], public[0]]
+    assert find(repository, shown, viewer=replace(viewer, project_id="p3"), limit=2) == public[::-1]

@@ -1,0 +1,433 @@
+"""The S3 store against a real server."""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+import threading
+import traceback
+import tracemalloc
+import uuid
+
+import pytest
+
+from glance_core import Caller, PluginContext
+from glance_core.errors import AlreadyStored, DataNotFound, StoreFull, StoreUnavailable
+from glance_core.ports import Access, Read, Write
+from glance_core.repair import copies
+from glance_core.testing import StoreContract
+from glance_plugins.stores.s3 import S3Store, client, multipart
+from glance_plugins.stores.s3.bucket import Bucket
+from glance_plugins.stores.s3.failures import Refused
+from tests.support.catalog import DATA, downloaded, stored, stores_of
+from tests.support.client import ADMIN
+from tests.support.config import write_config
+from tests.support.disks import MIB, noise
+from tests.support.processes import free_port
+from tests.support.s3 import ACCESS_KEY, SECRET_KEY, SeaweedFS, store_options
+from tests.support.servers import Server
+
+CALLER = Caller()
+SMALL_PARTS = {"large_object_size": 0, "large_object_chunk_size": 5}
+BOTH_WAYS = pytest.mark.parametrize("size", [9, 5 * MIB + 1], ids=["one request", "multipart"])
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with contextlib.closing(SeaweedFS(tmp_path_factory.mktemp("seaweedfs"))) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def bucket(s3):
+    return s3.bucket
+
+
+@pytest.fixture
+def make_store(s3, bucket, tmp_path):
+    def make(port=s3.port, bucket=bucket, **options):
+        etc = write_config(tmp_path, {"DEFAULT": store_options(port, bucket, **SMALL_PARTS | options)})
+        return stack.enter_context(contextlib.closing(S3Store(PluginContext.from_config(etc))))
+
+    with contextlib.ExitStack() as stack:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def store(s3, bucket, tmp_path_factory):
+    etc = write_config(tmp_path_factory.mktemp("store"), {"DEFAULT": store_options(s3.port, bucket, **SMALL_PARTS)})
+    with contextlib.closing(S3Store(PluginContext.from_config(etc))) as store:
+        yield store
+
+
+@pytest.fixture
+def contents(s3, bucket):
+    return lambda: s3.contents(bucket)
+
+
+@pytest.fixture
+def intercept(monkeypatch):
+    """Route some operations through `handler(send, arguments)`, to play a server that misbehaves."""
+
+    def intercept(operations, handler):
+        call = Bucket.call
+
+        def intercepted(self, operation, action, **arguments):
+            send = lambda: call(self, operation, action, **arguments)  # noqa: E731
+            return handler(send, arguments) if operation in operations else send()
+
+        monkeypatch.setattr(Bucket, "call", intercepted)
+
+    return intercept
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(client, "ATTEMPTS", 1)
+    monkeypatch.setattr(client, "READ_SECONDS", 0.3)
+
+
+PUBLISHING = ("put_object", "complete_multipart_upload")
+
+
+def begin(store, data=b"", *, image_id=None, size=None):
+    request = Write(caller=CALLER, image_id=image_id or str(uuid.uuid4()), attempt_id=uuid.uuid4().hex, size=size)
+    writer = store.create(request)
+    writer.write(data)
+    return writer
+
+
+def read(store, url, **span):
+    with contextlib.closing(store.open(url, Read(caller=CALLER, **span))) as reader:
+        return b"".join(iter(lambda: reader.read(MIB), b""))
+
+
+@contextlib.contextmanager
+def scripted_server(answer):
+    """Yield a port that gives its first client these bytes and hangs up."""
+
+    def serve():
+        with listener.accept()[0] as connection:
+            connection.recv(65536)
+            connection.sendall(answer)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(10)
+        (thread := threading.Thread(target=serve)).start()
+        yield listener.getsockname()[1]
+        thread.join()
+
+
+class TestS3Store(StoreContract):
+    @pytest.fixture
+    def contents(self, s3, bucket):
+        return lambda: s3.contents(bucket)
+
+
+def test_the_listing_shows_an_unfinished_upload(store, contents):
+    before, writer = contents(), begin(store, bytes(6 * MIB))
+
+    assert len(contents() - before) == 1
+    writer.abort()
+
+
+@pytest.mark.parametrize("style", ["named stores", "single store"])
+def test_an_image_lives_and_dies_through_the_api(s3, bucket, contents, tmp_path, style):
+    options, data, before = store_options(s3.port, bucket, **SMALL_PARTS), noise(11 * MIB), contents()
+    if style == "named stores":
+        config = {"DEFAULT": {"enabled_backends": "far:s3"}, "far": options}
+    else:
+        config = {"DEFAULT": {}, "glance_store": {"stores": "s3", "default_store": "s3", **options}}
+    config["DEFAULT"] |= {"show_image_direct_url": True, "debug": True}
+
+    with Server(tmp_path, config, stores=("far",) if style == "named stores" else ()) as server:
+        api = server.client
+        image = api.uploaded(data)
+        assert api.holds(image, data)
+        assert api.show(image)["direct_url"] == f"s3://127.0.0.1:{s3.port}/{bucket}/{image}"
+        ranged = api.download(image, {"Range": "bytes=5242870-5242889"})
+        assert (ranged.status, ranged.body) == (206, data[5242870:5242890])
+        if style == "named stores":
+            assert api.acting_as(ADMIN).get("/v2/info/stores/detail").json["stores"][0]["properties"] == {
+                "s3_store_large_object_size": 0,
+                "s3_store_large_object_chunk_size": 5 * MIB,
+                "s3_store_thread_pools": 10,
+            }
+        assert api.call("DELETE", f"/v2/images/{image}").status == 204
+
+    assert contents() == before
+    assert ACCESS_KEY not in server.log.read_text()
+    assert SECRET_KEY not in server.log.read_text()
+
+
+@pytest.mark.parametrize("start", ["s3://", "s3://old:pass@", "s3+http://old:a/b+c@", "s3+https://old:/a@b/@"])
+def test_older_locations_are_read_with_the_configured_keys(s3, bucket, store, start):
+    s3.client.put_object(Bucket=bucket, Key=(key := str(uuid.uuid4())), Body=b"data")
+
+    assert read(store, f"{start}127.0.0.1:{s3.port}/{bucket}/{key}") == b"data"
+
+
+def test_the_host_of_a_location_is_never_contacted(s3, store):
+    url = begin(store, b"data").commit().url
+
+    assert read(store, url.replace(f":{s3.port}/", f":{free_port()}/")) == b"data"
+
+
+def test_another_bucket_is_left_alone(s3, store):
+    s3.client.put_object(Bucket=(other := s3.new_bucket()), Key="private", Body=b"")
+
+    for action in (store.open, store.stat, store.delete):
+        with pytest.raises(StoreUnavailable, match="bucket other than"):
+            action(f"s3://127.0.0.1:{s3.port}/{other}/private", Read(caller=CALLER))
+    assert s3.contents(other) == {"private"}
+
+
+@pytest.mark.parametrize(("data", "span"), [(b"", {"length": 5}), (b"data", {"offset": 4}), (b"data", {"offset": 9})])
+def test_a_range_beyond_the_data_is_empty(store, data, span):
+    assert read(store, begin(store, data).commit().url, **span) == b""
+
+
+@pytest.mark.parametrize(
+    ("size", "declared", "parts"),
+    [
+        pytest.param(11 * MIB - 1, True, None, id="below the threshold"),
+        pytest.param(11 * MIB, True, "3", id="at the threshold"),
+        pytest.param(10 * MIB, False, "2", id="unknown size, in whole parts"),
+    ],
+)
+def test_the_options_decide_the_parts(s3, bucket, make_store, size, declared, parts):
+    store, data = make_store(large_object_size=11), noise(size)
+    url = begin(store, data, size=size if declared else None).commit().url
+
+    tag = s3.client.head_object(Bucket=bucket, Key=url.rpartition("/")[2])["ETag"].strip('"')
+    assert (tag.partition("-")[2] or None) == parts
+    assert read(store, url) == data
+
+
+def test_parts_that_outgrow_memory_arrive_whole(store, monkeypatch):
+    monkeypatch.setattr(multipart, "_PARTS_PER_DOUBLING", 1)
+
+    assert read(store, begin(store, data := noise(16 * MIB)).commit().url) == data
+
+
+@pytest.mark.parametrize("size", [None, 50 * MIB], ids=["multipart", "one request"])
+def test_memory_does_not_grow_with_the_image(make_store, size):
+    writer, chunk = begin(make_store(thread_pools=2, large_object_size=100), size=size), noise(MIB)
+    tracemalloc.start()
+    try:
+        for _ in range(50):
+            writer.write(chunk)
+        writer.commit()
+        assert tracemalloc.get_traced_memory()[1] < 25 * MIB
+    finally:
+        tracemalloc.stop()
+
+
+@BOTH_WAYS
+def test_optional_checksums(make_store, size):
+    store = make_store(
+        enable_data_integrity_protection=True,
+        request_checksum_calculation="when_supported",
+        response_checksum_validation="when_supported",
+    )
+    url = begin(store, data := noise(size)).commit().url
+
+    assert read(store, url) == data
+    assert read(store, url, offset=2, length=3) == data[2:5]
+
+
+@BOTH_WAYS
+def test_a_rival_that_commits_after_the_check_is_not_overwritten(s3, bucket, store, contents, intercept, size):
+    def rival_first(send, arguments):
+        s3.client.put_object(Bucket=bucket, Key=arguments["Key"], Body=b"rival")
+        return send()
+
+    before, writer = contents(), begin(store, bytes(size), image_id=(key := str(uuid.uuid4())))
+    intercept(PUBLISHING, rival_first)
+
+    with pytest.raises(AlreadyStored):
+        writer.commit()
+    writer.abort()
+    assert s3.client.get_object(Bucket=bucket, Key=key)["Body"].read() == b"rival"
+    assert contents() - before == {key}
+
+
+@BOTH_WAYS
+def test_a_server_without_conditional_writes(store, intercept, size):
+    def unconditional(send, arguments):
+        if "IfNoneMatch" in arguments:
+            raise Refused("not implemented", 501)
+        return send()
+
+    intercept(PUBLISHING, unconditional)
+    late = begin(store, b"late", image_id=(key := str(uuid.uuid4())))
+    url = begin(store, data := noise(size), image_id=key).commit().url
+
+    with pytest.raises(AlreadyStored):
+        late.commit()
+    late.abort()
+    assert read(store, url) == data
+
+
+def lose_the_answer(send, arguments):
+    send()
+    raise StoreUnavailable("the answer was lost")
+
+
+@BOTH_WAYS
+def test_a_commit_whose_answer_is_lost_succeeds(store, intercept, size):
+    intercept(PUBLISHING, lose_the_answer)
+
+    assert read(store, begin(store, data := noise(size)).commit().url) == data
+
+
+def test_abort_removes_what_a_failed_commit_stored(store, contents, intercept, monkeypatch):
+    def outage(send, arguments):
+        monkeypatch.setattr(Bucket, "head", lambda *_: lose_the_answer(dict, {}))
+        lose_the_answer(send, arguments)
+
+    before, writer = contents(), begin(store, b"data")
+    intercept(PUBLISHING, outage)
+    with pytest.raises(StoreUnavailable):
+        writer.commit()
+    monkeypatch.undo()
+    assert contents() != before
+
+    writer.abort()
+    assert contents() == before
+
+
+def test_a_failed_part_fails_the_upload(store, contents, intercept):
+    intercept(["upload_part"], lambda send, part: lose_the_answer(send, part) if part["PartNumber"] == 1 else send())
+    before, writer = contents(), begin(store, bytes(6 * MIB))
+
+    with pytest.raises(StoreUnavailable, match="lost"):
+        writer.commit()
+    writer.abort()
+    assert contents() == before
+
+
+@pytest.mark.parametrize("wrong", ["access_key", "secret_key"])
+def test_wrong_keys_are_reported_and_not_shown(store, make_store, caplog, wrong):
+    caplog.set_level(logging.DEBUG)
+    url, locked_out = begin(store, b"data").commit().url, make_store(**{wrong: "mistaken"})
+
+    for action in (lambda: begin(locked_out), lambda: read(locked_out, url)):
+        with pytest.raises(StoreUnavailable, match=r"403.*check the keys") as failure:
+            action()
+        shown = "".join(traceback.format_exception(failure.value)) + caplog.text + repr(vars(locked_out))
+        assert not [key for key in ("mistaken", ACCESS_KEY, SECRET_KEY) if key in shown]
+
+
+def test_a_missing_bucket_is_reported(s3, make_store):
+    store = make_store(bucket="absent")
+
+    with pytest.raises(StoreUnavailable, match=r"no bucket absent.*s3_store_create_bucket_on_put"):
+        begin(store)
+    with pytest.raises(DataNotFound):
+        read(store, f"s3://127.0.0.1:{s3.port}/absent/image")
+
+
+@pytest.mark.parametrize("region", ["", "eu-west-3"])
+def test_a_missing_bucket_is_made_if_allowed(s3, make_store, region):
+    store = make_store(bucket=f"made{region}", create_bucket_on_put=True, region_name=region)
+    begin(store, image_id="image").commit()
+
+    assert s3.contents(f"made{region}") == {"image"}
+
+
+def test_a_server_that_is_down_fails_uploads_but_not_start_up(make_api, impatient):
+    config = {"DEFAULT": {"enabled_backends": "far:s3"}, "far": store_options(free_port(), "images")}
+    api = make_api(config, stores=("far",))
+    answer = api.upload(image := api.create(), b"data")
+
+    assert (answer.status, api.show(image)["status"]) == (503, "queued")
+    assert "cannot be reached" in answer.text
+
+
+def test_a_server_that_hangs_is_given_up_on(s3, store, make_store, impatient):
+    url = begin(store, b"data").commit().url
+    s3.daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitpid(s3.daemon.process.pid, os.WUNTRACED)
+        with pytest.raises(StoreUnavailable, match="too long to answer"):
+            make_store().stat(url, Access(caller=CALLER))
+    finally:
+        s3.daemon.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize(
+    ("status", "length", "body", "span", "error", "cause"),
+    [
+        pytest.param(200, 99, b"cut short", {}, StoreUnavailable, "read the data", id="broken read"),
+        pytest.param(200, 4, b"data", {"offset": 1}, StoreUnavailable, "range", id="range ignored"),
+        pytest.param(503, 36, b"<Error><Code>SlowDown</Code></Error>", {}, StoreUnavailable, "SlowDown", id="busy"),
+        pytest.param(403, 41, b"<Error><Code>QuotaExceeded</Code></Error>", {}, StoreFull, "Quota", id="full"),
+    ],
+)
+def test_a_bad_answer_says_why(make_store, bucket, impatient, status, length, body, span, error, cause):
+    answer = b"HTTP/1.1 %d -\r\nContent-Length: %d\r\n\r\n%b" % (status, length, body)
+
+    with scripted_server(answer) as port, pytest.raises(error, match=cause):
+        read(make_store(port), f"s3://127.0.0.1:{port}/{bucket}/image", **span)
+
+
+def test_the_environment_does_not_steer_the_client(make_store, monkeypatch):
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    for name in ("AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT", "http_proxy"):
+        monkeypatch.setenv(name, nowhere)
+    for name in ("AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "other")
+    monkeypatch.setenv("AWS_USE_FIPS_ENDPOINT", "true")
+    store = make_store()
+
+    assert read(store, begin(store, b"data").commit().url) == b"data"
+
+
+def with_bucket(port, bucket, *names):
+    backends = ",".join(["store1:file", *(f"{name}:s3" for name in names)])
+    return {"DEFAULT": {"enabled_backends": backends}} | {name: store_options(port, bucket) for name in names}
+
+
+def in_brief(findings):
+    return sorted((each.kind, each.store, each.outcome) for each in findings)
+
+
+def test_a_bucket_is_filled_checked_and_drained(s3, make_glance, monkeypatch):
+    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0)
+    bucket = s3.new_bucket()
+    glance = make_glance(with_bucket(s3.port, bucket, "s3", "twin"))
+    storage, kept, deleted = glance.as_admin().storage, stored(glance), stored(glance)
+    glance.as_admin().images.delete(deleted)
+
+    assert in_brief(storage.drain("store1", "twin")) == [("move", "store1", "done")]
+    assert in_brief(storage.drain("twin", "s3")) == [("move", "twin", "done")]
+    s3.client.put_object(Bucket=bucket, Key=deleted, Body=b"orphan")
+    s3.client.create_multipart_upload(Bucket=bucket, Key=kept)
+    assert in_brief(storage.check(verify=True, repair=True)) == [("orphan", "s3", "done"), ("partial", "s3", "done")]
+    assert s3.contents(bucket) == {kept}
+
+    assert in_brief(storage.drain("s3", "store1")) == [("move", "s3", "done")]
+    assert (s3.contents(bucket), stores_of(glance, kept), downloaded(glance, kept)) == (set(), ["store1"], DATA)
+
+
+@pytest.mark.parametrize("gone", ["server", "bucket"])
+def test_a_bucket_out_of_reach_is_not_taken_for_missing_data(s3, make_glance, impatient, tmp_path, gone):
+    stored(make_glance(with_bucket(s3.port, s3.bucket, "s3")), "s3")
+    place = (free_port(), s3.bucket) if gone == "server" else (s3.port, "no-such-bucket")
+    glance = make_glance(with_bucket(*place, "s3"), database=f"sqlite:///{tmp_path}/glance.sqlite")
+
+    assert in_brief(glance.as_admin().storage.check(repair=True)) == [("unreachable", "s3", "left")]
+
+
+def test_a_listing_goes_through_every_page(s3, make_store, intercept):
+    bucket, keys = s3.new_bucket(), [str(uuid.uuid4()) for _ in range(3)]
+    for key in keys:
+        s3.client.put_object(Bucket=bucket, Key=key, Body=b"")
+        s3.client.create_multipart_upload(Bucket=bucket, Key=key)
+    intercept(["list_objects_v2"], lambda send, arguments: arguments.update(MaxKeys=2) or send())
+    intercept(["list_multipart_uploads"], lambda send, arguments: arguments.update(MaxUploads=2) or send())
+
+    listed = make_store(bucket=bucket).entries(Access(caller=CALLER))
+    assert sorted(each.image_id for each in listed) == sorted(keys * 2)
