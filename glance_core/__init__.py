@@ -8,7 +8,7 @@ from glance_core.fetch.downloader import Downloader, RemoteFile
 from glance_core.fetch.fetcher import Fetched, Fetcher, Transport
 from glance_core.images.download import Download
 from glance_core.model.caller import Caller
-from glance_core.model.edits import Edit
+from glance_core.model.edits import Edit, checked_property
 from glance_core.model.image import Image, Location, Status, Visibility
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import Filter, Page
@@ -17,6 +17,7 @@ from glance_core.model.store_reports import Meter, StoreFinding, StoreUsage
 from glance_core.model.task import Task, TaskStatus
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.stores import StoreInfo
+from glance_core.runtime.threads import PerProcess
 from glance_core.service import Glance, Session
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "MemberStatus",
     "Meter",
     "Page",
+    "PerProcess",
     "PluginContext",
     "Release",
     "RemoteFile",
@@ -46,5 +48,6 @@ __all__ = [
     "TaskStatus",
     "Transport",
     "Visibility",
+    "checked_property",
     "errors",
 ]

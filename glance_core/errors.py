@@ -1,8 +1,11 @@
-"""Every error that the service raises on purpose.
+"""Every error that the service raises on purpose, and three helpers for their messages.
 
 The message names the cause and is safe to show to the caller; details for the log alone go in `add_note`.
 A frontend maps the class, or its nearest base, to a status. Plugins raise these or their own subclasses.
 """
+
+import errno
+import reprlib
 
 __all__ = [
     "AlreadyStored",
@@ -22,11 +25,17 @@ __all__ = [
     "StoreFull",
     "StoreUnavailable",
     "Unavailable",
+    "is_disk_full",
+    "one_line",
+    "quoted",
 ]
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 80
 
 
 class GlanceError(Exception):
-    """The base of them all."""
+    """The base class of all these errors."""
 
 
 class ConfigError(GlanceError):
@@ -95,3 +104,18 @@ class DataInUse(Conflict):
 
 class DataNotFound(GlanceError):
     """The image has no data, or a store holds nothing at the location."""
+
+
+def quoted(value: object) -> str:
+    """Show a user's value in a message: on one line, escaped, and cut short."""
+    return _SHORT.repr(str(value) if isinstance(value, str) else value)
+
+
+def one_line(error: BaseException) -> str:
+    """Show an error to the operator on one line, with its notes, which hold what users are not told."""
+    return " ".join(" ".join([str(error), *getattr(error, "__notes__", ())]).split())
+
+
+def is_disk_full(error: OSError) -> bool:
+    """Return whether a write failed for lack of room, and so calls for `StoreFull`."""
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

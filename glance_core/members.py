@@ -1,24 +1,27 @@
-"""Sharing an image with other projects."""
+"""`session.members`: sharing an image with other projects."""
 
 from functools import partial
 
-from glance_core.errors import Forbidden, Invalid, NotFound
+from glance_core.errors import Forbidden, Invalid, NotFound, quoted
 from glance_core.model import values
 from glance_core.model.image import Image, Visibility
 from glance_core.model.member import Member, MemberStatus
-from glance_core.work.call import Service, check_quota
+from glance_core.work.call import Call, check_quota
 
 
-class Members(Service):
-    """The owner and admins see all of an image's members. A member sees only itself."""
+class Members:
+    """The projects with which images are shared. The owner and admins see all of them, and a member only itself."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
 
     def add(self, image_id: str, member_id: str) -> Member:
         """Share the image with a project, which starts as `pending`."""
         if not values.text("The member", member_id):
             raise Invalid("The member cannot be empty.")
-        self._access.require_writer()
+        self._call.access.require_writer()
         image = self._shared_image(image_id, "add_member")
-        now = self._parts.repository.now()
+        now = self._call.repository.now()
         member = Member(
             image_id=image.id,
             member_id=member_id,
@@ -26,9 +29,9 @@ class Members(Service):
             created_at=now,
             updated_at=now,
         )
-        check_count = partial(check_quota, "members", maximum=self._parts.settings.member_quota)
-        self._parts.repository.members.add(member, check_count=check_count)
-        self._announce("image.member.create", member)
+        check_count = partial(check_quota, "members", maximum=self._call.settings.image_member_quota)
+        self._call.repository.members.add(member, check_count=check_count)
+        self._call.announce("image.member.create", member)
         return member
 
     def get(self, image_id: str, member_id: str) -> Member:
@@ -39,45 +42,45 @@ class Members(Service):
 
     def list(self, image_id: str) -> list[Member]:
         image = self._shared_image(image_id, "get_members")
-        if not self._access.allows("get_member", self._access.target(image)):
+        if not self._call.access.allows("get_member", self._call.access.target(image)):
             return []
-        return [each for each in self._parts.repository.members.find(image.id) if self._sees(image, each)]
+        return [each for each in self._call.repository.members.find(image.id) if self._sees(image, each)]
 
     def update(self, image_id: str, member_id: str, *, status: str) -> Member:
         """Accept or reject the image, as its member."""
-        self._access.require_writer()
+        self._call.access.require_writer()
         image = self._shared_image(image_id, "get_member")
         member = self._member(image, member_id)
-        self._access.require("modify_member", self._access.target(image))
-        member = self._parts.repository.members.set_status(member, values.choice("status", status, MemberStatus))
-        self._announce("image.member.update", member)
+        self._call.access.require("modify_member", self._call.access.target(image))
+        member = self._call.repository.members.set_status(member, values.choice("status", status, MemberStatus))
+        self._call.announce("image.member.update", member)
         return member
 
     def remove(self, image_id: str, member_id: str) -> None:
-        self._access.require_writer()
+        self._call.access.require_writer()
         image = self._shared_image(image_id, "get_member")
         member = self._member(image, member_id)
-        self._access.require("delete_member", self._access.target(image))
-        self._parts.repository.members.remove(member)
-        self._announce("image.member.delete", member)
+        self._call.access.require("delete_member", self._call.access.target(image))
+        self._call.repository.members.remove(member)
+        self._call.announce("image.member.delete", member)
 
     def _shared_image(self, image_id: str, action: str) -> Image:
-        image = self._access.image(image_id)
+        image = self._call.access.image(image_id)
         if image.visibility is not Visibility.SHARED:
             raise Forbidden(f"Only shared images have members, and this one is {image.visibility}.")
-        self._access.require(action, self._access.target(image))
+        self._call.access.require(action, self._call.access.target(image))
         return image
 
     def _member(self, image: Image, member_id: str) -> Member:
-        member = self._parts.repository.members.get(image.id, member_id)
+        member = self._call.repository.members.get(image.id, member_id)
         if member is None or not self._sees(image, member):
             raise _no_member(member_id)
         return member
 
     def _sees(self, image: Image, member: Member) -> bool:
-        viewer = self._access.viewer
+        viewer = self._call.access.viewer
         return viewer.is_admin or viewer.owns(image) or member.member_id == viewer.project_id
 
 
 def _no_member(member_id: str) -> NotFound:
-    return NotFound(f"The image has no member {values.quoted(member_id)}.")
+    return NotFound(f"The image has no member {quoted(member_id)}.")

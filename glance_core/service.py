@@ -1,11 +1,12 @@
-"""The way in: a service, and one caller's session with it."""
+"""The way in: `Glance`, a service, and `Session`, one caller's use of it."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Self
 
+from glance_core.errors import ConfigError
+from glance_core.fetch.downloader import Downloader
 from glance_core.images.api import Images
 from glance_core.images.scrubber import Scrubber
 from glance_core.imports.api import Imports
@@ -13,45 +14,48 @@ from glance_core.info import Info
 from glance_core.locations.api import Locations
 from glance_core.members import Members
 from glance_core.model.caller import Caller
-from glance_core.ports import Event
-from glance_core.recovery import Recovery
+from glance_core.model.image import Image
+from glance_core.recovery import recover, show_presence, sweep_staging, watch_leases
 from glance_core.repair.api import Storage
-from glance_core.runtime.assembly import Parts, open_repository
-from glance_core.runtime.context import PluginContext
-from glance_core.runtime.daemon import Daemon
-from glance_core.runtime.upgrades import upgrade_runner
-from glance_core.services.watch import show_presence, watch_leases
+from glance_core.runtime import hooks
+from glance_core.runtime.assembly import Assembly, open_repository, upgrade_runner
+from glance_core.runtime.context import PluginContext, loader_of
+from glance_core.runtime.threads import BackgroundThread
 from glance_core.tasks import Tasks
-from glance_core.work.access import Access
+from glance_core.work.call import Call
 
 
 class Session:
     """What one caller can do. It is cheap to make and holds nothing that needs closing."""
 
-    def __init__(self, parts: Parts, access: Access) -> None:
-        self._parts, self._access = parts, access
-        self.caller = access.caller
-        self.images = Images(parts, access)
-        self.imports = Imports(parts, access)
-        self.locations = Locations(parts, access)
-        self.members = Members(parts, access)
-        self.tasks = Tasks(parts, access)
-        self.scrubber = Scrubber(parts, access)
-        self.storage = Storage(parts, access)
-        self.info = Info(parts, access)
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self.caller = call.caller
+        self.images = Images(call)
+        self.imports = Imports(call)
+        self.locations = Locations(call)
+        self.members = Members(call)
+        self.tasks = Tasks(call)
+        self.scrubber = Scrubber(call)
+        self.storage = Storage(call)
+        self.info = Info(call)
 
     @property
     def is_admin(self) -> bool:
         """The verdict of the rule `context_is_admin`, asked once per session."""
-        return self._access.viewer.is_admin
+        return self._call.access.viewer.is_admin
 
     def decide(self, action: str, targets: Sequence[Mapping[str, object]]) -> Sequence[bool]:
-        """For plugins with use cases of their own: ask the policy engine about each target."""
-        return self._access.decide(action, targets)
+        """Ask the policy engine about each target. It is for plugins with use cases of their own."""
+        return self._call.access.decide(action, targets)
+
+    def policy_target(self, image: Image) -> Mapping[str, object]:
+        """Return an image as policy rules see it, for `decide`."""
+        return self._call.access.target(image)
 
     def announce(self, name: str, subject: Mapping[str, object]) -> None:
-        """For plugins with use cases of their own: tell the hooks of something that has been committed."""
-        self._parts.hooks.announce(Event(name=name, caller=self.caller, subject=subject))
+        """Tell the hooks of something that has been committed. It is for plugins with use cases of their own."""
+        self._call.announce(name, subject)
 
 
 class Glance:
@@ -62,12 +66,21 @@ class Glance:
 
     def __init__(self, context: PluginContext) -> None:
         self.context = context
-        context._shared[Glance] = self  # what a plugin gets from `context.shared(Glance)`
+        self._built: Assembly | None = None
+        loader = loader_of(context)
+        loader.shared[Glance] = self  # what a plugin gets from `context.shared(Glance)`
+        # Two threads, because recovery may be busy with a store for longer than the record of presence lasts.
+        self._threads = [
+            BackgroundThread("presence", lambda closed: show_presence(self._operator(), closed)),
+            BackgroundThread("recovery", lambda closed: watch_leases(self._operator(), closed)),
+        ]
         with _closed_on_error(context):
-            self._parts = Parts.assemble(context)
-        # Two threads, for recovery may be busy with a store for longer than the record of presence lasts.
-        self._presence = context._own(Daemon("presence", partial(show_presence, self._parts)))
-        self._watch = context._own(Daemon("recovery", partial(watch_leases, self._parts, self._recovery)))
+            context.shared(Downloader)  # now, so that a bad option of its own stops start-up
+            self._built = Assembly.build(context)
+            self._built.hooks.register(context.load_all(hooks.GROUP))
+            self._built.check_schema()
+        for thread in self._threads:
+            loader.own(thread)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> Self:
@@ -79,7 +92,7 @@ class Glance:
         glance = cls(context)
         with _closed_on_error(context):
             glance.recover()
-            glance._parts.repository.disconnect()
+            glance._assembly.repository.disconnect()
         return glance
 
     @classmethod
@@ -89,31 +102,31 @@ class Glance:
 
     def acting_as(self, caller: Caller) -> Session:
         """Act under the policy, visibility and property protections that apply to `caller`."""
-        return Session(self._parts, Access(self._parts, caller, unrestricted=False))
+        return Session(Call(self._assembly, caller, unrestricted=False))
 
     def as_admin(self, project_id: str = "admin") -> Session:
         """Act as the operator, whom no policy rule restricts. New images belong to `project_id`."""
-        return Session(self._parts, self._operator(project_id))
+        return Session(self._operator(project_id))
 
     def recover(self) -> int:
         """Undo the uploads and imports, and finish the deletes, of workers that died. Return how many there were."""
-        recovery = self._recovery()
-        recovered = recovery.recover(self._parts.repository.leases.expired())
-        recovery.sweep_staging()
+        call = self._operator()
+        recovered = recover(call, call.repository.leases.expired())
+        sweep_staging(call)
         return recovered
 
     def keep_recovering(self) -> None:
-        """Until `close`, recover on a thread and keep this release on record for upgrades, as a server does.
+        """Recover on a thread and keep this release on record for upgrades, as a server does, until `close`.
 
         Cheap to repeat; call it again after a fork.
         """
-        self._presence.start()
-        self._watch.start()
+        for thread in self._threads:
+            thread.start()
 
     def close(self, timeout: float | None = None) -> None:
         """Wait for the imports that this process runs; after `timeout` seconds, stop them and roll them back."""
         try:
-            self._parts.jobs.drain(timeout)
+            self._assembly.task_pool.get().drain(timeout)
         finally:
             self.context.close()
 
@@ -123,12 +136,15 @@ class Glance:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _operator(self, project_id: str = "admin") -> Access:
-        caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
-        return Access(self._parts, caller, unrestricted=True)
+    @property
+    def _assembly(self) -> Assembly:
+        if self._built is None:
+            raise ConfigError("a plugin uses the service while it is built from that plugin; keep it for later use")
+        return self._built
 
-    def _recovery(self) -> Recovery:
-        return Recovery(self._parts, self._operator())
+    def _operator(self, project_id: str = "admin") -> Call:
+        caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
+        return Call(self._assembly, caller, unrestricted=True)
 
 
 @contextmanager

@@ -16,7 +16,6 @@ else:
     from backports import zstd
 
 HEAD_SIZE = 256 << 10  # more than a zstd block, so that the head alone gives output
-MAX_LAYERS = 3
 UNSUPPORTED = ("br", "compress", "x-compress", "dcb", "dcz")
 _DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 
@@ -24,12 +23,10 @@ Read = Callable[[int], bytes]
 
 
 class _Inflated:
-    """HTTP's deflate has a zlib header, which some servers leave out."""
+    """Reads HTTP's deflate, which is zlib's format."""
 
     def __init__(self, file: io.BufferedReader) -> None:
-        head = file.peek(2)[:2]
-        has_header = len(head) == 2 and head[0] & 0x0F == zlib.DEFLATED and int.from_bytes(head) % 31 == 0
-        self._file, self._zlib = file, zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+        self._file, self._zlib = file, zlib.decompressobj()
 
     def read1(self, size: int) -> bytes:
         while not self._zlib.eof:
@@ -79,14 +76,12 @@ def decoded(read: Read, header: str, paths: Sequence[str], host: str) -> Read | 
     """
     names = [name.strip() for name in header.lower().split(",")]
     names = [name for name in names if name in _CODINGS or name in UNSUPPORTED]
-    if len(names) > MAX_LAYERS or set(names) & set(UNSUPPORTED):
+    if len(names) > 1 or set(names) & set(UNSUPPORTED):
         raise Unavailable(f"{host} sends the content encoding {', '.join(names[:9])}, which is not supported.")
-    for name in reversed(names):
-        read = _without_layer(read, name, paths, host)
-    return read if names else None
+    return _decoding(read, names[0], paths, host) if names else None
 
 
-def _without_layer(read: Read, name: str, paths: Sequence[str], host: str) -> Read:
+def _decoding(read: Read, name: str, paths: Sequence[str], host: str) -> Read:
     coding, head = _CODINGS[name], bytearray()
     while len(head) < HEAD_SIZE and (piece := read(HEAD_SIZE - len(head))):
         head += piece

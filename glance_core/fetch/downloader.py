@@ -9,7 +9,7 @@ from oslo_config import cfg
 
 from glance_core.errors import Invalid, Unavailable
 from glance_core.fetch import content_encoding
-from glance_core.fetch.checksum_lists import Digest, find_digest
+from glance_core.fetch.checksums import Digest, find_digest
 from glance_core.fetch.fetcher import SECTION, Fetcher, beside
 from glance_core.fetch.fragments import parse_fragment
 from glance_core.fetch.resume import ResumingStream
@@ -69,7 +69,7 @@ class RemoteFile:
     def _compare(self) -> None:
         for digest in self._digests:
             actual = self._hashes[digest.algorithm].hexdigest()
-            # Who stores a gzip file under a plain name may publish either digest, and each vouches for the content.
+            # For a gzip file under a plain name a site may publish either digest, and each vouches for the content.
             encoded = self._wire_hashes[digest.algorithm].hexdigest() if self._is_encoded else None
             if digest.value not in (actual, encoded):
                 raise Invalid(
@@ -80,7 +80,7 @@ class RemoteFile:
 
 
 class Downloader:
-    """Get the service's own with `context.shared(Downloader)`. It sends every request through the `Fetcher`."""
+    """Downloads whole files through the `Fetcher`. Get the service's own with `context.shared(Downloader)`."""
 
     def __init__(self, context: PluginContext) -> None:
         self._fetcher = context.shared(Fetcher)

@@ -1,8 +1,11 @@
-"""The one way out for a request that a user can aim: filter, resolve, pin the address, and again at each redirect."""
+"""Sending one request to a URL that a user gave: filter, resolve, pin the address, and again at each redirect."""
 
+import logging
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from http.client import HTTPException, responses
 from ipaddress import ip_address
@@ -19,7 +22,6 @@ from urllib3.util import Url, make_headers, parse_url
 from glance_core.errors import Invalid, Unavailable
 from glance_core.fetch.url_filter import Resolver, UrlFilter, system_resolver
 from glance_core.runtime.context import PluginContext
-from glance_core.runtime.http_logs import urllib3_silenced
 
 SECTION = "import_download"
 OPTS = [cfg.IntOpt("timeout", default=60, min=1, help="Seconds that a remote server may be silent.")]
@@ -27,8 +29,8 @@ MAX_REDIRECTS = 10
 MAX_URL_LENGTH = 8192
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_UNTRUSTED = "its certificate is not trusted"
 _NETWORK_ERRORS = (HTTPError, HTTPException, OSError)
+_may_log = ContextVar("urllib3_may_log", default=True)
 
 
 class Interrupted(Unavailable):
@@ -55,7 +57,7 @@ class Fetched:
             raise Unavailable(f"{self.host} answered {self.status} {responses.get(self.status, '')}".strip() + ".")
 
     def read(self, size: int, /) -> bytes:
-        """Raise `Unavailable` if the body is cut short. A slow server's bytes are returned as they come."""
+        """Return the next bytes, as soon as there are any. Raise `Unavailable` if the body is cut short."""
         try:
             return self._response.read1(size)
         except _NETWORK_ERRORS as error:
@@ -75,7 +77,10 @@ class Transport:
 
 
 class Fetcher:
-    """Get the service's own with `context.shared(Fetcher)`. Its errors name the host, never the whole URL."""
+    """Sends requests to the addresses that users may reach. Its errors name the host, never the whole URL.
+
+    Get the service's own with `context.shared(Fetcher)`.
+    """
 
     def __init__(self, context: PluginContext, resolve: Resolver = system_resolver) -> None:
         self._filter = UrlFilter(context, resolve)
@@ -110,7 +115,7 @@ class Fetcher:
             addresses = self._filter.addresses(target, allow_private=allow_private and is_home)
             sent = {"User-Agent": "glance-core", "Accept-Encoding": "identity", "Host": target.netloc or ""}
             sent |= {**(headers or {}), **(secrets if is_home else {})}
-            with urllib3_silenced():
+            with _urllib3_silenced():
                 response = self._send(method, target, addresses, sent, transport or Transport())
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 return Fetched(response, target)
@@ -133,8 +138,8 @@ class Fetcher:
                 return _pool(url, address, transport).urlopen(method, url.request_uri, **request)
             except _NETWORK_ERRORS as error:
                 failure = error
-        cause = _cause(failure)
-        raise (Unavailable if cause.startswith(_UNTRUSTED) else Interrupted)(f"{url.host} cannot be reached: {cause}.")
+        is_untrusted = any(isinstance(each, ssl.SSLCertVerificationError) for each in _chain(failure))
+        raise (Unavailable if is_untrusted else Interrupted)(f"{url.host} cannot be reached: {_cause(failure)}.")
 
 
 def beside(url: str, reference: str) -> str:
@@ -199,13 +204,34 @@ def _proxy_manager(proxy: str, url: Url, transport: Transport) -> urllib3.ProxyM
 
 
 def _cause(error: BaseException | None) -> str:
-    """In our own words, for urllib3's quote the URL."""
+    """Say why a request failed. urllib3's own messages quote the URL."""
     if isinstance(error, Timeout | TimeoutError) and not isinstance(error, NewConnectionError):
         return "it timed out"
-    while error is not None:
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return f"{_UNTRUSTED} ({error.verify_message})"
-        if isinstance(error, OSError) and error.strerror:
-            return error.strerror
-        error = error.__cause__ or error.__context__
+    for each in _chain(error):
+        if isinstance(each, ssl.SSLCertVerificationError):
+            return f"its certificate is not trusted ({each.verify_message})"
+        if isinstance(each, OSError) and each.strerror:
+            return each.strerror
     return "it hung up, or does not speak HTTP"
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+@contextmanager
+def _urllib3_silenced() -> Iterator[None]:
+    """Keep urllib3 from logging on this thread. It quotes URLs whole, with any signature in the query."""
+    for name in ("urllib3.connection", "urllib3.connectionpool"):
+        logging.getLogger(name).addFilter(_passes)
+    token = _may_log.set(False)
+    try:
+        yield
+    finally:
+        _may_log.reset(token)
+
+
+def _passes(record: logging.LogRecord) -> bool:
+    return _may_log.get()

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from glance_core.errors import Invalid
-from glance_core.fetch.checksum_lists import HEX_LENGTHS, Digest
+from glance_core.fetch.checksums import HEX_LENGTHS, Digest
 
 ALGORITHMS = ("sha256", "sha512")
+# A plain anchor is ignored, unless ignoring it would let its user believe that the download is verified.
 _ANCHOR = re.compile(r"[\w.-]*")
 _MEANT_AS_DIGEST = re.compile(r"sha[\W_]?\d|^sha$|sum(?!m)|md5|hash|digest|[0-9a-f]{16}", re.IGNORECASE)
 
@@ -19,9 +20,10 @@ class Fragment:
 
 
 def parse_fragment(url: str) -> Fragment:
-    """Parts are joined by &. `sums` takes all that follows it, since its URL may have a query.
+    """Read the digests and the checksum list that a URL's fragment names.
 
-    The errors quote nothing, for a password with a # in it ends up here.
+    Parts are joined by &. `sums` takes all that follows it, since its URL may have a query. The errors quote
+    nothing, because a password with a # in it ends up here.
     """
     text = url.strip().partition("#")[2]
     if _ANCHOR.fullmatch(text) and not _MEANT_AS_DIGEST.search(text):

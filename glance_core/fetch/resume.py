@@ -1,4 +1,4 @@
-"""One file's bytes as the server sends them, over as many requests as it takes."""
+"""Retrying a download, and resuming it with Range."""
 
 import hashlib
 import logging
@@ -27,7 +27,9 @@ class _Busy(Interrupted):
 
 
 class ResumingStream:
-    """`first` is the answer that the file began with. `retries` counts failures with no new byte between them.
+    """One file's bytes as the server sends them, over as many requests as it takes.
+
+    `first` is the answer that the file began with. `retries` counts failures with no new byte between them.
 
     It asks for a range only where a change of the file would be seen: by a validator or, if `is_verified`, by the
     caller's digest. Otherwise it reads the file again from its start, which must equal what was already returned.
@@ -161,17 +163,17 @@ def _encoding(response: Fetched) -> str:
 
 
 def _validator(response: Fetched) -> tuple[str, str] | None:
-    """The header, if any, whose value would differ for any other bytes (RFC 9110, 8.8 and 13.1.5)."""
+    """Return the header, if any, whose value would differ for any other bytes (RFC 9110, 8.8 and 13.1.5)."""
     if tag := response.headers.get("ETag"):
         return ("ETag", tag) if re.fullmatch("[!-~]+", tag) and not tag.startswith("W/") else None
     text = response.headers.get("Last-Modified", "")
     modified, now = _time(text), _time(response.headers.get("Date", ""))
-    is_settled = modified is not None and now is not None and modified < now
-    return ("Last-Modified", text) if is_settled and text.isprintable() and not _encoding(response) else None
+    is_strong = modified is not None and now is not None and modified < now
+    return ("Last-Modified", text) if is_strong and text.isprintable() and not _encoding(response) else None
 
 
 def _retry_after(response: Fetched) -> float:
-    """Seconds; 0 if it is missing, or is longer than an import should hold its worker."""
+    """Return Retry-After in seconds; 0 if it is missing, or is longer than an import should hold its worker."""
     text = response.headers.get("Retry-After", "").strip()
     if re.fullmatch("[0-9]{1,9}", text):
         pause = float(text)

@@ -8,8 +8,7 @@ from typing import Any
 from oslo_config import cfg, types
 from urllib3.util import Url
 
-from glance_core.errors import Invalid
-from glance_core.model.values import quoted
+from glance_core.errors import Invalid, quoted
 from glance_core.runtime.context import PluginContext
 
 SECTION = "import_filtering_opts"

@@ -1,10 +1,108 @@
-"""All the use cases of an image, under one name."""
+"""`session.images`: the public methods. Each use case is a function in the file that its import names."""
 
-from glance_core.images.delete import Removal
-from glance_core.images.edit import Records
-from glance_core.images.listing import Listing
-from glance_core.images.upload import Transfers
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from glance_core.images.create import create_image
+from glance_core.images.delete import delete_image
+from glance_core.images.download import Download, download_image
+from glance_core.images.edit import add_tag, edit_image, remove_tag, set_activation, update_image
+from glance_core.images.listing import list_images, page_of_images
+from glance_core.images.upload import upload_image
+from glance_core.model.edits import Edit
+from glance_core.model.image import Image, Status
+from glance_core.model.query import Filter, Page
+from glance_core.runtime.stream import Source
+from glance_core.work.call import Call
 
 
-class Images(Records, Listing, Transfers, Removal):
+class Images:
     """The images that one caller can reach."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def create(
+        self, /, *, id: str | None = None, properties: Mapping[str, str | None] | None = None, **fields: object
+    ) -> Image:
+        """Add a `queued` image.
+
+        The fields are name, disk_format, container_format, visibility, tags, min_disk, min_ram, protected,
+        os_hidden and owner, which defaults to the caller's project.
+        """
+        return create_image(self._call, id, fields, properties or {})
+
+    def get(self, image_id: str) -> Image:
+        """Return an image. Raise `NotFound` if there is none, or the caller may not see it."""
+        return self._call.shown(self._call.access.image(image_id))
+
+    def page(self, *filters: Filter, marker: str | None = None, **query: Any) -> Page[Image]:
+        """Return one page of the images that meet every condition.
+
+        - A field's name asks for that value: `name="x"` is short for `Filter("name", "eq", "x")`. Hidden
+          images are listed only with `os_hidden=True`.
+        - `tags` and `properties` must all be present.
+        - `visibility` may also be "all". Without it, other projects' community images are left out.
+        - `member_status` is that of the images shared with the caller: "accepted", or another, or "all".
+        - `sort` takes pairs such as `("name", "asc")`; the default is newest first.
+        - `limit` is the size of the page, up to the option api_limit_max.
+        """
+        return page_of_images(self._call, filters, marker, query)
+
+    def list(self, *filters: Filter, marker: str | None = None, **query: Any) -> Iterator[Image]:
+        """Iterate over every page. The arguments are those of `page`. Images may be deleted on the way."""
+        return list_images(self._call, filters, marker, query)
+
+    def update(self, image_id: str, *, properties: Mapping[str, str] | None = None, **fields: object) -> Image:
+        """Set fields and properties, and leave the others as they are."""
+        return update_image(self._call, image_id, fields, properties or {})
+
+    def edit(self, image_id: str, edits: Iterable[Edit]) -> Image:
+        """Apply all the edits in order, or none. Edits that others make meanwhile are kept."""
+        return edit_image(self._call, image_id, edits)
+
+    def add_tag(self, image_id: str, tag: str) -> Image:
+        """Add a tag. One that the image has already is no error."""
+        return add_tag(self._call, image_id, tag)
+
+    def remove_tag(self, image_id: str, tag: str) -> Image:
+        """Remove a tag. Raise `NotFound` if the image does not have it."""
+        return remove_tag(self._call, image_id, tag)
+
+    def deactivate(self, image_id: str) -> Image:
+        """Keep the data from everyone but admins."""
+        return set_activation(self._call, image_id, "deactivate", Status.DEACTIVATED)
+
+    def reactivate(self, image_id: str) -> Image:
+        """Make a deactivated image active again."""
+        return set_activation(self._call, image_id, "reactivate", Status.ACTIVE)
+
+    def upload(
+        self,
+        image_id: str,
+        data: Source,
+        *,
+        size: int | None = None,
+        digests: Mapping[str, str] | None = None,
+        store: str | None = None,
+    ) -> Image:
+        """Store the data of a `queued` image, from a binary file, bytes or an iterable of bytes.
+
+        `size` and `digests` (hex, by hashlib name) are verified if given. When this returns the data is
+        durable and the image `active`. When it raises, nothing is kept and the image is `queued` again.
+        """
+        return upload_image(self._call, image_id, data, size=size, digests=digests, store=store)
+
+    def download(
+        self, image_id: str, *, offset: int | None = None, length: int | None = None, prefer: Sequence[str] = ()
+    ) -> Download:
+        """Open the data, or `length` bytes of it from `offset`; a negative offset counts from the end.
+
+        The stores in `prefer` are tried first, then the others by weight. Raise `DataNotFound` if the image
+        has no data.
+        """
+        return download_image(self._call, image_id, offset=offset, length=length, prefer=prefer)
+
+    def delete(self, image_id: str) -> None:
+        """Delete the record and every copy of the data. If a store refuses, the image stays."""
+        delete_image(self._call, image_id)

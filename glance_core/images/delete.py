@@ -1,92 +1,107 @@
-"""Deleting an image and its data."""
+"""Deleting an image and its data, and finishing the delete of a worker that died."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from glance_core.errors import GlanceError, NotFound
-from glance_core.model import import_lock
-from glance_core.model import imports as importing
-from glance_core.model import state_machine as lifecycle
+from glance_core.errors import DataInUse, GlanceError, NotFound
+from glance_core.model import import_lock, imports, state_machine
 from glance_core.model.image import Image, Location, Status
 from glance_core.model.lease import Work
 from glance_core.runtime.leases import Hold
-from glance_core.work.undo import Leased
+from glance_core.work.call import Call
+from glance_core.work.task_runner import IMAGE_DELETED
+from glance_core.work.undo import tolerating_a_dead_store
 
 
-class Removal(Leased):
-    def delete(self, image_id: str) -> None:
-        """Delete the record and every copy of the data. If a store refuses, the image stays."""
-        image = self._access.image_to_change(image_id, "delete_image")
-        lifecycle.check_deletable(image)
-        if task_id := import_lock.holder(image):
-            self._parts.jobs.stop(task_id, "The image was deleted.")
+def delete_image(call: Call, image_id: str) -> None:
+    image = call.access.image_to_change(image_id, "delete_image")
+    state_machine.check_deletable(image)
+    task_id, tasks = import_lock.holder(image), call.assembly.task_pool.get()
 
-        if self._parts.settings.delayed_delete:
-            if task_id and image.status in lifecycle.WITH_DATA:  # or a restore would bring the lock back
-                self._parts.images.update(image.id, partial(importing.without_task, task_id=task_id))
-            self._after_removal(self._parts.images.update(image.id, partial(lifecycle.remove, keep_data=True)))
-            return
-        for location in image.locations:
-            self._parts.stores.holder(location)  # refuse before anything is lost
-        with self._parts.leases.take(Work.DELETE, image.id) as hold:
-            self._delete_under(hold, image)
-
-    def _resume_delete(self, hold: Hold) -> None:
-        """Some of the data may be gone, so there is no way but forward."""
-        image = self._parts.images.get(str(hold.lease.image_id))
-        if image is None:
-            hold.end()
-            return
-        with suppress(NotFound):
-            self._delete_under(hold, image)
-
-    def _delete_under(self, hold: Hold, image: Image) -> None:
-        """The data first, and the record once it names no copy that is left: one may be added in between."""
-        gone: list[Location] = []
-
-        def remove(current: Image) -> Image:
-            if any(each not in gone for each in current.locations):
-                raise _MoreCopies(current)
-            return lifecycle.remove(current, keep_data=False)
-
-        while True:
-            self._delete_copies(hold, [each for each in image.locations if each not in gone], gone)
-            try:
-                self._after_removal(hold.finish(remove))
-                return
-            except _MoreCopies as more:
-                image = more.image
-            except NotFound:
-                hold.end()
+    if call.settings.delayed_delete:
+        if task_id and image.status in state_machine.WITH_DATA:  # or a restore would bring the lock back
+            call.repository.images.update(image.id, partial(imports.without_task, task_id=task_id))
+        removed = call.repository.images.update(image.id, partial(state_machine.remove, keep_data=True))
+    else:
+        try:
+            removed = _delete_now(call, image)
+        except DataInUse:  # Ceph keeps what is open, and the image's own task may be reading it
+            if not (task_id and tasks.stop(task_id, "A request to delete the image stopped this task.")):
                 raise
+            removed = _delete_now(call, call.access.image(image.id, "delete_image"))
 
-    def _delete_copies(self, hold: Hold, locations: Sequence[Location], gone: list[Location]) -> None:
-        """If a store refuses the caller, the record keeps just the copies that are still there."""
-        for location in locations:
+    if task_id:  # only now: had a store refused, the image would have stayed, and its import with it
+        tasks.stop(task_id, IMAGE_DELETED)
+    _after_delete(call, removed)
+
+
+def resume_delete(call: Call, hold: Hold) -> None:
+    """Finish another worker's delete. Some of the data may be gone, so it cannot be undone."""
+    image = call.repository.images.get(str(hold.lease.image_id))
+    if image is None:
+        hold.end()
+        return
+    with suppress(NotFound):
+        _after_delete(call, _delete_data_and_record(call, hold, image))
+
+
+def _delete_now(call: Call, image: Image) -> Image:
+    for location in image.locations:
+        call.stores.holder(location)  # refuse before anything is lost
+    with call.leases.take(Work.DELETE, image.id) as hold:
+        return _delete_data_and_record(call, hold, image)
+
+
+def _delete_data_and_record(call: Call, hold: Hold, image: Image) -> Image:
+    """Delete every copy, and then the record. Start again if an import has added a copy in between."""
+    gone: list[Location] = []
+
+    def remove(current: Image) -> Image:
+        if any(each not in gone for each in current.locations):
+            raise _MoreCopies(current)
+        return state_machine.remove(current, keep_data=False)
+
+    while True:
+        for location in [each for each in image.locations if each not in gone]:
             try:
-                with self._with_patience(hold.lease):
-                    self._delete_data(location)
+                with tolerating_a_dead_store(hold.lease):
+                    call.stores.delete(location, call.caller)
             except GlanceError:
-                if not hold.lease.takeovers:
-                    with suppress(NotFound):
-                        if gone:
-                            self._announce("image.update", hold.change(partial(_without, gone=gone)))
-                    hold.end()
+                if not hold.lease.takeovers:  # recovery keeps the lease, and tries again
+                    _give_up(call, hold, gone)
                 raise
             gone.append(location)
+        try:
+            return hold.finish(remove)
+        except _MoreCopies as more:
+            image = more.image
+        except NotFound:
+            hold.end()
+            raise
 
-    def _after_removal(self, removed: Image) -> None:
-        if removed.status is Status.DELETED:
-            self._parts.staging.discard(self._parts.staging.path(removed.id))
-        self._announce("image.delete", removed)
+
+def _give_up(call: Call, hold: Hold, gone: Sequence[Location]) -> None:
+    """End the lease, and leave the image with the copies that are still there."""
+
+    def without_gone(image: Image) -> Image:
+        return replace(image, locations=tuple(each for each in image.locations if each not in gone))
+
+    if gone:
+        with suppress(NotFound):
+            call.announce("image.update", hold.change(without_gone))
+    hold.end()
+
+
+def _after_delete(call: Call, removed: Image) -> None:
+    if removed.status is Status.DELETED:
+        call.staging.discard_staged(removed.id)
+    call.announce("image.delete", removed)
 
 
 class _MoreCopies(Exception):
+    """Aborts the transaction that would delete a record which still names data."""
+
     def __init__(self, image: Image) -> None:
         self.image = image
-
-
-def _without(image: Image, gone: Sequence[Location]) -> Image:
-    return replace(image, locations=tuple(each for each in image.locations if each not in gone))

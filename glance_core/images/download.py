@@ -1,13 +1,18 @@
-"""An image's data on its way out."""
+"""A download: the policy check, the range, the choice of a copy, and the file that the caller reads."""
 
 import io
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from glance_core.errors import StoreUnavailable
-from glance_core.model.image import Image
-from glance_core.ports import FileBacked, Reader
+from glance_core.errors import DataNotFound, Forbidden, GlanceError, Invalid, RangeNotSatisfiable, StoreUnavailable
+from glance_core.model import state_machine
+from glance_core.model.image import Image, Status
+from glance_core.ports import FileBacked, Read, Reader
 from glance_core.runtime.stream import CHUNK_SIZE
+from glance_core.work.call import Call
+
+LOG = logging.getLogger(__name__)
 
 
 class Download(io.BufferedIOBase):
@@ -51,7 +56,7 @@ class Download(io.BufferedIOBase):
         return b"".join(pieces)
 
     def fileno(self) -> int:
-        """For sendfile: a descriptor of the whole image, positioned at `offset`, if the store has one.
+        """Return a descriptor of the whole image for sendfile, positioned at `offset`, if the store has one.
 
         Tell `count_sent` what was taken from it.
         """
@@ -68,3 +73,78 @@ class Download(io.BufferedIOBase):
                 stack.callback(self._on_close, self._delivered)
                 stack.callback(self._reader.close)
                 super().close()
+
+
+def download_image(
+    call: Call, image_id: str, *, offset: int | None, length: int | None, prefer: Sequence[str]
+) -> Download:
+    image = call.access.image(image_id, "download_image")
+    if image.status is Status.DEACTIVATED and not call.access.viewer.is_admin:
+        raise Forbidden(f"Image {image.id} is deactivated; only an admin can download it.")
+    if prefer:
+        call.access.require("download_from_store", call.access.target(image))
+    if image.status not in state_machine.WITH_DATA or not image.locations:
+        raise DataNotFound(f"Image {image.id} is {image.status} and has no data.")
+
+    start, length = _resolve_range(image, offset, length)
+    request = Read(caller=call.caller, offset=start, length=length)
+
+    def from_stores() -> Reader:
+        # Checked only here: a cached image is served whichever stores are named.
+        for store_id in prefer:
+            call.stores.require_ids(Invalid("A store can be preferred only where enabled_backends names the stores."))
+            call.stores.named(store_id)
+        try:
+            return open_any_copy(call, image, request, prefer)
+        except DataNotFound:  # a drain may have moved the data since the record was read
+            return open_any_copy(call, call.access.image(image.id, "download_image"), request, prefer)
+
+    reader = call.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
+    if reader is None:
+        reader = from_stores()
+    if length is None:
+        length = image.size if reader.size is None else reader.size
+
+    def announce(bytes_sent: int) -> None:
+        error = None if length in (None, bytes_sent) else "The download ended early."
+        call.announce("image.send", image, bytes_sent=bytes_sent, error=error)
+
+    return Download(reader, call.shown(image), start, length, on_close=announce)
+
+
+def open_any_copy(call: Call, image: Image, request: Read, prefer: Sequence[str] = ()) -> Reader:
+    """Open the first copy that has the recorded size: in a preferred store, and otherwise by weight."""
+    failures: list[GlanceError] = []
+    for location in sorted(call.stores.ranked(image.locations), key=lambda each: each.store not in prefer):
+        try:
+            backend = call.stores.holder(location)
+            reader = backend.driver.open(location.url, request)
+            if image.size and reader.size not in (None, image.size):
+                reader.close()
+                raise StoreUnavailable(
+                    f"The copy in store {backend.info.id} is damaged: it has {reader.size} bytes "
+                    f"in place of {image.size}."
+                )
+        except (DataNotFound, StoreUnavailable) as error:
+            LOG.warning("A copy of image %s cannot be read: %s", image.id, error)
+            failures.append(error)
+        else:
+            return reader
+    # While any store may yet come back, the client should retry rather than be told "no data".
+    nothing = DataNotFound(f"Image {image.id} has no data.")
+    raise max(failures, key=lambda error: isinstance(error, StoreUnavailable), default=nothing)
+
+
+def _resolve_range(image: Image, offset: int | None, length: int | None) -> tuple[int, int | None]:
+    """Return a range's start and length within the image. The length is None for the whole image."""
+    if offset is None and length is None:
+        return 0, None
+    if image.size is None:
+        raise Invalid(f"The size of image {image.id} is not recorded, so it cannot be read in ranges.")
+    offset = offset or 0
+    start = max(image.size + offset, 0) if offset < 0 else offset
+    if start >= image.size:
+        raise RangeNotSatisfiable(f"The range starts past the image's {image.size} bytes.", image.size)
+    if length is not None and length < 0:
+        raise Invalid("The length cannot be negative.")
+    return start, image.size - start if length is None else min(length, image.size - start)

@@ -1,6 +1,5 @@
 """What the core offers to the method and steps of one import."""
 
-import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -9,35 +8,35 @@ from pathlib import Path
 from typing import BinaryIO
 
 from glance_core import ports
-from glance_core.errors import DataNotFound, Invalid, StoreFull, StoreUnavailable
+from glance_core.errors import DataNotFound, Invalid, StoreFull, StoreUnavailable, is_disk_full
 from glance_core.model.image import Image
-from glance_core.runtime.assembly import Parts
+from glance_core.runtime.assembly import Assembly
 from glance_core.runtime.stream import in_chunks
-from glance_core.work.ingest import Ceiling
-from glance_core.work.progress import Progress
+from glance_core.work.ingest import SizeLimit
+from glance_core.work.task_runner import Progress
 
 _ZEROS = bytes(64 << 10)
 
 
 class ImportWorkspace:
-    """Whatever it opens or names is closed or removed by `cleanup`."""
+    """The `Workspace` of one import. Whatever it opens or names is closed or removed by `cleanup`."""
 
     def __init__(
         self,
-        parts: Parts,
+        assembly: Assembly,
         image: Image,
         *,
         attempt_id: str,
         open_stored: Callable[[], ports.Reader],
-        size_cap: Ceiling,
+        size_cap: SizeLimit,
         progress: Progress,
         cleanup: ExitStack,
     ) -> None:
-        self._parts, self._image, self._attempt_id, self._open_stored = parts, image, attempt_id, open_stored
+        self._assembly, self._image, self._attempt_id, self._open_stored = assembly, image, attempt_id, open_stored
         self._size_cap, self._progress, self._cleanup = size_cap, progress, cleanup
 
     def staged(self) -> ports.Payload:
-        path = self._parts.staging.path(self._image.id)
+        path = self._assembly.staging.path(self._image.id)
         try:
             stream = self._cleanup.enter_context(path.open("rb", buffering=0))
         except OSError as error:
@@ -52,7 +51,7 @@ class ImportWorkspace:
         return ports.Payload(stream=reader, size=self._image.size)
 
     def scratch_path(self) -> Path:
-        staging = self._parts.staging
+        staging = self._assembly.staging
         staging.make_folder()
         path = staging.scratch_path(self._image.id, self._attempt_id)
         self._cleanup.callback(staging.discard, path)
@@ -71,14 +70,14 @@ class ImportWorkspace:
                     _write_around_zeros(file, chunk)
                 file.truncate(size)
         except OSError as error:
-            kind = StoreFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreUnavailable
+            kind = StoreFull if is_disk_full(error) else StoreUnavailable
             raise kind(f"The staging area cannot take the data: {error.strerror}.") from None
         if payload.size not in (None, size):
             raise Invalid(f"The data has {size} bytes, not the declared {payload.size}.")
         return path
 
     def inspect(self, path: Path, disk_format: str, /) -> ports.Findings:
-        inspection = self._parts.inspector.begin(ports.Inspect(disk_format=disk_format, container_format="bare"))
+        inspection = self._assembly.inspector.begin(ports.Inspect(disk_format=disk_format, container_format="bare"))
         with path.open("rb", buffering=0) as file:
             for chunk in in_chunks(file):
                 inspection.feed(chunk)

@@ -1,4 +1,4 @@
-"""Who is asking."""
+"""The identity of whoever makes a request."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from glance_core.errors import Conflict, Forbidden, Invalid
+from glance_core.errors import Conflict, Forbidden, Invalid, quoted
 from glance_core.model import values
 from glance_core.model.image import RESERVED_PREFIX, Image, Status, Visibility
 
@@ -29,7 +29,15 @@ _PLAIN_FIELDS: Mapping[str, Callable[[str, object], object]] = {
 }
 FIELDS = frozenset({*_PLAIN_FIELDS, *FORMAT_FIELDS})
 
-Formats = Mapping[str, Sequence[str]]  # the values allowed for each of FORMAT_FIELDS
+
+class Formats(Protocol):
+    """The values that the site allows for each of FORMAT_FIELDS."""
+
+    @property
+    def disk_formats(self) -> Sequence[str]: ...
+
+    @property
+    def container_formats(self) -> Sequence[str]: ...
 
 
 @dataclass(frozen=True)
@@ -49,18 +57,20 @@ class Edit:
 
 def checked_field(name: str, value: object, formats: Formats) -> Any:
     if name in FORMAT_FIELDS:
-        return None if value is None else values.one_of(name, value, formats[name])
+        allowed = formats.disk_formats if name == "disk_format" else formats.container_formats
+        return None if value is None else values.one_of(name, value, allowed)
     if name not in FIELDS:
         _check_writable(name)
-        raise Invalid(f"An image has no field {values.quoted(name)}; other names go in its properties.")
+        raise Invalid(f"An image has no field {quoted(name)}; other names go in its properties.")
     return _PLAIN_FIELDS[name](name, value)
 
 
 def checked_property(name: str, value: object) -> str | None:
+    """Return a property's value if a user may write it. Raise `Forbidden` for a reserved name, or else `Invalid`."""
     _check_writable(values.text("A property's name", name))
     if name in FIELDS:
         raise Invalid(f"{name} is a field of the image, not a property.")
-    return None if value is None else values.text(f"Property {values.quoted(name)}", value, max_length=None)
+    return None if value is None else values.text(f"Property {quoted(name)}", value, max_length=None)
 
 
 def checked_edit(edit: Edit, formats: Formats) -> Edit:
@@ -79,9 +89,9 @@ def apply_edit(image: Image, edit: Edit) -> Image:
     """Apply an edit that has been through `checked_edit`."""
     exists = edit.name in FIELDS or edit.name in image.properties
     if exists and edit.op == "add":
-        raise Conflict(f"Property {values.quoted(edit.name)} is already present.")
+        raise Conflict(f"Property {quoted(edit.name)} is already present.")
     if not exists and edit.op in ("replace", "remove"):
-        raise Conflict(f"Property {values.quoted(edit.name)} does not exist.")
+        raise Conflict(f"Property {quoted(edit.name)} does not exist.")
     if edit.name in FORMAT_FIELDS and image.status not in (Status.QUEUED, Status.IMPORTING):
         raise Forbidden(f"{edit.name} can change only while the image is queued, and it is {image.status}.")
     change: dict[str, Any] = {edit.name: edit.value}
@@ -101,4 +111,4 @@ def _check_writable(name: str) -> None:
     if name in READ_ONLY:
         raise Forbidden(f"Attribute '{name}' is read-only.")
     if name in RESERVED or name.lower().startswith(RESERVED_PREFIX):  # MySQL ignores case
-        raise Forbidden(f"Attribute {values.quoted(name)} is reserved.")
+        raise Forbidden(f"Attribute {quoted(name)} is reserved.")

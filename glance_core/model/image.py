@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
+from glance_core.model.values import is_usable_hash
+
 RESERVED_PREFIX = "os_glance"  # properties that only the service writes
 
 
@@ -66,6 +68,13 @@ class Image:
     tags: frozenset[str] = frozenset()
     properties: Mapping[str, str | None] = field(default_factory=dict)
     locations: tuple[Location, ...] = ()
+
+    @property
+    def recorded_hash(self) -> tuple[str, str] | None:
+        """The best hash to verify the data with, as a hashlib name and a digest in lower case; None if it has none."""
+        if self.os_hash_algo and self.os_hash_value and is_usable_hash(self.os_hash_algo):
+            return self.os_hash_algo, self.os_hash_value.lower()
+        return ("md5", self.checksum.lower()) if self.checksum else None
 
 
 @dataclass(frozen=True, kw_only=True)

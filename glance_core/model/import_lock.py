@@ -8,7 +8,7 @@ from glance_core.model.image import Image
 from glance_core.model.task import Task, TaskStatus
 
 LOCK = "os_glance_import_task"
-PATIENCE = timedelta(minutes=60)
+STALE_AFTER = timedelta(minutes=60)
 
 
 def holder(image: Image) -> str | None:
@@ -16,10 +16,10 @@ def holder(image: Image) -> str | None:
 
 
 def is_stale(task: Task | None, *, now: datetime) -> bool:
-    """May the lock be taken from this task? One that still waits for a thread gets twice as long."""
+    """Return whether the lock may be taken from this task. One that still waits for a thread gets twice as long."""
     if task is None:
         return True
-    return now - task.updated_at >= PATIENCE * (2 if task.status is TaskStatus.PENDING else 1)
+    return now - task.updated_at >= STALE_AFTER * (2 if task.status is TaskStatus.PENDING else 1)
 
 
 def acquire(image: Image, task_id: str, *, stale_holder: str | None = None) -> Image:

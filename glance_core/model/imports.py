@@ -1,11 +1,10 @@
-"""What an import does to an image's record, from its start to either end."""
+"""What staging, an import and an added location do to an image's record, from their start to either end."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from glance_core.errors import Conflict
-from glance_core.model import import_lock
-from glance_core.model import state_machine as lifecycle
+from glance_core.model import import_lock, state_machine
 from glance_core.model.image import Content, Image, Location, Status
 
 IMPORTING_TO = "os_glance_importing_to_stores"
@@ -34,11 +33,11 @@ def with_properties(image: Image, changes: Mapping[str, str | None]) -> Image:
 
 
 def begin_stage(image: Image) -> Image:
-    return replace(lifecycle.move(image, Status.UPLOADING), size=None)
+    return replace(state_machine.move(image, Status.UPLOADING), size=None)
 
 
 def finish_stage(image: Image, size: int, node: str | None) -> Image:
-    """The size is what tells a whole stage from one that still runs."""
+    """Record the staged data's size and node. The size is what tells a whole stage from one that still runs."""
     if image.status is not Status.UPLOADING:
         raise Conflict(f"The image became {image.status} while its data was staged.")
     return with_properties(replace(image, size=size), {STAGE_HOST: node})
@@ -51,7 +50,7 @@ def check_startable(image: Image, starts_from: Status, *, lock_is_stale: bool) -
         raise Conflict(f"This needs an image that is {starts_from}, and the image is {image.status}.")
     if starts_from is Status.UPLOADING and image.size is None:
         raise Conflict("The image's data has not been staged completely.")
-    if missing := lifecycle.missing_formats(image):
+    if missing := state_machine.missing_formats(image):
         raise Conflict(f"Set {' and '.join(missing)} on the image first.")
 
 
@@ -82,7 +81,7 @@ def begin(image: Image, claim: Claim, *, stale_holder: str | None) -> Image:
     if claim.starts_from is Status.QUEUED:
         image = replace(image, size=None)
     if not claim.is_copy and image.status is not Status.IMPORTING:
-        image = lifecycle.move(image, Status.IMPORTING)
+        image = state_machine.move(image, Status.IMPORTING)
     failed = _listed(image, FAILED) - set(claim.stores)
     return with_properties(image, {IMPORTING_TO: _joined(claim.stores), FAILED: _joined(failed)})
 
@@ -103,15 +102,22 @@ def succeed(
     if claim.is_copy:
         content = replace(content, virtual_size=image.virtual_size)
     else:
-        image = lifecycle.move(image, Status.ACTIVE, only_from=Status.IMPORTING)
+        image = state_machine.move(image, Status.ACTIVE, only_from=Status.IMPORTING)
     image = replace(image, locations=(*image.locations, *locations), **asdict(content))
     return _end(image, claim.task_id, set(failed).intersection(claim.stores))
 
 
 def fail(image: Image, task_id: str, failed: Iterable[str]) -> Image:
     if image.status is Status.IMPORTING:
-        image = lifecycle.move(image, Status.QUEUED)
+        image = state_machine.move(image, Status.QUEUED)
     return _end(image, task_id, failed)
+
+
+def end_location_task(image: Image, task_id: str) -> Image:
+    """Release the lock of a task that adds a location, and take back what it promised and did not deliver."""
+    if image.status is Status.IMPORTING:
+        image = state_machine.move(image, Status.QUEUED)
+    return import_lock.release(with_properties(without_unfinished_work(image), {STAGE_HOST: None}), task_id)
 
 
 def _end(image: Image, task_id: str, failed: Iterable[str]) -> Image:

@@ -7,7 +7,7 @@ from glance_core.errors import Conflict
 
 
 class Work(StrEnum):
-    """The values are stored."""
+    """The kinds of work that take a lease. The values are stored in the database."""
 
     UPLOAD = "upload"
     STAGE = "stage"
@@ -23,7 +23,7 @@ WITH_TASK = (Work.IMPORT, Work.LOCATION, Work.TASK)
 
 @dataclass(frozen=True, kw_only=True)
 class Lease:
-    """`id` is also that of the work's task, if it has one. `holder` changes whenever the lease is taken over."""
+    """One piece of work in flight. `id` is also that of its task, if any. `holder` changes at each takeover."""
 
     id: str
     holder: str

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from glance_core.errors import Conflict, Forbidden, Invalid
-from glance_core.model import state_machine as lifecycle
-from glance_core.model import values
+from glance_core.model import state_machine, values
 from glance_core.model.image import Image, Location, Status
 from glance_core.model.redaction import without_s3_keys
 
 HASH_ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
+FILE_SCHEMES = ("file", "filesystem")
+UNREADABLE = "cannot be read: metadata_encryption_key is missing or wrong."
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,15 @@ class Offer:
     location: Location
     digests: Mapping[str, str] = field(default_factory=dict)
     size: int | None = None
+
+
+def scheme_of(url: str) -> str:
+    return url.partition(":")[0]
+
+
+def is_unreadable(location: Location) -> bool:
+    """Return whether the location is no URL. The repository hands over what it cannot decrypt as it is stored."""
+    return ":" not in location.url
 
 
 def parsed_offer(document: object) -> Offer:
@@ -47,21 +57,21 @@ def is_digest(algorithm: str, text: object) -> bool:
 def add(image: Image, offer: Offer, position: int | None, hash_algorithm: str) -> Image:
     """Insert a location, at the end if there is no position. It makes a queued image active."""
     _check_status(image, Status.ACTIVE, Status.QUEUED)
-    image = lifecycle.without_rejected_location(image)
+    image = state_machine.without_rejected_location(image)
     if without_s3_keys(offer.location.url) in {without_s3_keys(each.url) for each in image.locations}:
         raise Invalid("The image already has that location.")
     locations = list(image.locations)
     locations.insert(len(locations) if position is None else position, offer.location)
     image = replace(_with_digests(image, offer.digests, hash_algorithm), locations=tuple(locations))
     if image.status is Status.QUEUED:
-        return lifecycle.move(replace(image, size=offer.size), Status.ACTIVE)
+        return state_machine.move(replace(image, size=offer.size), Status.ACTIVE)
     return image
 
 
 def replace_all(image: Image, offers: Sequence[Offer], hash_algorithm: str) -> Image:
     """Give an image its first locations, or put those that it has in another order."""
     _check_status(image, Status.ACTIVE, Status.QUEUED)
-    image = lifecycle.without_rejected_location(image)
+    image = state_machine.without_rejected_location(image)
     if image.locations:
         offers = _reordering(image.locations, offers)
     elif any(offer.size is None for offer in offers):  # meant as a reorder, so no store has vouched for them
@@ -81,7 +91,7 @@ def remove(image: Image, url: str) -> Image:
 
 
 def _reordering(locations: Sequence[Location], offers: Sequence[Offer]) -> list[Offer]:
-    """The offers, with the recorded URLs and stores: those are not the user's to say."""
+    """Return the offers with the recorded URLs and stores, which the user may not change."""
     recorded = {without_s3_keys(each.url): each for each in locations}
     urls = [without_s3_keys(offer.location.url) for offer in offers]
     if sorted(urls) != sorted(without_s3_keys(each.url) for each in locations):

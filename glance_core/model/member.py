@@ -13,7 +13,7 @@ class MemberStatus(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Member:
-    """A member can read the image in any status; it has the image in its default list once it accepts."""
+    """A project's access to a shared image. It can read the image in any status, and lists it once it accepts."""
 
     image_id: str
     member_id: str

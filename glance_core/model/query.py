@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Generic, Literal, TypeVar
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_core.model import values
 
 TEXT_FIELDS = frozenset(
@@ -39,7 +39,7 @@ class Filter:
 
 @dataclass(frozen=True)
 class Page(Generic[Item]):
-    """Give `next_marker` as the marker to get the following page. It is None after the last one."""
+    """One page of a listing. Give `next_marker` as the marker to get the next page; it is None after the last."""
 
     items: Sequence[Item]
     next_marker: str | None
@@ -78,17 +78,17 @@ def checked_filter(condition: Filter) -> Filter:
     if field in TIME_FIELDS:
         return Filter(field, op, _utc(what, value))
     if isinstance(value, bool) or not isinstance(value, int) or abs(value) > values.MAX_INT64:
-        raise Invalid(f"{what} needs a whole number of at most 63 bits, not {values.quoted(value)}.")
+        raise Invalid(f"{what} needs a whole number of at most 63 bits, not {quoted(value)}.")
     return condition
 
 
 def search_terms(what: str, terms: object) -> list[str]:
-    """Any string may be searched for, also one that could never have been stored."""
+    """Check a list of strings to search for. Any string is allowed, also one that could never have been stored."""
     if isinstance(terms, Iterable) and not isinstance(terms, str | bytes):
         listed = list(terms)
         if all(isinstance(term, str) for term in listed):
             return [str(term) for term in listed]
-    raise Invalid(f"{what} needs a list of strings, not {values.quoted(terms)}.")
+    raise Invalid(f"{what} needs a list of strings, not {quoted(terms)}.")
 
 
 def total_order(sort: Order, keys: Sequence[str]) -> Order:
@@ -106,7 +106,7 @@ def total_order(sort: Order, keys: Sequence[str]) -> Order:
 def shown_time_bounds(moment: datetime) -> tuple[datetime, datetime]:
     """Return the span [start, end) of stored times that are shown as `moment`.
 
-    It is empty if `moment` has a fraction, for no time is shown with one.
+    It is empty if `moment` has a fraction, because no time is shown with one.
     """
     end = moment.replace(microsecond=0) + timedelta(seconds=1)
     return (end if moment.microsecond else moment), end

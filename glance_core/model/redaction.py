@@ -35,7 +35,7 @@ def _without_secrets(text: str) -> str:
 
 
 def without_s3_keys(url: str) -> str:
-    """Older releases of Glance wrote the store's own keys into its locations. Nobody needs them from there."""
+    """Drop the store's own keys from an S3 location. Older releases of Glance wrote them there."""
     scheme, separator, rest = url.partition("://")
     return scheme + separator + rest.rpartition("@")[2] if scheme in ("s3", "s3+http", "s3+https") else url
 

@@ -11,7 +11,7 @@ _NAME = re.compile(r"(20[1-9][0-9]|2[1-9][0-9]{2}|[3-9][0-9]{3})\.([12])")
 
 @dataclass(frozen=True, order=True)
 class Release:
-    """`YYYY.1` or `YYYY.2`, from 2010 on. Releases compare by age."""
+    """A release: `YYYY.1` or `YYYY.2`, from 2010 on. Releases compare by age."""
 
     year: int
     half: int
@@ -24,11 +24,11 @@ class Release:
 
     @classmethod
     def current(cls) -> Self:
-        """The release that this code is."""
+        """Return the release that this code is."""
         return cls(2027, 1)
 
     def next(self) -> Self:
-        """The only release that this one may be upgraded to while it serves."""
+        """Return the only release that this one may be upgraded to while it serves."""
         return type(self)(self.year, 2) if self.half == 1 else type(self)(self.year + 1, 1)
 
     def __str__(self) -> str:

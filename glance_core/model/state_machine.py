@@ -27,7 +27,7 @@ def missing_formats(image: Image) -> list[str]:
 
 
 def without_rejected_location(image: Image) -> Image:
-    """A queued image may still show a location whose data failed its check. That must never join good data."""
+    """Drop the location that a queued image still shows after its data failed a check. It must not join good data."""
     return replace(image, locations=()) if image.status is Status.QUEUED and image.checksum is None else image
 
 

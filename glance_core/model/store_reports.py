@@ -28,7 +28,10 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class StoreFinding:
-    """`name`, `size` and `modified_at` are those of something that a store listed. No field holds a URL."""
+    """One thing that a check or a drain found or did.
+
+    `name`, `size` and `modified_at` are those of something that a store listed. No field holds a URL.
+    """
 
     kind: Kind
     outcome: Outcome = Outcome.LEFT
@@ -40,7 +43,7 @@ class StoreFinding:
     detail: str
 
 
-def ended(finding: StoreFinding, outcome: Outcome, remark: object) -> StoreFinding:
+def with_outcome(finding: StoreFinding, outcome: Outcome, remark: object) -> StoreFinding:
     return replace(finding, outcome=outcome, detail=f"{finding.detail} {remark}")
 
 
@@ -71,13 +74,13 @@ def added(total: StoreUsage, part: StoreUsage) -> StoreUsage:
 
 
 class Meter:
-    """Told how far the work is. This one shows nothing."""
+    """Receives the progress of a check or a drain. Subclass it to show that; this one shows nothing."""
 
     def begin(self, stage: str, total: int | None) -> None:
-        """A stage of `total` items begins."""
+        """Note that a stage of `total` items begins."""
 
     def step(self) -> None:
-        """One item is done."""
+        """Note that one item is done."""
 
     def read(self, count: int) -> None:
-        """So many more bytes of image data were read."""
+        """Note that `count` more bytes of image data were read."""

@@ -15,7 +15,7 @@ class TaskStatus(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """A task that has ended is kept until `expires_at`."""
+    """The record of an import or an added location. One that has ended is kept until `expires_at`."""
 
     id: str
     type: str

@@ -1,13 +1,13 @@
 """Checks of single values, with the limits that the baseline schema sets on every database."""
 
+import hashlib
 import json
 import re
-import reprlib
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import TypeVar
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 
 MAX_NAME_LENGTH = 255
 MAX_TEXT_BYTES = 65535
@@ -17,15 +17,8 @@ MAX_INT64 = 2**63 - 1
 # PostgreSQL cannot hold NUL, nothing can encode a lone surrogate, and the MySQL tables are utf8mb3.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff\U00010000-\U0010ffff]")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
-_SHORT = reprlib.Repr()
-_SHORT.maxstring = 80
 
 Choice = TypeVar("Choice", bound=StrEnum)
-
-
-def quoted(value: object) -> str:
-    """Show a user's value in a message: on one line, escaped, and cut short."""
-    return _SHORT.repr(str(value) if isinstance(value, str) else value)
 
 
 def is_storable(text: str) -> bool:
@@ -95,3 +88,11 @@ def uuid(what: str, value: object) -> str:
     if not isinstance(value, str) or not _UUID.fullmatch(value):
         raise Invalid(f"{what} must be a UUID, not {quoted(value)}.")
     return value
+
+
+def is_usable_hash(name: str) -> bool:
+    """Return whether hashlib has the algorithm, with a digest of fixed length that the catalog can hold."""
+    try:
+        return 0 < hashlib.new(name, usedforsecurity=False).digest_size <= 64
+    except (TypeError, ValueError):
+        return False

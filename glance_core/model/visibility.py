@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from glance_core.model.image import Image, Visibility
-from glance_core.model.member import MemberStatus
 
 
 @dataclass(frozen=True)
@@ -17,30 +16,9 @@ class Viewer:
 
 
 def can_see(viewer: Viewer, image: Image, is_member: Callable[[str], bool]) -> bool:
-    """Can the viewer get the image by its id? `is_member` is asked only when nothing else decides."""
+    """Return whether the viewer can get the image by its id. `is_member` is asked only when nothing else decides."""
     if viewer.is_admin or image.owner is None or viewer.owns(image):
         return True
     if image.visibility is Visibility.SHARED:
         return viewer.project_id is not None and is_member(viewer.project_id)
-    return image.visibility is not Visibility.PRIVATE
-
-
-def is_listed(
-    viewer: Viewer,
-    image: Image,
-    membership: MemberStatus | None,
-    *,
-    visibility: str | None,
-    member_status: str,
-) -> bool:
-    """Is the image in the viewer's list? The repository's query is tested against this."""
-    if visibility is None:
-        if image.visibility is Visibility.COMMUNITY and not viewer.owns(image):
-            return False
-    elif visibility not in ("all", image.visibility):
-        return False
-    if viewer.is_admin or viewer.owns(image):
-        return True
-    if image.visibility is Visibility.SHARED:
-        return membership is not None and member_status in ("all", membership)
     return image.visibility is not Visibility.PRIVATE

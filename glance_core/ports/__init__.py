@@ -7,6 +7,7 @@ from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector
 from glance_core.ports.policy import PolicyEngine
 from glance_core.ports.store import (
     Access,
+    ChecksLocations,
     Described,
     Entry,
     FileBacked,
@@ -24,6 +25,7 @@ from glance_core.ports.upgrades import Phase, RowProgress, SchemaState, UpgradeR
 
 __all__ = [
     "Access",
+    "ChecksLocations",
     "Described",
     "Entry",
     "Event",

@@ -18,18 +18,18 @@ class Remark:
 
     @classmethod
     def warning(cls, text: str) -> Self:
-        """The service will run, but something will not be as it was."""
+        """Say that the service will run, but that something will not be as it was."""
         return cls("warning", text)
 
     @classmethod
     def failure(cls, text: str) -> Self:
-        """The switch is not safe."""
+        """Say that the switch is not safe."""
         return cls("failure", text)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check(Generic[Context]):
-    """`run` changes nothing. A `GlanceError` from it is a failure."""
+    """One row of the report. `run` changes nothing, and a `GlanceError` from it is a failure."""
 
     name: str
     run: Callable[[Context], Iterable[Remark]]

@@ -13,7 +13,7 @@ Context = TypeVar("Context")
 
 @dataclass(frozen=True, kw_only=True)
 class Command(Generic[Context]):
-    """`words` is what the operator types, such as `db sync`. `run` may return an exit status."""
+    """A command. `words` is what the operator types, such as `db sync`, and `run` may return an exit status."""
 
     words: str
     help: str
@@ -40,8 +40,3 @@ def add_config_arguments(parser: ArgumentParser) -> None:
         parser.add_argument(flag, dest="config", action="append", metavar=metavar, help=f"{text}; later ones win")
     parser.add_argument("--local", metavar="DIR", help="need no config: use SQLite and a file store in DIR")
     parser.add_argument("-d", "--debug", action="store_true", help="log in detail")
-
-
-def one_line(error: BaseException) -> str:
-    """An error for the operator's eyes: with its notes, which hold what users are not told."""
-    return " ".join(" ".join([str(error), *getattr(error, "__notes__", ())]).split())

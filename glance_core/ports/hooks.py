@@ -41,11 +41,11 @@ class StreamTap(Protocol):
         """Take the next bytes, which are valid only during the call."""
 
     def finish(self) -> None:
-        """The stream has ended, and is not yet committed. Not called if it failed earlier."""
+        """Judge the whole stream, which is not yet committed. Not called if it failed earlier."""
 
 
 class HookSpecs(Protocol):
-    """Vetoes and taps refuse by raising, and any error of theirs refuses. `usage` measures a project."""
+    """The hooks. Vetoes and taps refuse by raising, and any error of theirs refuses. `usage` measures a project."""
 
     @_hookspec
     def check_create(self, caller: Caller, image: Image, usage: Callable[[str], Usage]) -> None:
@@ -77,4 +77,4 @@ class HookSpecs(Protocol):
 
     @_hookspec
     def on_event(self, event: Event) -> None:
-        """Called after the commit, on the request's thread. An error is logged and affects nobody."""
+        """Hear of a change after its commit, on the request's thread. An error is logged and affects nobody."""

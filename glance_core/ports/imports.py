@@ -20,7 +20,7 @@ class Stream(Protocol):
         """Return from 1 to `size` bytes, or none at the true end. A stream that was cut short raises."""
 
     def close(self) -> None:
-        """Safe to repeat. The core closes every stream that a method or step has returned."""
+        """Let go of the source. Safe to repeat. The core closes every stream that a method or step has returned."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,27 +47,27 @@ class Workspace(Protocol):
     """What the core offers to one import. Plugins call it and never implement it, so it may gain members."""
 
     def staged(self) -> Payload:
-        """The data that was staged for the image."""
+        """Open the data that was staged for the image."""
 
     def stored(self) -> Payload:
-        """The data that an active image already has."""
+        """Open the data that an active image already has."""
 
     def scratch_path(self) -> Path:
-        """An unused name in the staging area. The file is removed when the import ends."""
+        """Return an unused name in the staging area. The file is removed when the import ends."""
 
     def spool(self, payload: Payload, /) -> Path:
-        """A file with the payload's bytes, written under the size cap if need be. It uses up the stream."""
+        """Return a file with the payload's bytes, written under the size cap if need be. It uses up the stream."""
 
     def inspect(self, path: Path, disk_format: str, /) -> Findings:
         """Run the inspector on a file, as a bare disk of that format. Raise `InvalidImageData` as it does."""
 
     def checkpoint(self) -> None:
-        """Call this every second or so during long work. It raises if the import should stop."""
+        """Raise if the import should stop. Call this every second or so during long work."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Import:
-    """`parameters` is the request's `method` object, as the user sent it.
+    """A request to import. `parameters` is its `method` object, as the user sent it.
 
     The task records them, less the credentials in URLs and values whose names end in password, secret or token.
     """
@@ -78,6 +78,8 @@ class Import:
 
 
 class ImportMethod(Protocol):
+    """A source of data for imports."""
+
     @property
     def starts_from(self) -> Status:
         """The status that the image must have: QUEUED, UPLOADING for staged data, or ACTIVE for a copy.
@@ -86,13 +88,15 @@ class ImportMethod(Protocol):
         """
 
     def check(self, request: Import, /) -> None:
-        """Before the import is accepted: raise `Invalid` for parameters that cannot work."""
+        """Raise `Invalid` for parameters that cannot work. It is called before the import is accepted."""
 
     def open(self, request: Import, workspace: Workspace, /) -> Payload:
-        """In the background: begin to read the data."""
+        """Begin to read the data. It is called in the background."""
 
 
 class ImportStep(Protocol):
+    """A change to imported data. A step with `runs_first = True` runs before the others, wherever it is listed."""
+
     def apply(self, payload: Payload, request: Import, workspace: Workspace, /) -> Payload:
         """Return the payload, changed with `dataclasses.replace` or not. Its formats are filled in.
 

@@ -33,7 +33,7 @@ class Inspection(Protocol):
 
 
 class Inspector(Protocol):
-    """Shared by all threads."""
+    """A judge of image data, shared by all threads."""
 
     def begin(self, request: Inspect, /) -> Inspection:
         """Start on a new stream. May raise `InvalidImageData` for what is declared."""

@@ -7,7 +7,7 @@ from glance_core.model.caller import Caller
 
 
 class PolicyEngine(Protocol):
-    """Shared by all threads."""
+    """A judge of callers' rights, shared by all threads."""
 
     def decide(self, caller: Caller, action: str, targets: Sequence[Mapping[str, object]], /) -> Sequence[bool]:
         """Return one answer for each target, in order. Answer False for whatever cannot be decided.

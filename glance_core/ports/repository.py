@@ -1,7 +1,8 @@
 """The catalog's storage. Private: only the built-in `sql` plugin implements it.
 
 A repository decides nothing about access. It raises `Unavailable` when its database is out of reach. No
-method is called with another's transaction open, and none spans store I/O.
+method is called with another's transaction open, and none spans store I/O. Locations come and go as plain URLs,
+however they are stored; one that cannot be decrypted comes as it is stored.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -43,7 +44,7 @@ __all__ = [
 
 class ImageRepository(Protocol):
     def add(self, image: Image) -> None:
-        """Raise `Conflict` if the id was ever used."""
+        """Store a new image. Raise `Conflict` if the id was ever used."""
 
     def get(self, image_id: str, *, or_deleted: bool = False) -> Image | None: ...
 
@@ -52,7 +53,7 @@ class ImageRepository(Protocol):
     def update(self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None) -> Image:
         """Apply `change` to the present record, with no other writer in between, and store what differs.
 
-        `change` is pure, for it may run again after a deadlock. If it raises, nothing is written. A status
+        `change` is pure, because it may run again after a deadlock. If it raises, nothing is written. A status
         in `REMOVED` deletes the image with its properties, tags, locations and members. Raise `NotFound`
         if the image is absent or deleted. `lease` is written in the same transaction.
         """
@@ -66,17 +67,17 @@ class MemberRepository(Protocol):
     def find(self, image_id: str) -> Sequence[Member]: ...
 
     def add(self, member: Member, *, check_count: Callable[[int], None]) -> None:
-        """Call `check_count` with the number that there will be. Raise `Conflict` for a second addition."""
+        """Store a member, or raise `Conflict` if it is one. Call `check_count` with the number that there will be."""
 
     def set_status(self, member: Member, status: MemberStatus) -> Member:
-        """Raise `NotFound` if the membership has ended."""
+        """Change a member's status. Raise `NotFound` if the membership has ended."""
 
     def remove(self, member: Member) -> None:
-        """Raise `NotFound` if the membership has ended."""
+        """End a membership. Raise `NotFound` if it has ended."""
 
 
 class TaskRepository(Protocol):
-    """Tasks that expired before `now` do not exist for a reader."""
+    """The tasks. Those that expired before `now` do not exist for a reader."""
 
     def add(self, task: Task) -> None: ...
 
@@ -87,31 +88,31 @@ class TaskRepository(Protocol):
     ) -> Sequence[Task]: ...
 
     def update(self, task_id: str, change: Callable[[Task], Task]) -> Task:
-        """As `ImageRepository.update`."""
+        """Change a task, as `ImageRepository.update` changes an image."""
 
 
 class PendingDeletes(Protocol):
     """Deleted images that still have data."""
 
     def due(self, cutoff: datetime, *, after: str, limit: int) -> Sequence[str]:
-        """The ids of those deleted by `cutoff`, in order, from the first above `after`."""
+        """Return the ids of those deleted by `cutoff`, in order, from the first above `after`."""
 
-    def condemn(self, image_id: str) -> Mapping[int, Location] | None:
+    def begin_scrub(self, image_id: str) -> Mapping[int, Location] | None:
         """Put the image beyond restoring, and return its copies by key; None if it has been restored."""
 
     def forget(self, key: int) -> None:
-        """The copy is gone. Until this is said of all of them, the image stays due."""
+        """Record that a copy is gone. The image stays due until all of them are."""
 
     def restore(self, image_id: str) -> None:
-        """Raise `NotFound`, or `Conflict` unless the image is `pending_delete`."""
+        """Make the image active again. Raise `NotFound`, or `Conflict` unless the image is `pending_delete`."""
 
 
 class LeaseRepository(Protocol):
     def write(self, write: LeaseWrite) -> None:
-        """To keep or end a lease that has another holder, or is gone, raises `LeaseLost`."""
+        """Take, keep or end a lease. Raise `LeaseLost` if it has another holder, or is gone."""
 
     def renew(self, holders: Collection[str], seconds: float) -> Sequence[Lease]:
-        """Return those that are still held. One that has run out can be renewed until it is taken over."""
+        """Renew leases, and return those that are still held. An expired one is held until it is taken over."""
 
     def swap(self, old: Lease, new: Lease, *, only_if_expired: bool) -> bool:
         """Replace a lease, if it is still exactly `old`."""
@@ -121,14 +122,14 @@ class LeaseRepository(Protocol):
     def of_image(self, image_id: str) -> Sequence[Lease]: ...
 
     def recorded_urls(self, image_id: str) -> set[str]:
-        """The image's copies as they are stored, including those that wait for the scrubber."""
+        """Return the URLs of the image's copies, including those that wait for the scrubber."""
 
 
 class Servers(Protocol):
     """The running server processes. The repository knows which release they are."""
 
     def announce(self, server_id: str, seconds: float) -> None:
-        """Count this one as alive for so long."""
+        """Count this server as alive for so long."""
 
     def withdraw(self, server_id: str) -> None: ...
 
@@ -142,7 +143,7 @@ class Copy(NamedTuple):
 
 
 class Inventory(Protocol):
-    """The whole catalog, in batches. Copies are as they are stored, and include those that wait for the scrubber."""
+    """The whole catalog, in batches. Copies include those that wait for the scrubber."""
 
     def count(self) -> int: ...
 
@@ -152,13 +153,13 @@ class Inventory(Protocol):
 
     def copies_of(self, image_id: str) -> Sequence[Location]: ...
 
-    def filed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
-        """Copies whose metadata names the store, by an index. One that Glance wrote may not be filed yet."""
+    def indexed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
+        """Find the store's copies by an index. One that Glance wrote may not be in it yet."""
 
-    def not_filed_under(self, store_ids: Collection[str], *, after: int, limit: int) -> Sequence[Copy]: ...
+    def not_indexed_under(self, store_ids: Collection[str], *, after: int, limit: int) -> Sequence[Copy]: ...
 
-    def filed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
-        """Of the copies that are filed under these stores, in parts to be added up."""
+    def indexed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
+        """Measure the copies that are indexed under these stores, in parts to be added up."""
 
 
 class Repository(Protocol):
@@ -184,10 +185,10 @@ class Repository(Protocol):
     def servers(self) -> Servers: ...
 
     def now(self) -> datetime:
-        """The present time, no finer than the database keeps it."""
+        """Return the present time, no finer than the database keeps it."""
 
     def missing_schemas(self) -> Sequence[str]:
-        """What the database is too old for. Raise `ConfigError` if it is too new. Leaves no connection open."""
+        """List what the database is too old for, and leave no connection open. Raise `ConfigError` if it is too new."""
 
     def disconnect(self) -> None:
         """Close the idle connections, which a forked worker must not inherit."""

@@ -16,14 +16,14 @@ from glance_core.model.image import Location
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    """Every request carries the caller, for the backends that act with the user's token."""
+    """A request to a store. It carries the caller, for the backends that act with the user's token."""
 
     caller: Caller
 
 
 @dataclass(frozen=True, kw_only=True)
 class Read(Access):
-    """Read `length` bytes from `offset`; to the end if `length` is None or reaches past it."""
+    """A request to read `length` bytes from `offset`; to the end if `length` is None or reaches past it."""
 
     offset: int = 0
     length: int | None = None
@@ -31,8 +31,9 @@ class Read(Access):
 
 @dataclass(frozen=True, kw_only=True)
 class Write(Access):
-    """Both ids are safe as file names. `attempt_id` is unique, and `size` is None if it is not known.
+    """A request to store an image's data.
 
+    Both ids are safe as file names. `attempt_id` is unique, and `size` is None if it is not known.
     The formats are those of the data that follows. They are None for staging and for `abandon`.
     """
 
@@ -45,7 +46,10 @@ class Write(Access):
 
 @dataclass(frozen=True, kw_only=True)
 class Stat:
-    """Give the `image_id` that the data was written for, and only admins and services can add it to another image."""
+    """What a store knows about one object.
+
+    Give the `image_id` that the data was written for, and only admins and services can add it to another image.
+    """
 
     size: int
     image_id: str | None = None
@@ -86,7 +90,7 @@ class FileBacked(Protocol):
     """Optional, on a reader: the object is a local file, which the kernel can send without copying."""
 
     def fileno(self) -> int:
-        """A descriptor of the whole object, positioned at the next byte that `read` would return."""
+        """Return a descriptor of the whole object, positioned at the next byte that `read` would return."""
 
 
 class Writer(Protocol):
@@ -109,18 +113,22 @@ class Writer(Protocol):
 
 
 class Store(Protocol):
+    """A place from which image data can be read."""
+
     def owns(self, url: str, /) -> bool:
-        """Does this URL lie in this store? Answer from the URL alone, and never raise."""
+        """Return whether the URL lies in this store. Answer from the URL alone, and never raise."""
 
     def open(self, url: str, request: Read, /) -> Reader:
-        """Raise `DataNotFound` or `StoreUnavailable` at once, not on the first read."""
+        """Open a range of an object. Raise `DataNotFound` or `StoreUnavailable` at once, not on the first read."""
 
     def stat(self, url: str, request: Access, /) -> Stat:
-        """Raise `DataNotFound` or `StoreUnavailable`."""
+        """Measure an object. Raise `DataNotFound` or `StoreUnavailable`."""
 
 
 @runtime_checkable
 class WritableStore(Store, Protocol):
+    """A store that also takes and deletes data."""
+
     def create(self, request: Write, /) -> Writer:
         """Begin an attempt. Attempts for one image may run at once; the first to commit wins."""
 
@@ -148,10 +156,10 @@ class Listable(Protocol):
         """Stream everything, in any order. What comes or goes meanwhile may be left out. Raise `StoreUnavailable`."""
 
     def find(self, image_id: str, request: Access, /) -> Sequence[Location]:
-        """What is committed under the image's name, whoever wrote it."""
+        """Return what is committed under the image's name, whoever wrote it."""
 
     def identity(self, url: str, request: Access, /) -> str:
-        """Text that is equal for all URLs and stores that reach the same object, and if possible for no others.
+        """Return text that is equal for all URLs and stores that reach this object, and if possible for no others.
 
         Raise `DataNotFound` or `StoreUnavailable`.
         """
@@ -166,3 +174,11 @@ class Described(Protocol):
 
     def describe(self) -> Mapping[str, object]:
         """Return values that JSON can hold, and no secrets."""
+
+
+@runtime_checkable
+class ChecksLocations(Protocol):
+    """Optional, on a store: a say in which of its URLs may be added to an image as a location."""
+
+    def check_location(self, url: str, /) -> None:
+        """Raise `Invalid` to refuse a URL that the store owns. It is called before the store is asked for the data."""

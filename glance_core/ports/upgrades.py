@@ -14,7 +14,7 @@ class Phase(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class SchemaState:
-    """`version` is None for an empty database. `pending` has the phases with work left, in order."""
+    """A database's schema. `version` is None if it is empty, and `pending` has the phases with work left, in order."""
 
     version: str | None
     pending: Sequence[Phase]
@@ -32,13 +32,13 @@ class RowProgress:
 
 
 class UpgradeRunner(Protocol):
-    """Each method raises `ConfigError` for a database that this release cannot upgrade.
+    """The keeper of the schema. Each method raises `ConfigError` for a database that this release cannot upgrade.
 
     All work is safe to repeat, also after a crash, and while another runner does the same.
     """
 
     def state(self) -> SchemaState:
-        """Change nothing."""
+        """Read the schema's state, and change nothing."""
 
     def run(self, phase: Phase, /) -> None:
         """Do what is left of the phase. Raise `Conflict`, and change nothing, if it may not run yet."""

@@ -1,22 +1,29 @@
-"""Looking after the stores: for admins, and safe while the service runs."""
+"""`session.storage`: the public methods. Each command is a function in the file that its import names."""
 
 from collections.abc import Generator
 from contextlib import closing
 
 from glance_core.model.store_reports import Meter, StoreFinding, StoreUsage
-from glance_core.repair.check import StoreCheck
-from glance_core.repair.drain import StoreDrain
-from glance_core.repair.inventory import Holdings
-from glance_core.work.call import Service
+from glance_core.repair.check import check_stores
+from glance_core.repair.drain import drain_store
+from glance_core.repair.inventory import usage_by_store
+from glance_core.repair.run import Run
+from glance_core.work.call import Call
 
 
-class Storage(Service):
-    """A check or a drain does its work as its findings are read."""
+class Storage:
+    """Looks after the stores. It is for admins, and safe while the service runs.
+
+    A check or a drain does its work as its findings are read.
+    """
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
 
     def usage(self) -> list[StoreUsage]:
-        """What each store holds, by the catalog alone."""
-        self._access.require_admin("see what the stores hold")
-        return Holdings(self._parts).usage()
+        """Return what each store holds, by the catalog alone."""
+        self._call.access.require_admin("see what the stores hold")
+        return usage_by_store(self._call)
 
     def check(
         self,
@@ -28,14 +35,14 @@ class Storage(Service):
         meter: Meter | None = None,
     ) -> Generator[StoreFinding, None, None]:
         """Find data that is missing, damaged or unaccounted for. `verify` reads all data to compare its hash."""
-        self._access.require_admin("check or drain the stores")
-        with closing(StoreCheck(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as check:
-            yield from check.run(store, verify=verify, repair=repair)
+        self._call.access.require_admin("check or drain the stores")
+        with closing(Run(self._call, meter or Meter(), dry_run=dry_run)) as run:
+            yield from check_stores(run, store, verify=verify, repair=repair)
 
     def drain(
         self, source: str, target: str, *, dry_run: bool = False, meter: Meter | None = None
     ) -> Generator[StoreFinding, None, None]:
         """Move every image's copy from one store to another. No quota applies. Safe to stop, and to repeat."""
-        self._access.require_admin("check or drain the stores")
-        with closing(StoreDrain(self._parts, self._access, meter or Meter(), dry_run=dry_run)) as drain:
-            yield from drain.run(source, target)
+        self._call.access.require_admin("check or drain the stores")
+        with closing(Run(self._call, meter or Meter(), dry_run=dry_run)) as run:
+            yield from drain_store(run, source, target)

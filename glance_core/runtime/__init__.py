@@ -1,1 +1,1 @@
-"""The machinery under the services: config, plugin discovery, stores, hooks and the data stream. Private."""
+"""What a service is made of: its config, its plugins, its stores, leases and threads. `assembly.py` builds it."""

@@ -1,76 +1,91 @@
-"""Putting one service together from its config."""
+"""Building one service's parts from its config."""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
+
+from oslo_config import cfg
 
 from glance_core.errors import ConfigError
-from glance_core.fetch.downloader import Downloader
-from glance_core.fetch.fetcher import Fetcher
-from glance_core.ports import Inspector, PolicyEngine
-from glance_core.ports.repository import ImageRepository, Repository
-from glance_core.runtime import hooks
-from glance_core.runtime.context import PluginContext
-from glance_core.runtime.encryption import EncryptedImages, UrlCipher
+from glance_core.ports import Inspector, PolicyEngine, UpgradeRunner
+from glance_core.ports.repository import Repository
+from glance_core.runtime.context import PluginContext, load_chosen, load_only, loader_of
+from glance_core.runtime.hooks import Hooks
 from glance_core.runtime.import_plugins import ImportPlugins
 from glance_core.runtime.leases import Leases
 from glance_core.runtime.protections import Protections
-from glance_core.runtime.settings import PLUGIN_OPTS, Settings
+from glance_core.runtime.settings import Settings
 from glance_core.runtime.staging import Staging
+from glance_core.runtime.store_config import StoreConfig
 from glance_core.runtime.stores import Stores
-from glance_core.runtime.threads import Jobs
+from glance_core.runtime.threads import PerProcess, TaskPool
+
+PLUGIN_OPTS = [
+    cfg.StrOpt("inspector", default="oslo", help="The glance_core.inspectors plugin that checks image data."),
+    cfg.StrOpt("policy_engine", default="oslo", help="The glance_core.policy_engines plugin that grants access."),
+    cfg.StrOpt(
+        "upgrade_runner", default="alembic", help="The glance_core.upgrade_runners plugin that keeps the schema."
+    ),
+]
+POOL_OPTS = [cfg.IntOpt("task_pool_threads", default=16, min=1, help="Imports that one worker runs at once.")]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parts:
+class Assembly:
+    """The parts of one service, shared by all its callers and threads."""
+
+    context: PluginContext
     settings: Settings
     repository: Repository
-    images: ImageRepository  # the repository's, with any encryption
     leases: Leases
-    cipher: UrlCipher | None
     stores: Stores
     staging: Staging
     imports: ImportPlugins
-    fetcher: Fetcher
-    downloader: Downloader
-    jobs: Jobs
+    task_pool: PerProcess[TaskPool]
     inspector: Inspector
     policy: PolicyEngine
     protections: Protections | None
-    hooks: hooks.Hooks
+    hooks: Hooks
 
     @classmethod
-    def assemble(cls, context: PluginContext) -> Self:
-        chosen, settings = context.options(PLUGIN_OPTS, "plugins"), Settings.read(context)
-        repository, stores = context.shared(open_repository), Stores(context)
-        cipher = UrlCipher(settings.encryption_key) if settings.encryption_key else None
-        images = EncryptedImages(repository.images, cipher) if cipher else repository.images
-        load = partial(context._load_chosen, section="plugins")
-        parts = cls(
+    def build(cls, context: PluginContext) -> Self:
+        """Load every part but the hook plugins, which come last so that their factories can use the service."""
+        settings, repository = context.settings, context.shared(open_repository)
+        store_config = StoreConfig.read(context)
+        return cls(
+            context=context,
             settings=settings,
             repository=repository,
-            images=images,
-            leases=context._own(Leases(context, repository.leases, images)),
-            cipher=cipher,
-            stores=stores,
-            staging=Staging(context, stores_are_named=stores.are_named),
+            leases=loader_of(context).own(Leases(context, repository)),
+            stores=Stores(context, store_config.stores),
+            staging=Staging(context, store_config.staging_folder),
             imports=ImportPlugins.load(context),
-            fetcher=context.shared(Fetcher),
-            downloader=context.shared(Downloader),
-            jobs=Jobs(context),
-            inspector=load("glance_core.inspectors", chosen.inspector, option="inspector"),
-            policy=load("glance_core.policy_engines", chosen.policy_engine, option="policy_engine"),
+            task_pool=PerProcess(partial(TaskPool, context.options(POOL_OPTS, "wsgi").task_pool_threads)),
+            inspector=_load(context, "inspector"),
+            policy=_load(context, "policy_engine"),
             protections=Protections.read(context),
-            hooks=hooks.Hooks(context.load_all(hooks.GROUP)),
+            hooks=Hooks(),
         )
-        if missing := repository.missing_schemas():
+
+    def check_schema(self) -> None:
+        """Raise `ConfigError` unless the database has the tables that this release needs."""
+        if missing := self.repository.missing_schemas():
             raise ConfigError(
                 f"the database is too old for {', '.join(missing)}; run: glance-manage db sync "
                 "(or, while the release before still serves, db expand)"
             )
-        return parts
 
 
 def open_repository(context: PluginContext) -> Repository:
-    repository: Repository = context.load("glance_core.repositories", "sql")
+    repository: Repository = load_only(context, "glance_core.repositories")
     return repository
+
+
+def upgrade_runner(context: PluginContext) -> UpgradeRunner:
+    runner: UpgradeRunner = _load(context, "upgrade_runner")
+    return runner
+
+
+def _load(context: PluginContext, option: str) -> Any:
+    name = getattr(context.options(PLUGIN_OPTS, "plugins"), option)
+    return load_chosen(context, f"glance_core.{option}s", name, option=option, section="plugins")

@@ -1,18 +1,18 @@
-"""What a plugin's factory is given, and how plugins are found."""
+"""`PluginContext`: what a plugin's factory is given. The functions below it are for the core and its commands."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self, TypeVar
 
 from oslo_config import cfg
 
-from glance_core.errors import ConfigError, GlanceError
-from glance_core.runtime import config, discovery, local
-from glance_core.runtime import plugin_checks as shapes
+from glance_core.errors import ConfigError
+from glance_core.runtime import local
+from glance_core.runtime.config import Config, default_paths, read_text
+from glance_core.runtime.discovery import Loader, not_installed
+from glance_core.runtime.settings import Settings, read_settings
 
 Resource = TypeVar("Resource")
 Factory = Callable[["PluginContext"], object]
@@ -26,15 +26,14 @@ class PluginContext:
     returns is closed with the service, if it has a `close` method.
     """
 
-    conf: cfg.ConfigOpts
+    _config: Config = field(repr=False)
+    _loader: Loader = field(default_factory=Loader, repr=False)
     section: str = "DEFAULT"
     _fallback_section: str | None = field(default=None, repr=False)
-    _files: Sequence[config.ConfigFile] = field(default=(), repr=False)
-    _fixed: Mapping[tuple[str, str], object] = field(default_factory=dict, repr=False)
-    _defaults: Mapping[tuple[str, str], object] = field(default_factory=dict, repr=False)
-    _unpackaged: Mapping[str, Mapping[str, Factory]] = field(default_factory=dict, repr=False)  # by group and name
-    _shared: dict[object, Any] = field(default_factory=dict, repr=False)
-    _cleanup: ExitStack = field(default_factory=ExitStack, repr=False)
+    conf: cfg.ConfigOpts = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "conf", self._config.conf)
 
     @classmethod
     def from_config(cls, *paths: str | os.PathLike[str]) -> Self:
@@ -42,100 +41,93 @@ class PluginContext:
 
         Later files win, and `OS_<GROUP>__<OPTION>` variables win over all.
         """
-        conf = cfg.ConfigOpts()
-        return cls(conf, _files=config.parse(conf, paths or config.default_paths()))
+        return cls(Config.read(paths or default_paths()))
 
     @classmethod
     def local(cls, folder: str | os.PathLike[str]) -> Self:
         """Use SQLite and a file store in `folder`, with the options of any *.conf file there."""
-        folder = Path(folder).expanduser().resolve()
-        fixed = local.prepare(folder)
-        return replace(cls.from_config(folder), _fixed=fixed, _defaults=local.DEFAULTS)
+        return cls(local.config_in(folder))
+
+    @property
+    def settings(self) -> Settings:
+        """The core's own options, checked and with their defaults."""
+        return self.shared(_read_settings)
 
     def options(self, opts: Iterable[cfg.Opt], section: str | None = None) -> SimpleNamespace:
         """Register options and return their values, so that a bad or missing one stops start-up."""
-        fallback = None if section else self._fallback_section
-        section = section or self.section
-        values = {}
-        for opt in opts:
-            value = self._read(section, opt)
-            if fallback and self._is_default(section, opt):
-                value = self._read(fallback, opt)
-            if (section, opt.dest) in self._defaults and self._is_default(section, opt):
-                value = self._defaults[section, opt.dest]
-            values[opt.dest] = self._fixed.get((section, opt.dest), value)
-            if opt.required and values[opt.dest] in (None, ""):
-                raise self.bad_option(opt.dest, "must be set", section)
-        return SimpleNamespace(**values)
+        return self._config.options(opts, section or self.section, None if section else self._fallback_section)
+
+    def peek(self, opts: Iterable[cfg.Opt], section: str) -> SimpleNamespace:
+        """Return the values of options that a library will register itself, without taking their place in `conf`."""
+        return self._config.options(opts, section.upper())  # files ignore a section's case, and registering does not
 
     def bad_option(self, name: str, cause: str, section: str | None = None) -> ConfigError:
         """Return the error to raise for an option's value. It names the file that set the option."""
         fallback = None if section else self._fallback_section
-        section = section or self.section
-        if fallback and config.sets(self._files, fallback, name) and not config.sets(self._files, section, name):
-            section = fallback
-        return config.option_error(self._files, section, name, cause)
+        return self._config.bad_option(name, cause, section or self.section, fallback)
 
     def places(self, name: str) -> list[str]:
-        """Where to look for a file that an option names, best first: beside the config files, as Glance does."""
-        return config.places(self.conf, name, confined=bool(self._fixed))
+        """Return where to look for a file that an option names, best first: beside the config, as Glance does."""
+        return self._config.places(name)
 
     def find_file(self, name: str) -> str | None:
         return next(filter(os.path.exists, self.places(name)), None)
 
     def read_text(self, path: str | os.PathLike[str]) -> str:
         """Read an operator's file of up to 4 MiB, with any line ends or byte-order mark."""
-        return config.read_text(path)
+        return read_text(path)
 
     def shared(self, factory: Callable[["PluginContext"], Resource]) -> Resource:
         """Return the service's one `factory(context)`, making it on first use. For use at start-up."""
-        if factory not in self._shared:
-            self._shared[factory] = self._own(factory(self._in_section("DEFAULT")))
-        resource: Resource = self._shared[factory]
+        if factory not in self._loader.shared:
+            self._loader.shared[factory] = self._loader.own(factory(in_section(self, "DEFAULT")))
+        resource: Resource = self._loader.shared[factory]
         return resource
 
     def load(self, group: str, name: str) -> Any:
         """Make the plugin of that name from an entry-point group."""
-        factory = self._unpackaged.get(group, {}).get(name) or discovery.factory(group, name)
-        try:
-            plugin = self._own(factory(self))
-        except GlanceError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise ConfigError(f"plugin {name} of {group} failed to start: {error!r}") from error
-        if fault := shapes.fault(group, plugin):
-            raise ConfigError(f"plugin {name} of {group} {fault}")
-        return plugin
+        return self._loader.make(group, name, self)
 
     def load_all(self, group: str) -> list[Any]:
         """Make every installed plugin of a group, in order of name, less those that return None."""
-        plugins = (self.load(group, name) for name in self._names(group))
+        plugins = (self.load(group, name) for name in self._loader.names(group))
         return [plugin for plugin in plugins if plugin is not None]
 
     def close(self) -> None:
-        self._cleanup.close()
+        self._loader.close()
 
-    def _load_chosen(self, group: str, name: str, *, option: str, section: str) -> Any:
-        """As `load`, for a name that an option gave: a typo is blamed on that option."""
-        if name not in (installed := self._names(group)):
-            raise self.bad_option(option, discovery.not_installed(group, name, installed), section)
-        return self.load(group, name)
 
-    def _names(self, group: str) -> list[str]:
-        return sorted({*discovery.names(group), *self._unpackaged.get(group, ())})
+def config_of(context: PluginContext) -> Config:
+    return context._config
 
-    def _in_section(self, section: str, fallback: str | None = None) -> Self:
-        return replace(self, section=section, _fallback_section=fallback)
 
-    def _own(self, resource: Resource) -> Resource:
-        if callable(close := getattr(resource, "close", None)):
-            self._cleanup.callback(close)
-        return resource
+def loader_of(context: PluginContext) -> Loader:
+    return context._loader
 
-    def _read(self, section: str, opt: cfg.Opt) -> Any:
-        self.conf.register_opt(opt, group=None if section == "DEFAULT" else section)
-        return config.read_option(self.conf, self._files, section, opt)
 
-    def _is_default(self, section: str, opt: cfg.Opt) -> bool:
-        where = self.conf.get_location(opt.dest, section)
-        return where is None or where.location is cfg.Locations.opt_default
+def with_config(context: PluginContext, config: Config) -> PluginContext:
+    """Return a context of the same service that reads its options from `config`."""
+    return replace(context, _config=config)
+
+
+def in_section(context: PluginContext, section: str, fallback: str | None = None) -> PluginContext:
+    """Return a context for a plugin whose options stand in `section`, or else in `fallback`."""
+    return replace(context, section=section, _fallback_section=fallback)
+
+
+def load_chosen(context: PluginContext, group: str, name: str, *, option: str, section: str) -> Any:
+    """Make the plugin that an option names. If it is not installed, the error names that option."""
+    if name not in (installed := context._loader.names(group)):
+        raise context.bad_option(option, not_installed(group, name, installed), section)
+    return context.load(group, name)
+
+
+def load_only(context: PluginContext, group: str) -> Any:
+    """Make the plugin of a private group, which has exactly one."""
+    if len(installed := context._loader.names(group)) != 1:
+        raise ConfigError(f"{group} needs one plugin, and has {len(installed)}; install glance-core again")
+    return context.load(group, installed[0])
+
+
+def _read_settings(context: PluginContext) -> Settings:
+    return read_settings(context._config)

@@ -1,12 +1,14 @@
-"""Finding plugins by their entry points."""
+"""Finding plugins by their entry points, making them, and closing them with their service."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 from stevedore import NamedExtensionManager
 
-from glance_core.errors import ConfigError
+from glance_core.errors import ConfigError, GlanceError
+from glance_core.runtime import plugin_checks
 
 PUBLIC_GROUPS = (
     "glance_core.stores",
@@ -21,17 +23,60 @@ PUBLIC_GROUPS = (
     "glance_wsgi.middleware",
     "glance_k8s.backends",
 )
-PRIVATE_GROUPS = ("glance_core.commands", "glance_core.repositories", "glance_core.upgrade_checks")
+PRIVATE_GROUPS = (
+    "glance_core.commands",
+    "glance_core.repositories",
+    "glance_core.staging_stores",
+    "glance_core.upgrade_checks",
+)
+
+Resource = TypeVar("Resource")
+
+
+class Loader:
+    """Makes one service's plugins, and closes them. `unpackaged` has factories, by group and name, from tests."""
+
+    def __init__(self, unpackaged: Mapping[str, Mapping[str, Callable[..., object]]] | None = None) -> None:
+        self._unpackaged, self._cleanup = unpackaged or {}, ExitStack()
+        self.shared: dict[object, Any] = {}  # by factory
+
+    def names(self, group: str) -> list[str]:
+        return sorted({*names(group), *self._unpackaged.get(group, ())})
+
+    def factory(self, group: str, name: str) -> Any:
+        return self._unpackaged.get(group, {}).get(name) or factory(group, name)
+
+    def make(self, group: str, name: str, context: object) -> Any:
+        """Call a plugin's factory. Raise `ConfigError` if that fails, or the plugin does not fit its port."""
+        make_plugin = self.factory(group, name)
+        try:
+            plugin = self.own(make_plugin(context))
+        except GlanceError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise ConfigError(f"plugin {name} of {group} failed to start: {error!r}") from error
+        if fault := plugin_checks.fault(group, plugin):
+            raise ConfigError(f"plugin {name} of {group} {fault}")
+        return plugin
+
+    def own(self, resource: Resource) -> Resource:
+        """Have the resource closed with the service, if it has a `close` method."""
+        if callable(close := getattr(resource, "close", None)):
+            self._cleanup.callback(close)
+        return resource
+
+    def close(self) -> None:
+        self._cleanup.close()
 
 
 def names(group: str) -> list[str]:
-    """The installed plugins of a group. None of them is imported."""
+    """List the installed plugins of a group, without importing them."""
     manager: NamedExtensionManager[Any] = NamedExtensionManager(group, [])
     return sorted(set(manager.entry_points_names()))
 
 
 def factory(group: str, name: str) -> Any:
-    """Import one plugin. Left alone, stevedore would only log one that is missing or broken."""
+    """Import one plugin's factory, or raise `ConfigError`. Left alone, stevedore would only log the failure."""
 
     def refuse(manager: object, entry_point: object, error: BaseException) -> None:
         raise ConfigError(f"plugin {name} of {group} cannot be imported: {error!r}") from error
@@ -52,7 +97,7 @@ def not_installed(group: str, name: str, installed: Iterable[str]) -> str:
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:
-    """` (did you mean 'this'?)`, or nothing if no candidate is near."""
+    """Return ` (did you mean 'this'?)`, or nothing if no candidate is near."""
     by_folded = {each.lower(): each for each in candidates}
     nearest = get_close_matches(name.lower()[:100], by_folded, n=1, cutoff=0.5)
     return f" (did you mean {by_folded[nearest[0]]!r}?)" if nearest else ""

@@ -1,7 +1,7 @@
 """Calling the hook plugins: vetoes fail closed, and events never fail."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,17 +15,21 @@ GROUP = "glance_core.hooks"
 
 
 class Hooks:
-    def __init__(self, plugins: list[object]) -> None:
+    def __init__(self) -> None:
         self._manager = pluggy.PluginManager(PROJECT)
         self._manager.add_hookspecs(HookSpecs)
+        self._listeners: Sequence[pluggy.HookImpl] = ()
+        self.are_registered = False
+
+    def register(self, plugins: Iterable[object]) -> None:
         try:
             for plugin in plugins:
                 self._manager.register(plugin)
             self._manager.check_pending()
         except pluggy.PluginValidationError as error:
             raise ConfigError(" ".join(str(error).split())) from None
-        # Called one by one, because pluggy skips the other listeners when one raises.
-        self._listeners = self._manager.hook.on_event.get_hookimpls()
+        self._listeners = self._manager.hook.on_event.get_hookimpls()[::-1]  # pluggy calls its list from the end
+        self.are_registered = True
 
     def ask(self, hook: str, **arguments: object) -> Any:
         """Return a list of the answers that are not None; for a hook that wants the first, that one or None."""
@@ -36,6 +40,7 @@ class Hooks:
         return answers
 
     def announce(self, event: Event) -> None:
+        """Call every listener, and log its errors. pluggy itself would skip the others when one raises."""
         for listener in self._listeners:
             try:
                 listener.function(*[event for _ in listener.argnames])
@@ -45,6 +50,7 @@ class Hooks:
 
 @contextmanager
 def failing_closed(hook: str) -> Iterator[None]:
+    """Turn a plugin's unexpected error into `Unavailable`, and log it."""
     try:
         yield
     except GlanceError:

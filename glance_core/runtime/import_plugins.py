@@ -7,8 +7,7 @@ from typing import Any, Self
 from oslo_config import cfg, types
 
 from glance_core.ports import ImportMethod, ImportStep
-from glance_core.runtime.context import PluginContext
-from glance_core.runtime.verification import KeepingVerify, Verification
+from glance_core.runtime.context import PluginContext, load_chosen
 
 SECTION = "image_import_opts"
 OPTS = [
@@ -41,21 +40,18 @@ STEP_OPTS = [
 class ImportPlugins:
     methods: Mapping[str, ImportMethod]
     steps: Sequence[ImportStep]
-    lanes: int
+    max_parallel_stores: int
 
     @classmethod
     def load(cls, context: PluginContext) -> Self:
         def loaded(group: str, names: Sequence[str], option: str, section: str) -> dict[str, Any]:
-            return {name: context._load_chosen(group, name, option=option, section=section) for name in names}
+            return {name: load_chosen(context, group, name, option=option, section=section) for name in names}
 
         method_names, options = context.options(OPTS).enabled_import_methods, context.options(STEP_OPTS, SECTION)
-        step_names = [name for name in options.image_import_plugins if name != "no_op"]
-        # Every other step needs the unpacked data, so Glance runs this one first wherever it is listed.
-        step_names.sort(key=lambda name: name != "image_decompression")
         methods = loaded("glance_core.import_methods", method_names, "enabled_import_methods", "DEFAULT")
-        steps = loaded("glance_core.import_steps", step_names, "image_import_plugins", SECTION)
+        steps = loaded("glance_core.import_steps", options.image_import_plugins, "image_import_plugins", SECTION)
         return cls(
             methods=methods,
-            steps=[*map(KeepingVerify, steps.values()), Verification()],
-            lanes=options.max_parallel_stores,
+            steps=sorted(steps.values(), key=lambda step: not getattr(step, "runs_first", False)),
+            max_parallel_stores=options.max_parallel_stores,
         )

@@ -1,4 +1,10 @@
-"""Holding leases: a thread renews them for as long as their work runs, however slowly its data flows."""
+"""Taking, renewing and ending leases.
+
+Work that spans a store and the catalog takes a lease first: a row that says what the work is and which stores it may
+have written to. A thread renews the lease for as long as the work runs, however slowly its data flows. If the worker
+dies, the lease runs out, and `recovery.py` on any node takes it over and undoes the work. Each write of the work
+carries the lease in its transaction, so a worker that has lost its lease can no longer change the image.
+"""
 
 import logging
 import threading
@@ -13,8 +19,9 @@ from oslo_config import cfg
 from glance_core.errors import GlanceError
 from glance_core.model.image import Image
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
-from glance_core.ports.repository import ImageRepository, LeaseRepository
+from glance_core.ports.repository import Repository
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.threads import PerProcess
 
 LOG = logging.getLogger(__name__)
 
@@ -48,7 +55,7 @@ class Hold:
 
     @contextmanager
     def kept_unless_failing(self) -> Iterator[None]:
-        """For the steps before a lease is handed to another thread."""
+        """Stop the renewals only if the block raises. It is for the steps before another thread gets the lease."""
         try:
             yield
         except BaseException:
@@ -56,7 +63,7 @@ class Hold:
             raise
 
     def check(self) -> None:
-        """Cheap, and as old as the last renewal."""
+        """Raise `LeaseLost` if the last renewal failed. This does not ask the database."""
         if self.is_lost:
             raise LeaseLost
 
@@ -72,6 +79,7 @@ class Hold:
         self.lease = lease
 
     def change(self, change: Callable[[Image], Image], *, is_done: bool = False) -> Image:
+        """Change the image and keep the lease, in one transaction."""
         lease = replace(self.lease, is_done=is_done or self.lease.is_done)
         image = self._keeper.images.update(str(lease.image_id), change, LeaseWrite(Action.KEEP, lease))
         self.lease = lease
@@ -88,12 +96,11 @@ class Hold:
 class Leases:
     """This process's leases. The thread uses the database only while there are any, so a server may fork."""
 
-    def __init__(self, context: PluginContext, stored: LeaseRepository, images: ImageRepository) -> None:
+    def __init__(self, context: PluginContext, repository: Repository) -> None:
         self.seconds: int = context.options(OPTS, SECTION).lease_seconds
-        self.stored, self.images = stored, images
-        self._holds: dict[str, Hold] = {}
-        self._thread: threading.Thread | None = None
-        self._starting, self._closed = threading.Lock(), threading.Event()
+        self.stored, self.images = repository.leases, repository.images
+        self._closed = threading.Event()
+        self._holds = PerProcess(self._start_renewing)  # or a child would keep its dead parent's leases alive
 
     def take(self, work: Work, image_id: str | None, *, id: str | None = None, stores: Sequence[str] = ()) -> Hold:
         lease = self._new(work, image_id, id, stores)
@@ -109,16 +116,16 @@ class Leases:
         return self._renewing(lease), image
 
     def take_over(self, lease: Lease, *, only_if_expired: bool) -> Hold | None:
-        """Return None if the lease has changed since it was read."""
+        """Become the holder of another worker's lease. Return None if it has changed since it was read."""
         successor = replace(lease, holder=uuid.uuid4().hex, seconds=self.seconds, takeovers=lease.takeovers + 1)
         if not self.stored.swap(lease, successor, only_if_expired=only_if_expired):
             return None
-        if (own := self._holds.get(lease.holder)) is not None:
+        if (own := self._holds.get().get(lease.holder)) is not None:
             own.is_lost = True
         return self._renewing(successor)
 
     def let_go(self, hold: Hold) -> None:
-        self._holds.pop(hold.lease.holder, None)
+        self._holds.get().pop(hold.lease.holder, None)
 
     def close(self) -> None:
         self._closed.set()
@@ -134,18 +141,19 @@ class Leases:
         )
 
     def _renewing(self, lease: Lease) -> Hold:
-        with self._starting:
-            if self._thread is None or not self._thread.is_alive():  # no thread outlives a fork
-                self._holds = {}  # or a child would keep its dead parent's leases alive
-                self._thread = threading.Thread(target=self._renew_for_ever, name="leases", daemon=True)
-                self._thread.start()
-            hold = self._holds[lease.holder] = Hold(self, lease)
+        hold = self._holds.get()[lease.holder] = Hold(self, lease)
         return hold
 
-    def _renew_for_ever(self) -> None:
+    def _start_renewing(self) -> dict[str, Hold]:
+        """Start this process's thread, and return the holds that it will renew, by holder."""
+        holds: dict[str, Hold] = {}
+        threading.Thread(target=self._renew_until_closed, args=[holds], name="leases", daemon=True).start()
+        return holds
+
+    def _renew_until_closed(self, current: dict[str, Hold]) -> None:
         pause = self.seconds / 4
         while not self._closed.wait(pause):
-            holds, pause = self._holds.copy(), self.seconds / 4
+            holds, pause = current.copy(), self.seconds / 4
             try:
                 held = {each.holder for each in self.stored.renew(list(holds), self.seconds)} if holds else set()
             except Exception as error:

@@ -1,10 +1,13 @@
-"""Local mode: a whole service in one folder."""
+"""Local mode: the ready-made config of a whole service in one folder."""
 
+import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
 from glance_core.errors import ConfigError
+from glance_core.runtime.config import Config
 
 STORE = "local"
 # Where these differ from a server's. The folder's *.conf files and the environment override them.
@@ -12,6 +15,13 @@ DEFAULTS: dict[tuple[str, str], object] = {
     ("image_import_opts", "image_import_plugins"): ["image_decompression"],
     ("image_format", "strict"): True,
 }
+
+
+def config_in(folder: str | os.PathLike[str]) -> Config:
+    """Make the folder if need be, and return its config."""
+    path = Path(folder).expanduser().resolve()
+    fixed = prepare(path)
+    return replace(Config.read([path]), fixed=fixed, defaults=DEFAULTS)
 
 
 def prepare(folder: Path) -> dict[tuple[str, str], object]:

@@ -1,16 +1,13 @@
-"""Seeing that a plugin fits its port: its members at start-up, and what they return as they are called."""
+"""Checking at start-up that a plugin fits its port. What its methods do is left to the contract suites."""
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from glance_core import ports
 from glance_core.errors import Unavailable
 from glance_core.model.image import Status
 from glance_core.ports.hooks import PROJECT
-from glance_core.runtime.discovery import suggestion
-
-Value = TypeVar("Value")
 
 HOOKS = "glance_core.hooks"
 PORTS: dict[str, type] = {
@@ -21,7 +18,7 @@ PORTS: dict[str, type] = {
     "glance_core.policy_engines": ports.PolicyEngine,
     "glance_core.upgrade_runners": ports.UpgradeRunner,
 }
-_STORE_FEATURES = (ports.Recoverable, ports.Listable, ports.Described)
+_STORE_FEATURES = (ports.Recoverable, ports.Listable, ports.Described, ports.ChecksLocations)
 _STARTS = (Status.QUEUED, Status.UPLOADING, Status.ACTIVE)
 
 
@@ -30,7 +27,7 @@ def members(port: type) -> list[str]:
 
 
 def fault(group: str, plugin: Any) -> str | None:
-    """What is wrong with the plugin, as the end of a sentence."""
+    """Say what is wrong with the plugin, as the end of a sentence. Return None if it fits."""
     if group != HOOKS and group not in PORTS:
         return None
     if isinstance(plugin, type):
@@ -43,8 +40,7 @@ def fault(group: str, plugin: Any) -> str | None:
     wanted = {name: port for port in claimed for name in members(port)}
     for name, port in wanted.items():
         if not hasattr(plugin, name):
-            near = suggestion(name, {other for other in dir(plugin) if not other.startswith("_")} - wanted.keys())
-            return f"is no {port.__name__}: it lacks {name}{near.replace('did you mean', 'misspelt as')}"
+            return f"is no {port.__name__}: it lacks {name}"
     for name, port in wanted.items():
         if inspect.isfunction(spec := getattr(port, name)) and (cause := _method_fault(getattr(plugin, name), spec)):
             return f"is no {port.__name__}: its {name} {cause}"
@@ -54,19 +50,8 @@ def fault(group: str, plugin: Any) -> str | None:
     return None
 
 
-def returned(value: Value, kind: type, method: str) -> Value:
-    """Pass on what a plugin's method returned, if it is an instance of the dataclass or has the Protocol's members."""
-    is_protocol = getattr(kind, "_is_protocol", False)
-    lacking = [name for name in members(kind) if is_protocol and not hasattr(value, name)]
-    if lacking or not (is_protocol or isinstance(value, kind)):
-        what = "None" if value is None else f"an object of type {type(value).__name__}"
-        why = f": it lacks {', '.join(lacking)}" if lacking and value is not None else ""
-        raise Unavailable(f"A plugin's {method} returned {what}, which is no {kind.__name__}{why}.")
-    return value
-
-
 def verdicts(answers: Sequence[bool], count: int) -> Sequence[bool]:
-    """Pass on a policy engine's answers, if each is True or False: the text "false" would allow."""
+    """Return a policy engine's answers, if each is True or False. The text "false" would allow."""
     if not (isinstance(answers, Sequence) and len(answers) == count and set(map(type, answers)) <= {bool}):
         raise Unavailable("The policy engine's decide must return a list with True or False for each target.")
     return answers
@@ -97,14 +82,17 @@ def _method_fault(method: object, spec: Callable[..., object]) -> str | None:
 
 
 def _hook_fault(plugin: object, name: str) -> str | None:
-    """A veto that never runs, or never sees what it judges, would allow everything."""
+    """Say why a hook would never run, or never get an argument. Such a veto would allow everything."""
     if not callable(method := getattr(plugin, name, None)):
         return None
     if (marks := getattr(method, f"{PROJECT}_impl", None)) is None:
         return f"has a method {name} without @hookimpl, which would never be called"
     if _is_async(method):
         return f"has an async hook {name}, which would never be awaited"
-    if inspect.isgeneratorfunction(method) and not (marks.get("wrapper") or marks.get("hookwrapper")):
+    is_wrapper = marks.get("wrapper") or marks.get("hookwrapper")
+    if is_wrapper and name == "on_event":
+        return "has a wrapper for on_event, which would never run: listeners are called one by one"
+    if inspect.isgeneratorfunction(method) and not is_wrapper:
         return f"has a hook {name} that yields, so its body would never run"
     offered = inspect.signature(getattr(ports.HookSpecs, name)).parameters
     for each in inspect.signature(method).parameters.values():

@@ -54,7 +54,7 @@ class Protections:
         return cls(sections, names_policies)
 
     def grantees(self, name: str, operation: str) -> frozenset[str]:
-        """The first section that matches decides. A property that none matches is closed to all."""
+        """Return who may do this, by the first section that matches. A property that none matches is closed to all."""
         if name.startswith(RESERVED_PREFIX):
             return frozenset({ANYONE})
         matching = (grants[operation] for pattern, grants in self.sections if pattern.search(name))

@@ -1,15 +1,13 @@
 """The core's own options, read once at start-up."""
 
-import hashlib
 import re
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from oslo_config import cfg
 
-from glance_core.model.edits import Formats
-from glance_core.model.values import MAX_INT64
-from glance_core.runtime.context import PluginContext
+from glance_core.model.values import MAX_INT64, is_usable_hash
+from glance_core.runtime.config import Config
 
 _NO_LIMIT = "A negative number means no limit."
 
@@ -39,11 +37,6 @@ OPTS = [
     ),
     cfg.IntOpt("scrub_time", default=0, min=0, max=10**10, help="Seconds that such data is kept at least."),
     cfg.IntOpt("scrub_pool_size", default=1, min=1, help="Images that glance-scrubber works on at once."),
-    cfg.StrOpt(
-        "metadata_encryption_key",
-        secret=True,
-        help="An AES key of 16, 24 or 32 characters, with which location URLs are encrypted in the database.",
-    ),
     cfg.BoolOpt(
         "show_multiple_locations",
         default=False,
@@ -51,6 +44,15 @@ OPTS = [
     ),
     cfg.BoolOpt("do_secure_hash", default=True, help="Read the data of an added location, to hash it."),
     cfg.IntOpt("http_retries", default=3, help="Attempts at reading that data."),
+    cfg.StrOpt(
+        "worker_self_reference_url",
+        help="The URL at which other nodes reach this one, to pass on requests for data that is staged here.",
+    ),
+    cfg.StrOpt(
+        "public_endpoint",
+        help="The service's URL in version documents, if not that of the request. "
+        "It also stands in for worker_self_reference_url.",
+    ),
 ]
 TASK_OPTS = [
     cfg.IntOpt(
@@ -76,70 +78,59 @@ FORMAT_OPTS = [
         help="The values that disk_format may take.",
     ),
 ]
-PLUGIN_OPTS = [
-    cfg.StrOpt("inspector", default="oslo", help="The glance_core.inspectors plugin that checks image data."),
-    cfg.StrOpt("policy_engine", default="oslo", help="The glance_core.policy_engines plugin that grants access."),
+REPAIR_OPTS = [
+    cfg.FloatOpt(
+        "grace_seconds",
+        default=2.0,
+        min=0,
+        max=3600,
+        help="Seconds that store check and store drain give a running request to get from the record to the store, "
+        "before they judge or delete data.",
+    )
 ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The core's own options, under their names in the config. `user_storage_quota` is in bytes, or None if off."""
+
     hashing_algorithm: str
     image_size_cap: int
-    member_quota: int
-    property_quota: int
-    tag_quota: int
-    location_quota: int
-    storage_quota: int | None
-    default_page_size: int
-    max_page_size: int
+    image_member_quota: int
+    image_property_quota: int
+    image_location_quota: int
+    image_tag_quota: int
+    user_storage_quota: int | None
+    use_keystone_limits: bool
+    limit_param_default: int
+    api_limit_max: int
     delayed_delete: bool
-    scrub_seconds: int
-    scrub_threads: int
-    formats: Formats
-    shows_locations: bool
-    hashes_locations: bool
-    hash_attempts: int
-    task_hours: int
-    encryption_key: str | None = field(repr=False)
-
-    @classmethod
-    def read(cls, context: PluginContext) -> Self:
-        options = context.options(OPTS)
-        formats = context.options(FORMAT_OPTS, "image_format")
-        if options.metadata_encryption_key and len(options.metadata_encryption_key.encode()) not in (16, 24, 32):
-            raise context.bad_option("metadata_encryption_key", "must be 16, 24 or 32 bytes long")
-        if not is_usable_hash(options.hashing_algorithm):
-            cause = f"{options.hashing_algorithm!r} is not a fixed-length hash that hashlib offers"
-            raise context.bad_option("hashing_algorithm", cause)
-        quota = re.fullmatch(r"([0-9]{1,30}) *(?:([KMGT]?)B)?", options.user_storage_quota or "0", re.I)
-        if not quota:
-            raise context.bad_option("user_storage_quota", "must be a whole number, then B, KB, MB, GB or TB")
-        storage_quota = int(quota[1]) << 10 * " KMGT".index((quota[2] or " ").upper())
-        return cls(
-            hashing_algorithm=options.hashing_algorithm,
-            image_size_cap=options.image_size_cap,
-            member_quota=options.image_member_quota,
-            property_quota=options.image_property_quota,
-            tag_quota=options.image_tag_quota,
-            storage_quota=None if options.use_keystone_limits else storage_quota or None,
-            default_page_size=options.limit_param_default,
-            max_page_size=options.api_limit_max,
-            location_quota=options.image_location_quota,
-            shows_locations=options.show_multiple_locations,
-            hashes_locations=options.do_secure_hash,
-            hash_attempts=options.http_retries,
-            task_hours=context.options(TASK_OPTS, "task").task_time_to_live,
-            encryption_key=options.metadata_encryption_key,
-            scrub_seconds=options.scrub_time,
-            scrub_threads=options.scrub_pool_size,
-            delayed_delete=options.delayed_delete,
-            formats={"disk_format": formats.disk_formats, "container_format": formats.container_formats},
-        )
+    scrub_time: int
+    scrub_pool_size: int
+    show_multiple_locations: bool
+    do_secure_hash: bool
+    http_retries: int
+    worker_self_reference_url: str | None
+    public_endpoint: str | None
+    task_time_to_live: int
+    container_formats: Sequence[str]
+    disk_formats: Sequence[str]
+    grace_seconds: float
 
 
-def is_usable_hash(name: str) -> bool:
-    try:
-        return 0 < hashlib.new(name, usedforsecurity=False).digest_size <= 64
-    except (TypeError, ValueError):
-        return False
+def read_settings(config: Config) -> Settings:
+    options = config.options(OPTS)
+    if not is_usable_hash(options.hashing_algorithm):
+        cause = f"{options.hashing_algorithm!r} is not a fixed-length hash that hashlib offers"
+        raise config.bad_option("hashing_algorithm", cause)
+    quota = re.fullmatch(r"([0-9]{1,30}) *(?:([KMGT]?)B)?", options.user_storage_quota or "0", re.I)
+    if not quota:
+        raise config.bad_option("user_storage_quota", "must be a whole number, then B, KB, MB, GB or TB")
+    quota_bytes = int(quota[1]) << 10 * " KMGT".index((quota[2] or " ").upper())
+    options.user_storage_quota = None if options.use_keystone_limits else quota_bytes or None
+    return Settings(
+        **vars(options),
+        **vars(config.options(TASK_OPTS, "task")),
+        **vars(config.options(FORMAT_OPTS, "image_format")),
+        **vars(config.options(REPAIR_OPTS, "repair")),
+    )

@@ -28,20 +28,20 @@ def fan_out(chunks: Iterable[bytes], consumers: Sequence[Consumer]) -> None:
     permitting. The first error ends it. No consumer is running once this returns or raises.
     """
     with ExitStack() as stack:
-        lanes = [ThreadPoolExecutor(1, thread_name_prefix="stream") for _ in consumers]
-        for lane in lanes:
-            stack.callback(lane.shutdown, cancel_futures=True)
+        threads = [ThreadPoolExecutor(1, thread_name_prefix="stream") for _ in consumers]
+        for thread in threads:
+            stack.callback(thread.shutdown, cancel_futures=True)
         pending: deque[Future[object]] = deque()
         for chunk in chunks:
-            pending.extend(lane.submit(consume, chunk) for lane, consume in zip(lanes, consumers, strict=True))
-            while pending and (pending[0].done() or len(pending) > WINDOW * len(lanes)):
+            pending.extend(each.submit(consume, chunk) for each, consume in zip(threads, consumers, strict=True))
+            while pending and (pending[0].done() or len(pending) > WINDOW * len(threads)):
                 pending.popleft().result()
         for future in pending:
             future.result()
 
 
 def in_chunks(source: Source) -> Iterator[bytes]:
-    """Yield the source in chunks of about CHUNK_SIZE, for consumers pay by the call as well as by the byte."""
+    """Yield the source in chunks of about CHUNK_SIZE, because consumers pay by the call as well as by the byte."""
     gathered = bytearray()
     for piece in _pieces(source):
         if isinstance(piece, bytes) and len(piece) == CHUNK_SIZE and not gathered:

@@ -1,77 +1,108 @@
-"""Background work in this process."""
+"""Threads and other resources that must not cross a fork."""
 
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Generic, TypeVar
 
-from oslo_config import cfg
-
-from glance_core.runtime.context import PluginContext
-
-OPTS = [cfg.IntOpt("task_pool_threads", default=16, min=1, help="Imports that one worker runs at once.")]
+JOIN_SECONDS = 5
 STOP_SECONDS = 10
+
+Value = TypeVar("Value")
+
+
+class PerProcess(Generic[Value]):
+    """Holds one `factory()` for each process, made on first use.
+
+    A server forks after it has made its plugins, and a child can use neither its parent's threads nor its connections.
+    """
+
+    def __init__(self, factory: Callable[[], Value]) -> None:
+        self._factory = factory
+        # A child keeps its parent's value, whose finaliser might close a shared socket, and never touches its lock.
+        self._values: dict[int, Value] = {}
+        self._locks: dict[int, threading.Lock] = {}
+
+    def get(self) -> Value:
+        """Return this process's value. If the factory raises, the next call tries again."""
+        pid = os.getpid()
+        with self._locks.setdefault(pid, threading.Lock()):
+            if pid not in self._values:
+                self._values[pid] = self._factory()
+            return self._values[pid]
+
+    def pop(self) -> Value | None:
+        """Forget this process's value and return it, so that it can be closed. Return None if there is none."""
+        return self._values.pop(os.getpid(), None)
+
+
+class BackgroundThread:
+    """Runs `work` on one thread in each process that starts it. `work` ends when the event that it gets is set."""
+
+    def __init__(self, name: str, work: Callable[[threading.Event], None]) -> None:
+        self._name, self._work, self._closed = name, work, threading.Event()
+        self._thread = PerProcess(self._new_thread)
+
+    def start(self) -> None:
+        """Start the thread, unless this process has done so."""
+        if not self._closed.is_set():
+            self._thread.get()
+
+    def close(self) -> None:
+        self._closed.set()
+        if thread := self._thread.pop():
+            thread.join(JOIN_SECONDS)
+
+    def _new_thread(self) -> threading.Thread:
+        thread = threading.Thread(target=self._work, args=[self._closed], name=self._name, daemon=True)
+        thread.start()
+        return thread
 
 
 class Stop:
-    """A request to a job to end early, with the reason."""
+    """A request to a task to end early, with the reason."""
 
     reason: str | None = None
 
 
-class Jobs:
-    """Each process has a pool of its own: one that is inherited by a fork would wait for threads that are gone."""
+class TaskPool:
+    """The threads on which one process runs its tasks."""
 
-    def __init__(self, context: PluginContext) -> None:
-        self._threads: int = context.options(OPTS, "wsgi").task_pool_threads
-        self._pools: dict[int, _Pool] = {}
-
-    def submit(self, job_id: str, work: Callable[[Stop], None]) -> None:
-        self._own_pool().submit(job_id, work)
-
-    def stop(self, job_id: str, reason: str) -> None:
-        """Ask a job to end, if it is one of this process's, and give it a moment to let go of its data."""
-        self._own_pool().stop(job_id, reason)
-
-    def drain(self, seconds: float | None) -> None:
-        """Wait for every job. Those that outlast `seconds` are stopped, and roll themselves back."""
-        self._own_pool().drain(seconds)
-
-    def _own_pool(self) -> "_Pool":
-        return self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), _Pool(self._threads))
-
-
-class _Pool:
     def __init__(self, threads: int) -> None:
-        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="job")
+        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="task")
         self._unfinished: dict[str, tuple[Future[None], Stop]] = {}
         self._lock = threading.Lock()
 
-    def submit(self, job_id: str, work: Callable[[Stop], None]) -> None:
+    def submit(self, task_id: str, work: Callable[[Stop], None]) -> None:
         def run() -> None:
             try:
                 work(stop)
             finally:
                 with self._lock:
-                    del self._unfinished[job_id]
+                    del self._unfinished[task_id]
 
         stop = Stop()
         with self._lock:
-            self._unfinished[job_id] = (self._pool.submit(run), stop)
+            self._unfinished[task_id] = (self._pool.submit(run), stop)
 
-    def stop(self, job_id: str, reason: str) -> None:
+    def stop(self, task_id: str, reason: str) -> bool:
+        """Ask a task to end, and give it a moment to let go of its data. Return whether it was running here."""
         with self._lock:
-            future, stop = self._unfinished.get(job_id, (None, Stop()))
+            future, stop = self._unfinished.get(task_id, (None, Stop()))
         stop.reason = reason
-        if future is not None and future.running():
-            wait([future], STOP_SECONDS)
+        if future is None or not future.running():
+            return False
+        wait([future], STOP_SECONDS)
+        return True
 
     def drain(self, seconds: float | None) -> None:
+        """Wait for every task. Those that outlast `seconds` are stopped, and roll themselves back."""
         with self._lock:
-            jobs = list(self._unfinished.values())
+            tasks = list(self._unfinished.values())
         try:
-            wait([future for future, _ in jobs], seconds)
+            wait([future for future, _ in tasks], seconds)
         finally:
-            for _, stop in jobs:
+            for _, stop in tasks:
                 stop.reason = "The service was shut down."
             self._pool.shutdown()

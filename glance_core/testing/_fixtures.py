@@ -7,11 +7,10 @@ from typing import Any
 
 import pytest
 
+from glance_core.runtime.assembly import upgrade_runner
 from glance_core.runtime.context import Factory
-from glance_core.runtime.settings import Settings
-from glance_core.runtime.upgrades import upgrade_runner
 from glance_core.service import Glance
-from glance_core.testing._service import Config, context_in
+from glance_core.testing._service import Sections, context_in
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def make_glance_service(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Ca
     """
     with ExitStack() as opened:
 
-        def make(config: Config | None = None, **plugins: Mapping[str, Factory]) -> Glance:
+        def make(config: Sections | None = None, **plugins: Mapping[str, Factory]) -> Glance:
             return opened.enter_context(_open(tmp_path_factory.mktemp("glance"), config or {}, **plugins))
 
         yield make
@@ -43,10 +42,10 @@ def make_glance_plugin(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cal
     """
     with ExitStack() as opened:
 
-        def make(factory: Factory, config: Config | None = None, **options: object) -> Any:
+        def make(factory: Factory, config: Sections | None = None, **options: object) -> Any:
             sections = {**(config or {}), "DEFAULT": {**(config or {}).get("DEFAULT", {}), **options}}
             context = opened.enter_context(closing(context_in(tmp_path_factory.mktemp("glance"), sections, {})))
-            Settings.read(context)  # in a service, a plugin finds the core's options in `context.conf`
+            _ = context.settings  # in a service, a plugin finds the core's options in `context.conf`
             return context.shared(factory)
 
         yield make
@@ -58,7 +57,7 @@ def _glance_for_workspaces(tmp_path_factory: pytest.TempPathFactory) -> Iterator
         yield glance
 
 
-def _open(folder: Path, config: Config, **plugins: Mapping[str, Factory]) -> Glance:
+def _open(folder: Path, config: Sections, **plugins: Mapping[str, Factory]) -> Glance:
     with closing(context_in(folder, config, plugins)) as context:
         upgrade_runner(context).sync()
     return Glance(context_in(folder, config, plugins))

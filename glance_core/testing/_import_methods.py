@@ -12,8 +12,7 @@ from glance_core.errors import GlanceError, Invalid
 from glance_core.model.caller import Caller
 from glance_core.model.image import Status
 from glance_core.ports import Import, ImportMethod, Payload
-from glance_core.runtime.plugin_checks import returned
-from glance_core.testing._shared import MIB, THREADS, assert_fit_for_users, at_once, noise
+from glance_core.testing._shared import MIB, THREADS, assert_fit_for_users, at_once, noise, returned
 from glance_core.testing._workspaces import ImportContract, NewTrial, Trial, assert_obeys_a_stop, delivered
 
 Parameters = Mapping[str, object]

@@ -11,8 +11,7 @@ import pytest
 from glance_core.errors import GlanceError, Unavailable
 from glance_core.model.caller import Caller
 from glance_core.ports import Import, ImportStep, Payload
-from glance_core.runtime.plugin_checks import returned
-from glance_core.testing._shared import MIB, THREADS, assert_fit_for_users, at_once, noise
+from glance_core.testing._shared import MIB, THREADS, assert_fit_for_users, at_once, noise, returned
 from glance_core.testing._workspaces import ImportContract, NewTrial, Trial, assert_obeys_a_stop, delivered
 
 Apply = Callable[..., Payload]

@@ -1,23 +1,23 @@
 """A service in a folder, with plugins that need not be installed."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from glance_core.runtime import discovery, local
+from glance_core.runtime.config import Config
 from glance_core.runtime.context import Factory, PluginContext
 
-Config = Mapping[str, Mapping[str, object]]
+Sections = Mapping[str, Mapping[str, object]]
 Plugins = Mapping[str, Mapping[str, Factory]]
 
 GROUPS = {group.partition(".")[2]: group for group in discovery.PUBLIC_GROUPS if not group.startswith("glance_k8s.")}
 _FOR_ALL = ("hooks", "migrations", "routes", "middleware")
 
 
-def context_in(folder: Path, config: Config, plugins: Plugins) -> PluginContext:
-    """As in local mode, but with a server's defaults, and `config` may name any database and stores."""
+def context_in(folder: Path, config: Sections, plugins: Plugins) -> PluginContext:
+    """Return a context as local mode has, but with a server's defaults. `config` may name any database and stores."""
     if unknown := sorted(plugins.keys() - GROUPS.keys()):
         raise TypeError(f"{unknown[0]} is no kind of plugin; there is: {', '.join(GROUPS)}")
     sections = _turning_on(plugins)
@@ -26,7 +26,7 @@ def context_in(folder: Path, config: Config, plugins: Plugins) -> PluginContext:
     fixed = {key: value for key, value in local.prepare(folder).items() if key[1] not in sections.get(key[0], ())}
     (folder / "glance-api.conf").write_text(_as_text(sections), encoding="utf-8")
     unpackaged = {GROUPS[kind]: _once_each(kind, factories) for kind, factories in plugins.items()}
-    return replace(PluginContext.from_config(folder), _fixed=fixed, _unpackaged=unpackaged)
+    return PluginContext(Config.read([folder]).with_fixed(fixed), discovery.Loader(unpackaged))
 
 
 def _turning_on(plugins: Plugins) -> dict[str, dict[str, object]]:
@@ -47,7 +47,7 @@ def _turning_on(plugins: Plugins) -> dict[str, dict[str, object]]:
 
 
 def _once_each(kind: str, factories: Mapping[str, Factory]) -> Mapping[str, Factory]:
-    """Where all that are installed run, a factory that is installed under another name would run twice."""
+    """Give each factory the name under which it is installed, if it is. Under two names it would run twice."""
     if kind not in _FOR_ALL:
         return factories
     installed = {(each.module, each.attr): each.name for each in metadata.entry_points(group=GROUPS[kind])}
@@ -57,7 +57,7 @@ def _once_each(kind: str, factories: Mapping[str, Factory]) -> Mapping[str, Fact
     }
 
 
-def _as_text(sections: Config) -> str:
+def _as_text(sections: Sections) -> str:
     lines = []
     for section, options in sections.items():
         lines.append(f"[{section}]")

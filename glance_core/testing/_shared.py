@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import is_dataclass
 from threading import Barrier
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ import pytest
 
 from glance_core.model.caller import Caller
 from glance_core.ports import Stream
+from glance_core.runtime.plugin_checks import members
 
 MIB = 1 << 20
 THREADS = 4
@@ -29,6 +31,17 @@ class Contract:
     def secrets(self) -> Sequence[str]:
         """Override this with the passwords and keys in use, which nothing that users see may hold."""
         return ()
+
+
+def returned(value: Result, kind: type, method: str) -> Result:
+    """Assert that what a method returned is an instance of the dataclass, or has the Protocol's members."""
+    fault = f"`{method}` returned an object of type {type(value).__name__}, which is no {kind.__name__}"
+    if is_dataclass(kind):
+        assert issubclass(type(value), kind), fault
+    else:
+        lacking = [name for name in members(kind) if not hasattr(value, name)]
+        assert not lacking, f"{fault}: it lacks {', '.join(lacking)}"
+    return value
 
 
 def noise(size: int, seed: int = 1) -> bytes:

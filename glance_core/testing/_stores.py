@@ -29,8 +29,7 @@ from glance_core.ports import (
     Write,
     Writer,
 )
-from glance_core.runtime.plugin_checks import returned
-from glance_core.testing._shared import MIB, Contract, assert_fit_for_users, drain, noise
+from glance_core.testing._shared import MIB, Contract, assert_fit_for_users, drain, noise, returned
 
 Put = Callable[[bytes], str]
 Condition = Callable[[], AbstractContextManager[object]]

@@ -15,7 +15,7 @@ from glance_core.model.image import Image, Status
 from glance_core.ports import Payload
 from glance_core.service import Glance
 from glance_core.testing._shared import MIB, Contract, drain
-from glance_core.work.ingest import Ceiling
+from glance_core.work.ingest import SizeLimit
 
 
 class Stopped(Conflict):
@@ -26,7 +26,7 @@ class Trial(ImportWorkspace):
     """The workspace of an image that has `data`, staged or stored as its status says."""
 
     def __init__(self, glance: Glance, cleanup: ExitStack, status: Status, data: bytes, disk_format: str) -> None:
-        now, staging = datetime.now(UTC), glance._parts.staging
+        now, staging = datetime.now(UTC), glance._assembly.staging
         self.image = Image(
             id=str(uuid.uuid4()),
             created_at=now,
@@ -42,11 +42,11 @@ class Trial(ImportWorkspace):
             staging.path(self.image.id).write_bytes(data)
             cleanup.callback(staging.discard, staging.path(self.image.id))
         super().__init__(
-            glance._parts,
+            glance._assembly,
             self.image,
             attempt_id=uuid.uuid4().hex,
             open_stored=lambda: cast(Any, BytesIO(data)),
-            size_cap=Ceiling(1 << 40, "The data is larger than the size cap."),
+            size_cap=SizeLimit(1 << 40, "The data is larger than the size cap."),
             progress=cast(Any, None),
             cleanup=cleanup,
         )
@@ -97,7 +97,7 @@ def delivered(payload: Payload, step: int = MIB) -> bytes:
 
 
 def assert_obeys_a_stop(trial: Trial, work: Callable[[], object]) -> None:
-    """Short work need not call `checkpoint`. What it raises must end the work, as it is."""
+    """Assert that the error of `checkpoint` ends the work unchanged. Short work need not call `checkpoint`."""
     trial.is_cancelled = True
     try:
         work()

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 
-from glance_core.errors import Forbidden, NotFound
+from glance_core.errors import ConfigError, Forbidden, NotFound, quoted
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image, Status, Visibility
 from glance_core.model.redaction import without_s3_keys
-from glance_core.model.values import quoted
 from glance_core.model.visibility import Viewer, can_see
-from glance_core.runtime.assembly import Parts
+from glance_core.runtime.assembly import Assembly
 from glance_core.runtime.plugin_checks import verdicts
 from glance_core.runtime.protections import ANYONE, NOBODY
 
@@ -43,19 +42,25 @@ class ImageTarget(Target):
         return sum(1 for _ in self)
 
 
-class Access:
-    def __init__(self, parts: Parts, caller: Caller, *, unrestricted: bool) -> None:
-        self._parts, self.caller, self._unrestricted = parts, caller, unrestricted
+class AccessControl:
+    """Decides what one caller may see and do. No policy rule or protection binds an `unrestricted` one."""
+
+    def __init__(self, assembly: Assembly, caller: Caller, *, unrestricted: bool) -> None:
+        self._assembly, self.caller, self._unrestricted = assembly, caller, unrestricted
 
     @cached_property
     def viewer(self) -> Viewer:
         own_scope = {"project_id": self.caller.project_id, "user_id": self.caller.user_id}
         return Viewer(self.caller.project_id, is_admin=self.allows("context_is_admin", own_scope))
 
+    @property
+    def is_service(self) -> bool:
+        return "service" in {*self.caller.roles, *self.caller.service_roles}
+
     def decide(self, action: str, targets: Sequence[Target]) -> Sequence[bool]:
         if self._unrestricted:
             return [True] * len(targets)
-        return verdicts(self._parts.policy.decide(self.caller, action, targets), len(targets))
+        return verdicts(self._assembly.policy.decide(self.caller, action, targets), len(targets))
 
     def allows(self, action: str, target: Target) -> bool:
         return self.decide(action, [target])[0]
@@ -67,6 +72,8 @@ class Access:
     def require_writer(self) -> None:
         if self.caller.read_only:
             raise Forbidden("This caller has read-only access.")
+        if not self._assembly.hooks.are_registered:
+            raise ConfigError("a hook's factory may only read from the service: the vetoes are not loaded yet")
 
     def require_admin(self, what: str) -> None:
         self.require_writer()
@@ -81,15 +88,16 @@ class Access:
         return ImageTarget(image, self.caller)
 
     def can_see(self, image: Image) -> bool:
-        """The policy engine is asked whether the caller is an admin only where that decides."""
-        members, as_anyone = self._parts.repository.members, Viewer(self.caller.project_id, is_admin=False)
+        """Return whether the image's visibility lets the caller see it."""
+        members, as_anyone = self._assembly.repository.members, Viewer(self.caller.project_id, is_admin=False)
+        # First without asking the policy engine whether the caller is an admin.
         if can_see(as_anyone, image, lambda project: False):
             return True
         return can_see(self.viewer, image, lambda project: members.get(image.id, project) is not None)
 
     def image(self, image_id: str, action: str = "get_image") -> Image:
         """Fetch an image for an action. A caller who may not get it is not told that it exists."""
-        image = self._parts.images.get(image_id)
+        image = self._assembly.repository.images.get(image_id)
         if image is not None and self.can_see(image):
             target = self.target(image)
             if self.allows(action, target):
@@ -99,7 +107,7 @@ class Access:
         raise NotFound(f"No image found with ID {quoted(image_id)}.")
 
     def image_to_change(self, image_id: str, action: str) -> Image:
-        """As `image`. However loose the policy, only the owner and admins change an image."""
+        """Fetch an image in order to change it. However loose the policy, only its owner and admins may."""
         self.require_writer()
         image = self.image(image_id, action)
         if not (self.viewer.owns(image) or self.viewer.is_admin):
@@ -107,7 +115,7 @@ class Access:
         return image
 
     def may_use_property(self, name: str, operation: str) -> bool:
-        protections = self._parts.protections
+        protections = self._assembly.protections
         if protections is None or self._unrestricted:
             return True
         grantees = protections.grantees(name, operation)
@@ -120,7 +128,7 @@ class Access:
     def shown(self, images: Sequence[Image]) -> list[Image]:
         """Return the images as this caller may see them."""
         hidden: set[str] = set()
-        if self._parts.protections is not None:
+        if self._assembly.protections is not None:
             names = {name for image in images for name in image.properties}
             hidden = {name for name in names if not self.may_use_property(name, "read")}
         return [self._shown(image, hidden) for image in images]
@@ -129,7 +137,7 @@ class Access:
         if hidden:
             image = replace(image, properties={k: v for k, v in image.properties.items() if k not in hidden})
         withheld = image.status is Status.DEACTIVATED and not self.viewer.is_admin
-        locations = () if withheld else self._parts.stores.ranked(image.locations)
+        locations = () if withheld else self._assembly.stores.ranked(image.locations)
         for each in locations:
             if "@" in each.url:
                 return replace(image, locations=tuple(replace(it, url=without_s3_keys(it.url)) for it in locations))

@@ -1,18 +1,70 @@
-"""The data path: limit, hash, inspect and write incoming image data, in one pass."""
+"""The one way in for image data: veto, limit, hash, inspect, write and commit. Upload and import both use it."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from glance_core.errors import Invalid, LimitExceeded
-from glance_core.model.image import Content
-from glance_core.ports import Findings, Inspection, StreamTap
+from glance_core import ports
+from glance_core.errors import GlanceError, Invalid, LimitExceeded, quoted
+from glance_core.model import state_machine
+from glance_core.model.image import Content, Image, Status
+from glance_core.model.values import is_usable_hash
 from glance_core.runtime.hooks import failing_closed
 from glance_core.runtime.stream import Consumer, Source, fan_out, in_chunks
+from glance_core.work.call import Call
+from glance_core.work.store_writers import StoreWriters
+
+
+def ingest(
+    call: Call,
+    image: Image,
+    source: Source,
+    writers: StoreWriters,
+    *,
+    size: int | None,
+    digests: Mapping[str, str] | None = None,
+) -> Content:
+    """Check, hash and write the data in one pass, and commit it only if every check has passed.
+
+    `size` and `digests` are what the sender declared. The caller records `writers.committed`, or undoes it.
+    """
+    copies = len(writers.store_ids)
+    call.ask_vetoes("check_upload", image=image, size=size)
+    checks = StreamChecks(
+        declared_size=size,
+        digests=digests or {},
+        limit=size_limit(call, image, copies),
+        hash_algorithm=image.os_hash_algo or call.settings.hashing_algorithm,
+    )
+    is_copy = image.status in state_machine.WITH_DATA
+    if not (is_copy and image.checksum):  # a copy's hashes show it to be the data that was inspected before
+        declared = ports.Inspect(disk_format=image.disk_format or "", container_format=image.container_format or "")
+        taps = call.hooks.ask("tap_stream", caller=call.caller, image=image)
+        checks = replace(checks, taps=taps, inspection=call.assembly.inspector.begin(declared))
+    for store_id in writers.store_ids:
+        call.announce("image.prepare", image, store=store_id)
+    checks.limit.check(size or 0)
+
+    with writers:
+        content = checks.run(source, writers.begin(image, size))
+        # While an image is importing, its size is that of the staged data, which the steps may have changed.
+        recorded = replace(image, size=None) if image.status is Status.IMPORTING else image
+        state_machine.check_same_content(recorded, content)
+        size_limit(call, image, copies).check(content.size)  # other uploads may have used up the quota meanwhile
+        writers.commit()  # last: a crash must not leave rejected bytes under the image's name
+    return content
+
+
+def announce_failure(call: Call, image: Image, writers: StoreWriters, error: BaseException) -> None:
+    """Tell the hooks that the data reached none of its stores. An unexpected error is named, not quoted."""
+    reason = str(error) if isinstance(error, GlanceError) else type(error).__name__
+    for store_id in writers.store_ids:
+        call.announce("image.upload", image, store=store_id, error=reason)
 
 
 @dataclass(frozen=True)
-class Ceiling:
+class SizeLimit:
     """The most bytes that may arrive, and what to say when more do."""
 
     size: int
@@ -23,22 +75,48 @@ class Ceiling:
             raise LimitExceeded(self.refusal)
 
 
+def size_cap(call: Call) -> SizeLimit:
+    cap = call.settings.image_size_cap
+    return SizeLimit(cap, f"The data is larger than the image size cap of {cap} bytes.")
+
+
+def size_limit(call: Call, image: Image, copies: int = 1) -> SizeLimit:
+    """Return the size cap, or what is left of the owner's `user_storage_quota` if that is less."""
+    cap, quota = size_cap(call), call.settings.user_storage_quota
+    if quota is None or image.owner is None:
+        return cap
+    left = max(quota - call.repository.images.usage(image.owner).stored_bytes, 0)
+    refusal = f"The data exceeds the project's storage quota: {left} bytes are left."
+    return cap if cap.size <= left // copies else SizeLimit(left // copies, refusal)
+
+
+def checked_digests(digests: Mapping[str, str] | None) -> dict[str, str]:
+    """Check the digests that a sender declared, and return them in lower case."""
+    for name, value in (digests or {}).items():
+        if not is_usable_hash(name):
+            raise Invalid(f"{quoted(name)} is not a hash algorithm that can be checked.")
+        if not isinstance(value, str) or not re.fullmatch(r"[0-9a-fA-F]{8,128}", value):
+            raise Invalid(f"The {name} digest must be in hex, not {quoted(value)}.")
+    return {name: value.lower() for name, value in (digests or {}).items()}
+
+
 @dataclass(frozen=True, kw_only=True)
-class Intake:
+class StreamChecks:
     """The checks on one stream. `digests` maps hashlib names to the hex digests that the sender declared."""
 
     declared_size: int | None
-    ceiling: Ceiling
+    limit: SizeLimit
     digests: Mapping[str, str] = field(default_factory=dict)
     hash_algorithm: str = "sha512"
-    inspection: Inspection | None = None
-    taps: Sequence[StreamTap] = ()
+    inspection: ports.Inspection | None = None
+    taps: Sequence[ports.StreamTap] = ()
 
     def run(self, source: Source, writers: Sequence[Consumer]) -> Content:
         """Feed the writers. If this returns, every check has passed, and the caller may commit them."""
-        taps = [failing_closed("a stream tap")(tap.feed) for tap in self.taps]
-        size, digests = self._pass(source, [*writers, *taps], {"md5", self.hash_algorithm})
-        findings = self.inspection.finish() if self.inspection else Findings()
+        with failing_closed("a stream tap"):
+            taps = [failing_closed("a stream tap")(tap.feed) for tap in self.taps]
+        size, digests = self._read(source, [*writers, *taps], {"md5", self.hash_algorithm})
+        findings = self.inspection.finish() if self.inspection else ports.Findings()
         with failing_closed("a stream tap"):
             for tap in self.taps:
                 tap.finish()
@@ -51,10 +129,10 @@ class Intake:
         )
 
     def count(self, source: Source, writers: Sequence[Consumer]) -> int:
-        """As `run`, for data that will be hashed later: check the transfer alone, and return the size."""
-        return self._pass(source, writers, set())[0]
+        """Feed the writers, check the transfer alone, and return the size. It is for data that is hashed later."""
+        return self._read(source, writers, set())[0]
 
-    def _pass(self, source: Source, consumers: Sequence[Consumer], algorithms: set[str]) -> tuple[int, dict[str, str]]:
+    def _read(self, source: Source, consumers: Sequence[Consumer], algorithms: set[str]) -> tuple[int, dict[str, str]]:
         hashes = {name: hashlib.new(name, usedforsecurity=False) for name in {*algorithms, *self.digests}}
         size = 0
 
@@ -64,7 +142,7 @@ class Intake:
                 size += len(chunk)
                 if self.declared_size is not None and size > self.declared_size:
                     raise Invalid(f"The data is longer than its declared size of {self.declared_size} bytes.")
-                self.ceiling.check(size)
+                self.limit.check(size)
                 if self.inspection:
                     self.inspection.feed(chunk)
                 yield chunk

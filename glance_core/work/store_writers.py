@@ -9,28 +9,26 @@ from typing import Self
 
 from glance_core import ports
 from glance_core.errors import GlanceError
-from glance_core.model.caller import Caller
 from glance_core.model.image import Image, Location
 from glance_core.runtime.leases import Hold
-from glance_core.runtime.plugin_checks import returned
-from glance_core.runtime.stores import Stores
 from glance_core.runtime.stream import Consumer
+from glance_core.work.call import Call
 
 LOG = logging.getLogger(__name__)
 
 
-class Delivery:
-    """To the stores of a lease. Unless `all_or_nothing`, it goes on while any store is left.
+class StoreWriters:
+    """Writes one stream to the stores that a lease names. Leaving its `with` block aborts what is not committed.
 
-    Leaving it aborts what is not committed.
+    Unless `all_or_nothing`, it goes on while any store is left. `committed` and `failures` have the outcome.
     """
 
-    def __init__(self, stores: Stores, caller: Caller, hold: Hold, *, all_or_nothing: bool) -> None:
-        self._stores, self._caller, self._all_or_nothing = stores, caller, all_or_nothing
-        self._hold, self.store_ids = hold, hold.lease.stores
+    def __init__(self, call: Call, hold: Hold, *, all_or_nothing: bool = True, threads: int = 1) -> None:
+        self._call, self._hold, self._all_or_nothing = call, hold, all_or_nothing
+        self.store_ids = hold.lease.stores
+        self.threads = min(threads, len(self.store_ids))
         self.failures: dict[str, GlanceError] = {}
         self.committed: list[Location] = []
-        self.has_begun = False
         self._writers: dict[str, ports.Writer] = {}
 
     def __enter__(self) -> Self:
@@ -41,11 +39,10 @@ class Delivery:
             with suppress(GlanceError):
                 writer.abort()
 
-    def begin(self, image: Image, size: int | None, *, lanes: int = 1) -> list[Consumer]:
-        """Return the consumers of the stream. Each writes to its share of the stores in turn."""
-        self.has_begun = True
+    def begin(self, image: Image, size: int | None) -> list[Consumer]:
+        """Return the consumers of the stream, one for each thread. Each writes to its share of the stores in turn."""
         request = ports.Write(
-            caller=self._caller,
+            caller=self._call.caller,
             image_id=image.id,
             attempt_id=self._hold.lease.attempt_id,
             size=size,
@@ -54,19 +51,17 @@ class Delivery:
         )
         for store_id in self.store_ids:
             with self._noting_failure(store_id):
-                writer = self._stores.writable(store_id).create(request)
-                self._writers[store_id] = returned(writer, ports.Writer, "create")
+                self._writers[store_id] = self._call.stores.writable(store_id).create(request)
         begun = list(self._writers)
-        return [partial(self._write, begun[lane::lanes]) for lane in range(min(lanes, len(begun)))]
+        return [partial(self._write, begun[first :: self.threads]) for first in range(min(self.threads, len(begun)))]
 
     def commit(self) -> None:
-        """If this raises, `committed` holds what the caller has to delete."""
+        """Commit every writer that has not failed. If this raises, `committed` holds what must be deleted."""
         standing = tuple(store_id for store_id in self._writers if store_id not in self.failures)
         self._hold.save(replace(self._hold.lease, committing=standing))
         for store_id in standing:
             with self._noting_failure(store_id):
-                location = returned(self._writers[store_id].commit(), Location, "commit")
-                self.committed.append(self._stores.label(location, store_id))
+                self.committed.append(self._call.stores.label(self._writers[store_id].commit(), store_id))
 
     def _write(self, store_ids: Sequence[str], chunk: bytes) -> None:
         self._hold.check()

@@ -1,174 +1,224 @@
-"""Running a task: its record, its lease and its hold on the image."""
+"""Running a task: its record, its lease, its import lock, its thread and its progress.
+
+A use case calls `new_task`, `save_task`, `lock_image` if the image exists, and `run_in_background`, in this order.
+"""
 
 import logging
+import threading
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
+from typing import Self
 
-from glance_core.errors import GlanceError, Invalid, NotFound, Unavailable
-from glance_core.model import import_lock, values
-from glance_core.model import state_machine as lifecycle
-from glance_core.model.image import Image, Location
+from glance_core import ports
+from glance_core.errors import Conflict, GlanceError, Invalid, NotFound, Unavailable, one_line
+from glance_core.model import import_lock, imports, values
+from glance_core.model.image import Image
 from glance_core.model.lease import LeaseLost, Work
 from glance_core.model.redaction import redacted_document
 from glance_core.model.task import Task, TaskStatus
 from glance_core.runtime.leases import Hold
+from glance_core.runtime.stream import CHUNK_SIZE
 from glance_core.runtime.threads import Stop
-from glance_core.work.progress import Progress
-from glance_core.work.undo import Leased
+from glance_core.work.call import Call
+from glance_core.work.store_writers import StoreWriters
+from glance_core.work.undo import undo, undo_legacy_task
 
 LOG = logging.getLogger(__name__)
 MAX_MESSAGE_LENGTH = 4000
+REPORT_SECONDS = 1
+IMAGE_DELETED = "The image was deleted."
 
 
-@dataclass
-class Leavings:
-    """What a task's work notes on its way, for the case that it fails."""
+def new_task(call: Call, kind: str, image_id: str | None, request: Mapping[str, object]) -> Task:
+    """Make a pending task, with the secrets in its request hidden. It is not saved yet."""
+    caller = call.caller
+    if caller.project_id is None:
+        raise Invalid("A task needs a caller with a project.")
+    now = call.repository.now()
+    return Task(
+        id=str(uuid.uuid4()),
+        type=kind,
+        status=TaskStatus.PENDING,
+        owner=caller.project_id,
+        created_at=now,
+        updated_at=now,
+        image_id=image_id,
+        user_id=caller.user_id and caller.user_id[:64],
+        request_id=caller.request_id and caller.request_id[:64],
+        input=redacted_document(values.document("The request", request)),
+    )
 
-    committed: Sequence[Location] = ()
-    failed_stores: Collection[str] = ()
+
+def stale_lock_holder(call: Call, image: Image) -> str | None:
+    """Return the id of the task that holds the image's import lock, if the lock may be taken from it."""
+    holder, now = import_lock.holder(image), call.repository.now()
+    if holder is None or any(each.work is Work.COPY for each in call.repository.leases.of_image(image.id)):
+        return None
+    return holder if import_lock.is_stale(call.repository.tasks.get(holder, now=now), now=now) else None
 
 
-class Background(Leased):
-    def _new_task(self, kind: str, image_id: str | None, request: Mapping[str, object]) -> Task:
-        if self._caller.project_id is None:
-            raise Invalid("A task needs a caller with a project.")
-        now = self._parts.repository.now()
-        return Task(
-            id=str(uuid.uuid4()),
-            type=kind,
-            status=TaskStatus.PENDING,
-            owner=self._caller.project_id,
-            created_at=now,
-            updated_at=now,
-            image_id=image_id,
-            user_id=self._caller.user_id and self._caller.user_id[:64],
-            request_id=self._caller.request_id and self._caller.request_id[:64],
-            input=redacted_document(values.document("The request", request)),
-        )
+def save_task(call: Call, task: Task, work: Work, stores: Sequence[str] = ()) -> Hold:
+    """Save the task and take its lease."""
+    # The lease comes first: after a crash, a task without one would stay pending for ever.
+    hold = call.leases.take(work, task.image_id, id=task.id, stores=stores)
+    with hold.kept_unless_failing():
+        try:
+            call.repository.tasks.add(task)
+            hold.confirm()
+        except Invalid:
+            hold.end()
+            raise
+        except LeaseLost:  # perhaps before there was a task for the taker to end
+            call.repository.tasks.update(task.id, _never_ran)
+            raise
+    return hold
 
-    def _stale_holder(self, image: Image) -> str | None:
-        """The task that holds the image's import lock, if the lock may be taken from it."""
-        holder, now = import_lock.holder(image), self._parts.repository.now()
-        if holder is None or any(each.work is Work.COPY for each in self._parts.repository.leases.of_image(image.id)):
-            return None
-        return holder if import_lock.is_stale(self._parts.repository.tasks.get(holder, now=now), now=now) else None
 
-    def _record(self, task: Task, work: Work, stores: Sequence[str] = ()) -> Hold:
-        """The lease first: a task without one would stay pending for ever after a crash."""
-        hold = self._parts.leases.take(work, task.image_id, id=task.id, stores=stores)
-        with hold.kept_unless_failing():
-            try:
-                self._parts.repository.tasks.add(task)
-                hold.confirm()
-            except Invalid:
-                hold.end()
-                raise
-            except LeaseLost:  # perhaps before there was a task for the taker to end
-                self._parts.repository.tasks.update(task.id, _never_ran)
-                raise
-        return hold
-
-    def _claim(self, hold: Hold, take_lock: Callable[[Image], Image], stale_holder: str | None) -> Image:
-        """Take the lock, once the task is recorded: a lock whose task is missing counts as stale."""
-        with hold.kept_unless_failing():
-            try:
-                image = hold.change(take_lock)
-            except Unavailable:
-                raise  # it may have gone through, and then the lease has to stay
-            except GlanceError:
-                self._parts.repository.tasks.update(hold.lease.id, _never_ran)
-                hold.end()
-                raise
-            self._announce("image.update", image)
-            if stale_holder is not None:
-                with suppress(NotFound):
-                    self._end_task(stale_holder, TaskStatus.FAILURE, "It fell silent, and another task took over.")
-        return image
-
-    def _launch(self, task: Task, hold: Hold, work: Callable[[Progress, Leavings], None]) -> Task:
-        """Run `work` in the background. It marks its lease as done; if it raises, it is undone."""
-
-        def run(stop: Stop) -> None:
-            leavings, failure = Leavings(), None
-            with hold:
-                try:
-                    with suppress(Unavailable):
-                        self._announce("task.processing", self._parts.repository.tasks.update(task.id, _processing))
-                    with Progress(self._parts, hold, stop) as progress:
-                        work(progress, leavings)
-                except Exception as error:
-                    failure = _logged_cause(task, error)
-                try:
-                    self._conclude(hold, failure, leavings)
-                except LeaseLost:
-                    pass
-                except Exception as error:
-                    is_bug = not isinstance(error, GlanceError)
-                    LOG.error("Task %s will be ended when its lease runs out: %s", task.id, error, exc_info=is_bug)
-
-        with hold.kept_unless_failing():
-            self._announce("task.create", task)
-            self._announce("task.run", task)
-            self._parts.jobs.submit(task.id, run)
-        return task
-
-    def _conclude(self, hold: Hold, failure: str | None, leavings: Leavings | None = None) -> None:
-        """Undo a task's work unless it turns out to be done, then end the task, and last its lease."""
-        if failure is not None and hold.lease.work is Work.TASK:
-            self._remove_own_image(hold)
-        elif failure is not None:
-            leavings = leavings or Leavings()
-            self._undo(hold, leavings.committed, list(leavings.failed_stores))
-        with suppress(NotFound):  # the worker died before it could record the task
-            if failure is None or hold.lease.is_done:
-                self._end_task(hold.lease.id, TaskStatus.SUCCESS, "", {"image_id": hold.lease.image_id})
-            else:
-                self._end_task(hold.lease.id, TaskStatus.FAILURE, failure)
-        hold.end()
-
-    def _remove_own_image(self, hold: Hold) -> None:
-        """An older kind of task leaves no image behind, unless that has its data."""
-
-        def remove_if_empty(image: Image) -> Image:
-            return image if image.status in lifecycle.WITH_DATA else lifecycle.remove(image, keep_data=False)
-
-        hold.confirm()
-        if hold.lease.image_id is not None:
+def lock_image(call: Call, hold: Hold, take_lock: Callable[[Image], Image], stale_holder: str | None) -> Image:
+    """Take the import lock for a saved task. A lock whose task is not saved would count as stale."""
+    with hold.kept_unless_failing():
+        try:
+            image = hold.change(take_lock)
+        except Unavailable:
+            raise  # it may have gone through, and then the lease has to stay
+        except GlanceError:
+            call.repository.tasks.update(hold.lease.id, _never_ran)
+            hold.end()
+            raise
+        call.announce("image.update", image)
+        if stale_holder is not None:
             with suppress(NotFound):
-                if (image := hold.change(remove_if_empty)).status in lifecycle.WITH_DATA:
-                    hold.save(replace(hold.lease, is_done=True))
-                else:
-                    self._announce("image.delete", image)
+                _save_outcome(call, stale_holder, TaskStatus.FAILURE, "It fell silent, and another task took over.")
+    return image
 
-    def _end_task(
-        self, task_id: str, status: TaskStatus, message: str, result: Mapping[str, object] | None = None
-    ) -> None:
-        lifetime = timedelta(hours=self._parts.settings.task_hours)
-        message = values.made_storable(message[:MAX_MESSAGE_LENGTH])
 
-        def end(task: Task) -> Task:
-            if task.has_ended:
-                return task
-            return replace(task, status=status, message=message, result=result, expires_at=task.updated_at + lifetime)
+def run_in_background(
+    call: Call, task: Task, hold: Hold, work: Callable[["Progress"], None], writers: StoreWriters | None = None
+) -> None:
+    """Run `work` on a thread, and then end the task. If `work` raises, it is undone, with what `writers` committed."""
 
-        ended = self._parts.repository.tasks.update(task_id, end)
-        if ended.status is status:
-            self._announce(f"task.{status}", ended)
+    def run(stop: Stop) -> None:
+        failure = None
+        with hold:
+            try:
+                with suppress(Unavailable):
+                    call.announce("task.processing", call.repository.tasks.update(task.id, _processing))
+                with Progress(call, hold, stop) as progress:
+                    work(progress)
+            except Exception as error:
+                failure = _logged_cause(task, error)
+            try:
+                end_task(call, hold, failure, writers)
+            except LeaseLost:
+                pass
+            except Exception as error:
+                is_bug = not isinstance(error, GlanceError)
+                LOG.error("Task %s will be ended when its lease runs out: %s", task.id, error, exc_info=is_bug)
+
+    with hold.kept_unless_failing():
+        call.announce("task.create", task)
+        call.announce("task.run", task)
+        call.assembly.task_pool.get().submit(task.id, run)
+
+
+def end_task(call: Call, hold: Hold, failure: str | None, writers: StoreWriters | None = None) -> None:
+    """Undo a failed task's work unless it turns out to be done, then save the outcome, and last end the lease."""
+    if failure is not None and hold.lease.work is Work.TASK:
+        undo_legacy_task(call, hold)
+    elif failure is not None:
+        undo(call, hold, writers)
+    with suppress(NotFound):  # the worker died before it could save the task
+        if failure is None or hold.lease.is_done:
+            _save_outcome(call, hold.lease.id, TaskStatus.SUCCESS, "", {"image_id": hold.lease.image_id})
+        else:
+            _save_outcome(call, hold.lease.id, TaskStatus.FAILURE, failure)
+    hold.end()
+
+
+class Progress:
+    """Counts a running task's bytes, and raises when the task should stop.
+
+    Inside its `with` block a thread writes the count to the task's message, which also keeps its lock from going stale.
+    """
+
+    def __init__(self, call: Call, hold: Hold, stop: Stop) -> None:
+        self._repository, self._hold, self._stop = call.repository, hold, stop
+        self._done = 0
+        self._total: int | None = None
+        self._has_news, self._ended = False, threading.Event()
+        self._reporter = threading.Thread(target=self._report_until_ended, name="progress", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._reporter.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._ended.set()
+        self._reporter.join()
+
+    def watching(self, stream: ports.Stream, total: int | None) -> Iterator[bytes]:
+        """Yield the stream's bytes, counting them from 0."""
+        self._done, self._total, self._has_news = 0, total, True
+        while piece := stream.read(CHUNK_SIZE):
+            self.advance(len(piece))
+            yield piece
+
+    def advance(self, size: int = 0) -> None:
+        """Count more bytes, and raise if the task should stop."""
+        self._done, self._has_news = self._done + size, True
+        self._hold.check()
+        if self._stop.reason:
+            raise Conflict(self._stop.reason)
+
+    def _report_until_ended(self) -> None:
+        while not self._ended.wait(REPORT_SECONDS):
+            if self._has_news:
+                self._has_news = False
+                with suppress(GlanceError):  # the transfer can outlast a restart of the database
+                    self._report()
+
+    def _report(self) -> None:
+        lease = self._hold.lease
+        if lease.work is not Work.TASK:
+            image = self._repository.images.get(str(lease.image_id))
+            if image is None:
+                self._stop.reason = IMAGE_DELETED
+            elif not imports.is_held(image, lease.id):
+                self._stop.reason = "Another task has taken over the image."
+        total = "" if self._total is None else f" of {self._total}"
+        message = f"Copied {self._done}{total} bytes"
+        self._repository.tasks.update(lease.id, lambda task: task if task.has_ended else replace(task, message=message))
+
+
+def _save_outcome(
+    call: Call, task_id: str, status: TaskStatus, message: str, result: Mapping[str, object] | None = None
+) -> None:
+    lifetime = timedelta(hours=call.settings.task_time_to_live)
+    message = values.made_storable(message[:MAX_MESSAGE_LENGTH])
+
+    def end(task: Task) -> Task:
+        if task.has_ended:
+            return task
+        return replace(task, status=status, message=message, result=result, expires_at=task.updated_at + lifetime)
+
+    ended = call.repository.tasks.update(task_id, end)
+    if ended.status is status:
+        call.announce(f"task.{status}", ended)
 
 
 def _logged_cause(task: Task, error: Exception) -> str:
     if not isinstance(error, GlanceError):
         LOG.error("Task %s failed", task.id, exc_info=error)
         return f"An unexpected {type(error).__name__} occurred; see the service's log."
-    LOG.warning("Task %s failed: %s", task.id, " ".join([str(error), *getattr(error, "__notes__", ())]))
+    LOG.warning("Task %s failed: %s", task.id, one_line(error))
     return str(error)
 
 
 def _never_ran(task: Task) -> Task:
-    """It expires at once."""
+    """Fail the task and have it expire at once, so that nobody sees it."""
     return replace(task, status=TaskStatus.FAILURE, expires_at=task.created_at)
 
 

@@ -1,125 +1,157 @@
-"""Work under a lease: writing to the stores, and undoing it, whether its own worker does that or another."""
+"""Rolling back work that failed. The worker itself does this, or after a crash the one that takes over its lease.
+
+`ROLLBACKS` says what differs between the kinds of work. Two kinds are not in it: a delete is finished rather than
+undone (`images/delete.py`), and a legacy task's image is deleted (`undo_legacy_task`).
+"""
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from dataclasses import dataclass, replace
 
 from glance_core import ports
 from glance_core.errors import GlanceError, NotFound, StoreUnavailable
-from glance_core.model import import_lock, rollback
-from glance_core.model import state_machine as lifecycle
-from glance_core.model.image import Image, Location
+from glance_core.model import import_lock, imports, state_machine
+from glance_core.model.image import Image, Location, Status
 from glance_core.model.lease import WITH_TASK, Lease, LeaseLost, Work
 from glance_core.runtime.leases import Hold
-from glance_core.services.stored_data import StoredData
-from glance_core.work.store_writers import Delivery
+from glance_core.work.call import Call
+from glance_core.work.store_writers import StoreWriters
 
 LOG = logging.getLogger(__name__)
 TAKEOVERS_BEFORE_GIVING_UP_ON_A_STORE = 5
 
 
-class Leased(StoredData):
-    @contextmanager
-    def _copying(self, image: Image, store_id: str) -> Iterator[tuple[Hold, Image, Delivery]]:
-        """Hold the image's import lock and a lease, to write a copy with no task. Raise `Conflict` if it is busy.
+@dataclass(frozen=True, kw_only=True)
+class Rollback:
+    """How to undo one kind of work.
 
-        Feed `delivery.begin(...)`, call `delivery.commit()`, and record `delivery.committed` with `hold.change(...)`.
-        On leaving the block, or after a crash, whatever was committed and not recorded is deleted.
-        """
+    The record shows the work by its `status` or, if that is None, by the import lock. `revert` gets the record, the
+    lease's id and the stores that failed.
+    """
 
-        def lock(current: Image, lease: Lease) -> Image:
-            if current.status not in lifecycle.WITH_DATA:
-                raise NotFound(f"Image {current.id} is {current.status} and has no data.")
-            return import_lock.acquire(current, lease.id)
+    status: Status | None = None
+    revert: Callable[[Image, str, Sequence[str]], Image]
+    uses_staging: bool = False
 
-        hold, image = self._parts.leases.take_with(Work.COPY, image.id, lock, stores=[store_id])
-        with hold:
-            delivery = Delivery(self._parts.stores, self._caller, hold, all_or_nothing=True)
-            try:
-                with delivery:
-                    yield hold, image, delivery
-            finally:
-                self._try_to_undo(hold, delivery.committed)
+    def is_shown_by(self, image: Image, lease: Lease) -> bool:
+        """Return whether the record still shows this work. If not, the image may be in other hands."""
+        return imports.is_held(image, lease.id) if self.status is None else image.status is self.status
 
-    def _try_to_undo(self, hold: Hold, committed: Sequence[Location] = ()) -> bool:
-        """For a request that has an error of its own to raise. Return whether the image was found deleted."""
+    def reverted(self, image: Image, lease: Lease, failed_stores: Sequence[str]) -> Image:
+        return self.revert(image, lease.id, failed_stores) if self.is_shown_by(image, lease) else image
+
+
+def _queue_again(image: Image, *_: object) -> Image:
+    return state_machine.move(image, Status.QUEUED)
+
+
+ROLLBACKS: Mapping[Work, Rollback] = {
+    Work.UPLOAD: Rollback(status=Status.SAVING, revert=_queue_again),
+    Work.STAGE: Rollback(status=Status.UPLOADING, revert=_queue_again, uses_staging=True),
+    Work.IMPORT: Rollback(revert=imports.fail, uses_staging=True),
+    Work.LOCATION: Rollback(revert=lambda image, task_id, _: imports.end_location_task(image, task_id)),
+    Work.COPY: Rollback(revert=lambda image, lease_id, _: import_lock.release(image, lease_id)),
+}
+
+
+def undo(call: Call, hold: Hold, writers: StoreWriters | None = None) -> Image | None:
+    """Delete the work's data, and then revert the image's record. Return the image, or None if it was deleted.
+
+    This ends the lease, unless the work has a task to end first. Only the work's own worker has its `writers`.
+    """
+    hold.confirm()
+    lease, rollback = hold.lease, ROLLBACKS[hold.lease.work]
+    image_id, has_task = str(lease.image_id), lease.work in WITH_TASK
+    image = call.repository.images.get(image_id)
+    is_ours = image is None or rollback.is_shown_by(image, lease)
+
+    # The data goes first: once the record is reverted, the image's name may be another attempt's.
+    if not lease.is_done:
+        own = writers.committed if writers else []
+        _delete_unrecorded(call, lease, _abandon_attempt(call, lease) if lease.takeovers and is_ours else own)
+    if rollback.uses_staging:
+        call.staging.discard_attempt(image_id, lease.attempt_id)
+        if (is_ours or lease.is_done) and has_staged_file(call, image_id):
+            call.staging.discard_staged(image_id)
+
+    if image is not None and is_ours:
+        failed_stores = call.stores.public_ids(writers.failures if writers and writers.failures else lease.stores)
+        write = hold.change if has_task else hold.finish
         try:
-            return self._undo(hold, committed) is None
-        except LeaseLost:
-            pass  # the last write went through after all, or another worker has undone it
-        except GlanceError as error:
-            LOG.warning("Image %s will be restored when its lease runs out: %s", hold.lease.image_id, error)
-        return False
-
-    def _undo(self, hold: Hold, committed: Sequence[Location] = (), failed_stores: Sequence[str] = ()) -> Image | None:
-        """Remove the work's data, and only then free the image: from then on its name may be another attempt's.
-
-        This ends the lease, unless the work has a task to end first. It returns None if the image was deleted.
-        """
-        hold.confirm()
-        lease, staging = hold.lease, self._parts.staging
-        image = self._parts.images.get(str(lease.image_id))
-        is_ours = image is None or rollback.is_at_work(image, lease)
-        if not lease.is_done:
-            if lease.takeovers and is_ours:
-                committed = self._abandon_attempt(lease)
-            self._delete_unrecorded(lease, committed)
-        if lease.work in (Work.STAGE, Work.IMPORT):
-            staging.discard_attempt(str(lease.image_id), lease.attempt_id)
-            if (is_ours or lease.is_done) and self._has_staged_file(str(lease.image_id)):
-                staging.discard(staging.path(str(lease.image_id)))
-
-        has_task = lease.work in WITH_TASK
-        if image is not None and is_ours:
-            failed = (failed_stores or lease.stores) if self._parts.stores.are_named else ()
-            with suppress(NotFound):
-                change = partial(rollback.rolled_back, lease=lease, failed_stores=failed)
-                self._announce("image.update", image := hold.change(change) if has_task else hold.finish(change))
-                return image
+            image = write(lambda current: rollback.reverted(current, lease, failed_stores))
+        except NotFound:
             image = None
-        if not has_task:
-            hold.end()
-        return image
+        else:
+            call.announce("image.update", image)
+            return image
+    if not has_task:
+        hold.end()
+    return image
 
-    def _abandon_attempt(self, lease: Lease) -> list[Location]:
-        """Have the stores drop the partial data of a worker that is gone, and return what it may have committed."""
-        attempt = ports.Write(caller=self._caller, image_id=str(lease.image_id), attempt_id=lease.attempt_id)
-        stores, committed = self._parts.stores, []
-        for store_id in lease.stores:
-            with self._with_patience(lease):
-                if store_id not in stores.backends:
-                    raise StoreUnavailable(f"This node has no store {store_id}.")
-                if isinstance(driver := stores.backends[store_id].driver, ports.Recoverable):
-                    found = driver.abandon(attempt)
-                    committed += [stores.label(each, store_id) for each in found if store_id in lease.committing]
-        return committed
 
-    def _delete_unrecorded(self, lease: Lease, committed: Sequence[Location]) -> None:
-        if not committed:
-            return
-        recorded = self._recorded_urls(str(lease.image_id))
-        for location in committed:
-            if location.url not in recorded:
-                with self._with_patience(lease):
-                    self._delete_data(location)
+def try_to_undo(call: Call, hold: Hold, writers: StoreWriters | None = None) -> bool:
+    """Undo, for a request that has an error of its own to raise. Return whether the image was found deleted."""
+    try:
+        return undo(call, hold, writers) is None
+    except LeaseLost:
+        pass  # the last write went through after all, or another worker has undone it
+    except GlanceError as error:
+        LOG.warning("Image %s will be restored when its lease runs out: %s", hold.lease.image_id, error)
+    return False
 
-    def _has_staged_file(self, image_id: str) -> bool:
-        """Not if the file of that name is the image's stored data."""
-        staging = self._parts.staging
-        return os.path.lexists(staging.path(image_id)) and not staging.is_among(image_id, self._recorded_urls(image_id))
 
-    def _recorded_urls(self, image_id: str) -> set[str]:
-        recorded, cipher = self._parts.repository.leases.recorded_urls(image_id), self._parts.cipher
-        return {cipher.decrypt(url) for url in recorded} if cipher else recorded
+def undo_legacy_task(call: Call, hold: Hold) -> None:
+    """Delete the image that the task made. If that has its data after all, mark the lease as done instead."""
 
-    @contextmanager
-    def _with_patience(self, lease: Lease) -> Iterator[None]:
-        """A store that fails is left for the next takeover, but cannot hold up the image for ever."""
-        try:
-            yield
-        except Exception as error:
-            if lease.takeovers < TAKEOVERS_BEFORE_GIVING_UP_ON_A_STORE:
-                raise
-            LOG.error("Data of image %s may be left; run glance-manage store check. %s", lease.image_id, error)
+    def remove_if_empty(image: Image) -> Image:
+        return image if image.status in state_machine.WITH_DATA else state_machine.remove(image, keep_data=False)
+
+    hold.confirm()
+    if hold.lease.image_id is not None:
+        with suppress(NotFound):
+            if (image := hold.change(remove_if_empty)).status in state_machine.WITH_DATA:
+                hold.save(replace(hold.lease, is_done=True))
+            else:
+                call.announce("image.delete", image)
+
+
+def has_staged_file(call: Call, image_id: str) -> bool:
+    """Return whether there is a staged file for the image. A store's own file in the same folder does not count."""
+    if not os.path.lexists(call.staging.path(image_id)):
+        return False
+    return not call.staging.is_among(image_id, call.repository.leases.recorded_urls(image_id))
+
+
+@contextmanager
+def tolerating_a_dead_store(lease: Lease) -> Iterator[None]:
+    """Let a store's error through, so that recovery tries again. After five takeovers, log it and go on."""
+    try:
+        yield
+    except Exception as error:
+        if lease.takeovers < TAKEOVERS_BEFORE_GIVING_UP_ON_A_STORE:
+            raise
+        LOG.error("Data of image %s may be left; run glance-manage store check. %s", lease.image_id, error)
+
+
+def _abandon_attempt(call: Call, lease: Lease) -> list[Location]:
+    """Have the stores drop the partial data of a worker that is gone, and return what it may have committed."""
+    attempt = ports.Write(caller=call.caller, image_id=str(lease.image_id), attempt_id=lease.attempt_id)
+    committed = []
+    for store_id in lease.stores:
+        with tolerating_a_dead_store(lease):
+            if store_id not in call.stores.backends:
+                raise StoreUnavailable(f"This node has no store {store_id}.")
+            if isinstance(driver := call.stores.backends[store_id].driver, ports.Recoverable):
+                found = driver.abandon(attempt)
+                committed += [call.stores.label(each, store_id) for each in found if store_id in lease.committing]
+    return committed
+
+
+def _delete_unrecorded(call: Call, lease: Lease, committed: Sequence[Location]) -> None:
+    recorded = call.repository.leases.recorded_urls(str(lease.image_id)) if committed else set()
+    for location in committed:
+        if location.url not in recorded:
+            with tolerating_a_dead_store(lease):
+                call.stores.delete(location, call.caller)

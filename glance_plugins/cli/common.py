@@ -6,8 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from glance_core import PluginContext
-from glance_core.errors import GlanceError
-from glance_core.ports.commands import one_line
+from glance_core.errors import GlanceError, one_line
 from glance_core.runtime import config
 
 Main = Callable[[Sequence[str] | None], int]

@@ -7,8 +7,8 @@ from contextlib import closing
 from typing import Any
 
 from glance_core import PluginContext
-from glance_core.errors import ConfigError
-from glance_core.ports.commands import Command, add_config_arguments, one_line
+from glance_core.errors import ConfigError, one_line
+from glance_core.ports.commands import Command, add_config_arguments
 from glance_core.runtime import discovery
 from glance_plugins.cli.commands import plugins
 from glance_plugins.cli.common import open_context, reporting_errors

@@ -32,6 +32,9 @@ class HttpStore:
     def owns(self, url: str, /) -> bool:
         return url.startswith(("http://", "https://"))
 
+    def check_location(self, url: str, /) -> None:
+        self._fetcher.check(url)
+
     def open(self, url: str, request: Read, /) -> "HttpReader":
         last = "" if not request.length else request.offset + request.length - 1
         headers = {"Range": f"bytes={request.offset}-{last}"} if request.offset or request.length else {}

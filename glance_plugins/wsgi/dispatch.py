@@ -10,8 +10,7 @@ from oslo_context.context import RequestContext
 from webob import Request, Response
 
 from glance_core import Caller, Glance
-from glance_core.errors import GlanceError, Invalid
-from glance_core.ports.commands import one_line
+from glance_core.errors import GlanceError, Invalid, one_line
 from glance_plugins.wsgi.auth.headers import new_request_id
 from glance_plugins.wsgi.http.bodies import Body
 from glance_plugins.wsgi.http.responses import Refusal, error_response

@@ -1,7 +1,7 @@
 import pytest
 
 from glance_core import Caller
-from glance_core.fetch import resume as resuming
+from glance_core.fetch import resume
 from tests.support.origin import LOOPBACK_ALLOWED
 
 
@@ -29,7 +29,7 @@ def stored(queued):
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(resuming, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(resume, "FIRST_PAUSE", 0.001)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import uuid
 
 from glance_core import Caller, PluginContext
 from glance_core.ports import Read, Write
+from glance_core.runtime.context import in_section
 from glance_core.runtime.stores import open_bridged
 from tests.support.config import write_config
 
@@ -27,8 +28,8 @@ def single(kind, options, **defaults):
 def bridged(folder, kind, options, style=named):
     context = PluginContext.from_config(write_config(folder, style(kind, options)))
     if style is named:
-        return open_bridged(context._in_section("main", fallback="backend_defaults"), kind)
-    return open_bridged(context._in_section("glance_store"), kind)
+        return open_bridged(in_section(context, "main", fallback="backend_defaults"), kind)
+    return open_bridged(in_section(context, "glance_store"), kind)
 
 
 def attempt(image_id=None, size=None, caller=CALLER):

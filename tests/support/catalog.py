@@ -24,7 +24,7 @@ def stored(glance, *stores, data=DATA):
 
 
 def folder_of(glance, store):
-    return glance._parts.stores.backends[store].driver._folders[0]
+    return glance._assembly.stores.backends[store].driver._folders[0]
 
 
 def at(path, store):
@@ -32,11 +32,11 @@ def at(path, store):
 
 
 def record(glance, image_id):
-    return glance._parts.images.get(image_id)
+    return glance._assembly.repository.images.get(image_id)
 
 
 def edit(glance, image_id, **fields):
-    glance._parts.images.update(image_id, lambda image: replace(image, **fields))
+    glance._assembly.repository.images.update(image_id, lambda image: replace(image, **fields))
 
 
 def stores_of(glance, image_id):

@@ -9,10 +9,10 @@ from functools import partial
 from oslo_config import cfg
 
 from glance_core import PluginContext, Release
-from glance_core.errors import GlanceError, Invalid
+from glance_core.errors import GlanceError, Invalid, one_line
 from glance_core.ports import Phase, RowProgress, UpgradeRunner
-from glance_core.ports.commands import Command, PositionalFlag, one_line
-from glance_core.runtime.upgrades import upgrade_runner
+from glance_core.ports.commands import Command, PositionalFlag
+from glance_core.runtime.assembly import upgrade_runner
 
 OPTS = [
     cfg.StrOpt(

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from importlib import metadata
 
-from glance_core.ports.commands import one_line
+from glance_core.errors import one_line
 from glance_core.runtime import discovery
 
 HELP = "list the installed plugins, and say why any cannot load"

@@ -9,9 +9,9 @@ from contextlib import closing
 from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
 
 from glance_core import PluginContext
-from glance_core.errors import GlanceError
+from glance_core.errors import GlanceError, one_line
 from glance_core.ports.checks import Check, Remark
-from glance_core.ports.commands import add_config_arguments, one_line
+from glance_core.ports.commands import add_config_arguments
 from glance_core.runtime import discovery
 from glance_plugins.cli.common import open_context
 from glance_plugins.cli.report import printable

@@ -12,7 +12,8 @@ from oslo_config import cfg
 from glance_core import PluginContext
 from glance_core.errors import ConfigError
 from glance_core.ports.checks import Remark
-from glance_core.runtime import stores
+from glance_core.runtime import store_config
+from glance_core.runtime.context import config_of
 
 # Glance's options that have no effect here. Some belong to libraries that we use, and so look as if they were read.
 WITHOUT_EFFECT = {
@@ -44,12 +45,14 @@ Known = defaultdict[str, dict[str, tuple[str, cfg.Opt] | None]]  # by section an
 def unread(context: PluginContext) -> Iterator[Remark]:
     known, unjudged = _known_options(), {*_NOT_WORTH_A_WORD}
     with suppress(ConfigError):  # the check of the stores reports it
-        for store in stores.configured_stores(context):
-            for section in (store.id.lower(), stores.SECTION):
-                known[section] |= {name: it and (section, it[1]) for name, it in known[stores.SHARED_SECTION].items()}
+        for store in store_config.StoreConfig.read(context).stores:
+            for section in (store.id.lower(), store_config.SECTION):
+                known[section] |= {
+                    name: it and (section, it[1]) for name, it in known[store_config.SHARED_SECTION].items()
+                }
             if store.type not in _OWN_STORE_TYPES:
-                unjudged |= {store.id.lower(), stores.SECTION, stores.SHARED_SECTION}
-    written = {option for file in context._files for option in file.options}
+                unjudged |= {store.id.lower(), store_config.SECTION, store_config.SHARED_SECTION}
+    written = {option for file in config_of(context).files for option in file.options}
     for section in {*_SECTIONS_WITH_LOGINS, *(section for section, name in written if name == "auth_type")}:
         known[section] = dict.fromkeys(_login_options()) | known[section]
     for section, name in sorted(written):
@@ -77,7 +80,7 @@ def _bad_value(context: PluginContext, option: tuple[str, cfg.Opt] | None) -> It
 
 
 def _is_referred_to(context: PluginContext, name: str) -> bool:
-    return any(re.search(rf"\$\{{?{re.escape(name)}\b", file.text) for file in context._files)
+    return any(re.search(rf"\$\{{?{re.escape(name)}\b", file.text) for file in config_of(context).files)
 
 
 def _known_options() -> Known:

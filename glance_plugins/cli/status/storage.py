@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,8 +13,9 @@ from sqlalchemy.exc import ArgumentError
 
 from glance_core import PluginContext
 from glance_core.ports.checks import Remark
-from glance_core.runtime.stores import configured_stores
-from glance_core.runtime.upgrades import upgrade_runner
+from glance_core.runtime.assembly import upgrade_runner
+from glance_core.runtime.context import config_of, with_config
+from glance_core.runtime.store_config import StoreConfig
 
 # glance_store lists these drivers whether or not their clients are installed.
 _CLIENTS = {
@@ -27,7 +27,8 @@ _CLIENTS = {
 
 
 def schema(context: PluginContext) -> Iterator[Remark]:
-    fixed = {**context._fixed, ("database", "max_retries"): 1}  # a verdict now; many configs say to try for ever
+    # A verdict now; many configs say to try for ever.
+    fixed: dict[tuple[str, str], object] = {("database", "max_retries"): 1}
     with TemporaryDirectory() as scratch:
         # Opening a SQLite file as the service does would create it, or change its journal mode.
         if file := _sqlite_file(context):
@@ -41,7 +42,7 @@ def schema(context: PluginContext) -> Iterator[Remark]:
                 yield Remark.failure(f"The database {file} cannot be read: {getattr(error, 'strerror', error)}")
                 return
             fixed["database", "connection"] = f"sqlite:///{scratch}/copy"
-        state = upgrade_runner(replace(context, _fixed=fixed)).state()
+        state = upgrade_runner(with_config(context, config_of(context).with_fixed(fixed))).state()
     if state.version is None:
         yield Remark.warning("The database is empty. If it is the right one, run: glance-manage db sync")
     elif state.pending:
@@ -67,7 +68,7 @@ def _copy(file: Path, to: str) -> None:
 
 
 def drivers(context: PluginContext) -> Iterator[Remark]:
-    for store in configured_stores(context):
+    for store in StoreConfig.read(context).stores:
         if store.served_by is None:
             yield Remark.failure(
                 f"Store {store.id} has the type {store.type}, for which no driver is installed. "

@@ -16,6 +16,8 @@ LHA_SIGNATURE = re.compile(rb"..-lh[0-7d]-", re.DOTALL)
 
 
 class Decompression:
+    runs_first = True  # every other step needs the unpacked data
+
     def __init__(self, context: PluginContext) -> None:
         pass
 

@@ -11,6 +11,7 @@ from glance_plugins.sql.baseline import images
 from glance_plugins.sql.catalog.images.read import json_object
 from glance_plugins.sql.catalog.images.store_column import IS_UNSETTLED, locations
 from glance_plugins.sql.catalog.pending_deletes import PENDING
+from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import equals, live
 
@@ -26,8 +27,8 @@ _COPIES = _HOLDING_DATA.add_columns(
 
 
 class SqlInventory:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, cipher: UrlCipher) -> None:
+        self._database, self._cipher = database, cipher
 
     def count(self) -> int:
         statement = select(func.count()).select_from(images).where(live(images))
@@ -43,15 +44,15 @@ class SqlInventory:
     def copies_of(self, image_id: str) -> Sequence[Location]:
         return [each.location for each in self._copies(_COPIES.where(locations.c.image_id == image_id))]
 
-    def filed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
+    def indexed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
         found = _COPIES.where(equals(locations.c.store, store_id), ~IS_UNSETTLED, locations.c.id > after)
         return self._copies(found.limit(limit))
 
-    def not_filed_under(self, store_ids: Collection[str], *, after: int, limit: int) -> Sequence[Copy]:
+    def not_indexed_under(self, store_ids: Collection[str], *, after: int, limit: int) -> Sequence[Copy]:
         found = _COPIES.where(or_(IS_UNSETTLED, ~equals(locations.c.store, *store_ids)), locations.c.id > after)
         return self._copies(found.limit(limit))
 
-    def filed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
+    def indexed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
         rows = _HOLDING_DATA.add_columns(locations.c.store, _IS_PENDING.label("is_pending"), images.c.size)
         filed = rows.where(equals(locations.c.store, *store_ids), ~IS_UNSETTLED).subquery()
         groups = (filed.c.store, filed.c.is_pending)
@@ -64,7 +65,8 @@ class SqlInventory:
 
     def _copies(self, statement: Select[*tuple[Any, ...]]) -> list[Copy]:
         rows = self._database.read(lambda connection: connection.execute(statement).all())
+        decrypt = self._cipher.decrypt
         return [
-            Copy(key, image_id, Location(url, json_object(metadata) or {}), size or 0, bool(is_pending))
+            Copy(key, image_id, Location(decrypt(url), json_object(metadata) or {}), size or 0, bool(is_pending))
             for key, image_id, url, metadata, size, is_pending in rows
         ]

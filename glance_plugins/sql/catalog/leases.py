@@ -23,6 +23,7 @@ from sqlalchemy import (
 
 from glance_core.ports.repository import Action, Lease, LeaseLost, LeaseWrite, Work
 from glance_plugins.sql.baseline import image_locations
+from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import database_time, live
 
@@ -42,8 +43,8 @@ _UNDERSTOOD = select(leases).where(leases.c.work.in_([str(work) for work in Work
 
 
 class SqlLeases:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, cipher: UrlCipher) -> None:
+        self._database, self._cipher = database, cipher
 
     def write(self, write: LeaseWrite) -> None:
         self._database.write(lambda connection: write_lease(connection, write))
@@ -84,7 +85,7 @@ class SqlLeases:
     def recorded_urls(self, image_id: str) -> set[str]:
         kept = or_(live(image_locations), image_locations.c.status == "pending_delete")
         found = select(image_locations.c.value).where(image_locations.c.image_id == image_id, kept)
-        return self._database.read(lambda connection: set(connection.scalars(found)))
+        return self._database.read(lambda connection: set(map(self._cipher.decrypt, connection.scalars(found))))
 
 
 def write_lease(connection: Connection, write: LeaseWrite) -> None:

@@ -10,6 +10,7 @@ from glance_core.errors import Conflict, NotFound
 from glance_plugins.sql.baseline import image_locations as locations
 from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
 from glance_plugins.sql.catalog.images.read import json_object
+from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import equals, live
 
@@ -20,8 +21,8 @@ _REVIVED = {"deleted": False, "deleted_at": None}
 
 
 class SqlPendingDeletes:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, cipher: UrlCipher) -> None:
+        self._database, self._cipher = database, cipher
 
     def due(self, cutoff: datetime, *, after: str, limit: int) -> Sequence[str]:
         unfinished = or_(images.c.status == PENDING, HAS_PENDING_DATA)
@@ -30,7 +31,7 @@ class SqlPendingDeletes:
             lambda connection: connection.scalars(found.order_by(images.c.id).limit(limit)).all()
         )
 
-    def condemn(self, image_id: str) -> Mapping[int, Location] | None:
+    def begin_scrub(self, image_id: str) -> Mapping[int, Location] | None:
         def work(connection: Connection) -> dict[int, Location] | None:
             this_image = update(images).where(images.c.id == image_id, ~live(images))
             if not connection.execute(this_image.values(status="deleted")).rowcount:
@@ -38,7 +39,7 @@ class SqlPendingDeletes:
             rows = connection.execute(
                 select(locations).where(locations.c.image_id == image_id, locations.c.status == PENDING)
             )
-            return {row.id: Location(row.value, json_object(row.meta_data) or {}) for row in rows}
+            return {row.id: Location(self._cipher.decrypt(row.value), json_object(row.meta_data) or {}) for row in rows}
 
         return self._database.write(work)
 

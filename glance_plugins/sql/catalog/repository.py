@@ -12,19 +12,20 @@ from glance_plugins.sql.catalog.members import SqlMembers
 from glance_plugins.sql.catalog.pending_deletes import SqlPendingDeletes
 from glance_plugins.sql.catalog.servers import SqlServers
 from glance_plugins.sql.catalog.tasks import SqlTasks
+from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.upgrade.history import installed_schemas, read_histories
 
 
 class SqlRepository:
     def __init__(self, context: PluginContext) -> None:
-        self._database = context.shared(Database)
+        cipher, self._database = context.shared(UrlCipher), context.shared(Database)
         self._schemas = context.shared(installed_schemas)
-        self.images = SqlImages(self._database)
-        self.inventory = SqlInventory(self._database)
-        self.leases = SqlLeases(self._database)
+        self.images = SqlImages(self._database, cipher)
+        self.inventory = SqlInventory(self._database, cipher)
+        self.leases = SqlLeases(self._database, cipher)
         self.members = SqlMembers(self._database)
-        self.pending = SqlPendingDeletes(self._database)
+        self.pending = SqlPendingDeletes(self._database, cipher)
         self.servers = SqlServers(self._database, {name: each.release for name, each in self._schemas.items()})
         self.tasks = SqlTasks(self._database)
 

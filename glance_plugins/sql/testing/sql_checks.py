@@ -9,8 +9,8 @@ from sqlalchemy import Column
 from sqlalchemy.sql import visitors
 
 from glance_core import Release
+from glance_core.errors import one_line
 from glance_core.ports import Phase
-from glance_core.ports.commands import one_line
 from glance_plugins.sql import baseline
 from glance_plugins.sql.upgrade import render as scripts
 from glance_plugins.sql.upgrade.schemas import Revision, Schema

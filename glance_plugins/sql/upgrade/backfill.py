@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
+from glance_core.errors import one_line
 from glance_core.ports import RowProgress
-from glance_core.ports.commands import one_line
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.upgrade.schemas import DataMigration
 

@@ -1,6 +1,7 @@
 """The store port, over the adapter of one driver. It can be imported where glance_store is absent."""
 
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from weakref import WeakValueDictionary
 
 from glance_core import Location, PluginContext
@@ -9,9 +10,11 @@ from glance_core.ports import Access, Read, Stat, Write
 from glance_plugins.stores.bridge.reader import BridgeReader
 from glance_plugins.stores.bridge.writer import BridgeWriter
 
+_STOCK_DRIVERS = ("cinder", "rbd", "swift", "vmware")  # those of glance_store that have no native plugin
+
 
 class BridgeStore:
-    """The core makes it with the driver's name, and with a `context.conf` that the driver has to itself."""
+    """A store on one glance_store driver. The core gives it the driver's name, and a `context.conf` of its own."""
 
     def __init__(self, context: PluginContext, driver: str | None = None) -> None:
         if driver is None:
@@ -20,6 +23,16 @@ class BridgeStore:
 
         self._adapter = load_adapter(context, driver)
         self._writers: WeakValueDictionary[str, BridgeWriter] = WeakValueDictionary()
+
+    @staticmethod
+    def installed_types() -> set[str]:
+        return metadata.entry_points(group="glance_store.drivers").names - {"no_conf"}  # a fake from its tests
+
+    @staticmethod
+    def how_to_install(kind: str, /) -> str | None:
+        if kind not in _STOCK_DRIVERS:
+            return None
+        return f"a store of type {kind} needs its glance_store driver: pip install 'glance-core[bridge]'"
 
     def owns(self, url: str, /) -> bool:
         try:

@@ -63,6 +63,18 @@ class Options:
             chunk_size=options.filesystem_store_chunk_size,
         )
 
+    @classmethod
+    def of_staging(cls, folder: Path) -> Self:
+        return cls(
+            priorities={folder: 0},
+            mounts=[],
+            mode=None,
+            sparse=True,
+            confined=False,
+            folder_option="filesystem_store_datadir",
+            chunk_size=0,
+        )
+
 
 def _absolute(folder: str) -> Path:
     return Path(os.path.abspath(folder))

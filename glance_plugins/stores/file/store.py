@@ -36,8 +36,8 @@ class FileReader:
 
 
 class FileStore:
-    def __init__(self, context: PluginContext) -> None:
-        self._options = Options.read(context)
+    def __init__(self, context: PluginContext, options: Options | None = None) -> None:
+        self._options = options or Options.read(context)
         self._folders = list(self._options.priorities)
         for folder in self._folders:
             try:

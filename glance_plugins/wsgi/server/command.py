@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from glance_core import Glance
-from glance_core.errors import GlanceError
-from glance_core.ports.commands import add_config_arguments, one_line
+from glance_core.errors import GlanceError, one_line
+from glance_core.ports.commands import add_config_arguments
 from glance_plugins.wsgi.auth import local
 from glance_plugins.wsgi.pipeline import make_app, make_local_app
 from glance_plugins.wsgi.server import gunicorn as server

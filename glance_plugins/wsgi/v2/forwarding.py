@@ -19,9 +19,10 @@ class NodeUnreachable(Refusal):
     pass
 
 
-def other_node(request: Request, session: Session, image_id: str) -> str | None:
-    """A request goes to a node once at most, so that a wrong worker_self_reference_url cannot make a loop."""
-    node = session.imports.node_of(image_id)
+def other_node(request: Request, session: Session, image_id: str, *, method: str | None = None) -> str | None:
+    """Return the node to which a delete, or an import by `method`, must be forwarded, if any."""
+    node = session.imports.node_of(image_id, method=method)
+    # Forward to a node once at most, so that a wrong worker_self_reference_url cannot make a loop.
     return None if node == request.headers.get(_MARK) else node
 
 

@@ -28,7 +28,7 @@ def start(request: Request, session: Session, image_id: str) -> Response:
         if options["stores"] is not None:
             raise Invalid("Name the stores either in the body or in X-Image-Meta-Store.")
         options["stores"] = [store]
-    if method["name"] == "glance-direct" and (node := other_node(request, session, image_id)):
+    if node := other_node(request, session, image_id, method=method["name"]):
         return forward(request, node, orjson.dumps(document))
     session.imports.start(image_id, method["name"], method, **options)
     return accepted()

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glance_core.errors import Invalid
-from glance_core.fetch.checksum_lists import Digest, find_digest
+from glance_core.fetch.checksums import Digest, find_digest
 from glance_core.fetch.fragments import Fragment, parse_fragment
 
 MD5, SHA256, SHA512, B2 = (hashlib.new(name, b"disk").hexdigest() for name in ("md5", "sha256", "sha512", "blake2b"))

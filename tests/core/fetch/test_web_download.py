@@ -15,8 +15,7 @@ import pytest
 
 from glance_core import Caller, Downloader, Glance, PluginContext
 from glance_core.errors import Conflict, Invalid, InvalidImageData
-from glance_core.fetch import content_encoding
-from glance_core.fetch import resume as resuming
+from glance_core.fetch import content_encoding, resume
 from glance_core.ports import Payload
 from glance_plugins.imports.decompression import Decompression
 from tests.support.config import data_files
@@ -203,7 +202,7 @@ def test_pauses_double_or_are_those_asked_for(downloader, origin, monkeypatch, r
 
     times, clock = [], Clock()
     monkeypatch.undo()
-    monkeypatch.setattr(resuming, "time", clock)
+    monkeypatch.setattr(resume, "time", clock)
 
     body(downloader, origin.serve("/disk", busy))
 
@@ -302,9 +301,8 @@ def test_two_versions_are_never_joined(session, origin, first, then):
     [
         pytest.param("disk", "gzip", PACKED, DATA, id="gzip"),
         pytest.param("disk", "deflate", zlib.compress(DATA), DATA, id="deflate"),
-        pytest.param("disk", "deflate", zlib.compress(DATA, wbits=-15), DATA, id="deflate without its header"),
         pytest.param("disk", "zstd", content_encoding.zstd.compress(DATA), DATA, id="zstd"),
-        pytest.param("disk", "deflate, X-GZIP", gzip.compress(zlib.compress(DATA)), DATA, id="two layers"),
+        pytest.param("disk", "X-GZIP", PACKED, DATA, id="an older name"),
         pytest.param("disk.gz", "gzip", PACKED, PACKED, id="an archive that is labelled"),
         pytest.param("disk.gz", "gzip", gzip.compress(PACKED), PACKED, id="an archive that is encoded"),
         pytest.param("disk", "gzip", DATA, DATA, id="a false label"),
@@ -324,6 +322,8 @@ def test_an_encoding_is_undone_also_across_a_cut(downloader, origin, name, encod
     ("encoding", "sent", "reason"),
     [
         pytest.param("br", DATA, "not supported", id="brotli"),
+        pytest.param("deflate, gzip", gzip.compress(zlib.compress(DATA)), "not supported", id="two layers"),
+        pytest.param("deflate", zlib.compress(DATA, wbits=-15), "damaged", id="deflate without its header"),
         pytest.param("gzip", PACKED[:-5], "cut short", id="cut gzip"),
         pytest.param("deflate", zlib.compress(DATA)[:-5], "cut short", id="cut deflate"),
         pytest.param("gzip", gzip.compress(bytes(2 << 20)), "size cap", id="bomb"),

@@ -224,7 +224,7 @@ def test_one_of_many_racing_imports_wins(session, origin):
 
 
 def test_a_silent_task_loses_its_lock_and_cannot_finish(session, origin, tmp_path):
-    image_id, tasks = queued(session), session.glance._parts.repository.tasks
+    image_id, tasks = queued(session), session.glance._assembly.repository.tasks
     slow = session.imports.start(image_id, "web-download", {"uri": origin.trickling("/slow", DATA)}, stores=["store2"])
     until(lambda: data_files(tmp_path))
     quick = {"uri": origin.serve("/quick", b"the second")}
@@ -351,7 +351,7 @@ def test_a_task_inherits_nothing_from_the_dead_one_whose_lock_it_takes(make_sess
         image_id, locations = queued(session), (Location(origin.url + "/unchecked", {"store": "web"}),)
         left = {"os_glance_hash_op_host": "http://node.test"}
     stranded = {"status": Status.IMPORTING, "locations": locations, "properties": left | {LOCK: "a missing task"}}
-    session.glance._parts.images.update(image_id, lambda image: replace(image, **stranded))
+    session.glance._assembly.repository.images.update(image_id, lambda image: replace(image, **stranded))
 
     url = origin.serve("/disk", b"good")
     if successor == "location":
@@ -367,7 +367,7 @@ def test_a_task_inherits_nothing_from_the_dead_one_whose_lock_it_takes(make_sess
 
 @pytest.mark.parametrize("disk_format", ["raw", "qcow2"])
 def test_every_store_that_is_announced_has_its_outcome_announced(session, monkeypatch, disk_format):
-    monkeypatch.setattr(session.glance._parts.hooks, "announce", (events := []).append)
+    monkeypatch.setattr(session.glance._assembly.hooks, "announce", (events := []).append)
     image_id = session.imports.stage(queued(session, disk_format), DATA).id
 
     task = finish(session, image_id, "glance-direct", all_stores=True)

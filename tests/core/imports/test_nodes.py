@@ -1,6 +1,7 @@
 """Two real nodes with one database and one set of stores, each with a staging area of its own."""
 
 import json
+import os
 import re
 from unittest.mock import patch
 
@@ -158,3 +159,21 @@ def test_with_the_holder_down_import_fails_and_delete_goes_ahead(nodes):
         assert other.client.call("DELETE", f"/v2/images/{image}").status == 204
     finally:
         holder.start()
+
+
+def test_a_third_partys_method_for_staged_data_is_passed_on_too(tmp_path):
+    (info := tmp_path / "site/mine-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[glance_core.import_methods]\nmine = glance_plugins.imports.local_methods:GlanceDirect\n"
+    )
+    config = {"DEFAULT": {"enabled_import_methods": "[mine]"}}
+    config |= {name: {"filesystem_store_datadir": tmp_path / name} for name in STORES}
+    holder, other = (Server(tmp_path / name, config, database=f"sqlite:///{tmp_path}/glance.sqlite") for name in "ab")
+    path = os.pathsep.join([str(info.parent), *filter(None, [os.environ.get("PYTHONPATH")])])
+
+    with patch.dict(os.environ, PYTHONPATH=path), holder, other:
+        assert start(other.client, image := staged_on(holder), name="mine").status == 202
+
+        assert outcome(other.client, image)["status"] == "success"
+        assert other.client.holds(image, DATA)

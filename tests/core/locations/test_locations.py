@@ -9,7 +9,6 @@ import pytest
 
 from glance_core import Caller, Edit, Location, Status
 from glance_core.errors import Conflict, DataNotFound, Forbidden, Invalid, NotFound, StoreUnavailable
-from glance_core.runtime.encryption import UrlCipher
 from tests.support.client import until
 from tests.support.config import STORES, data_files, open_glance
 from tests.support.origin import reply
@@ -197,18 +196,6 @@ def test_locations_are_encrypted_in_the_database(make_session, tmp_path):
     assert not data_files(tmp_path)
 
 
-def test_a_url_that_glance_encrypted_is_read():
-    assert (
-        UrlCipher(KEY).decrypt("-NOIdM0aYPDFEWsgtVUA1rjHcD7nEm1XGwD1diY5UQuQhnaaB1EtOEwVVc5FpOzZ")
-        == "file:///images/disk"
-    )
-
-
-@pytest.mark.parametrize("text", ["file:///from/before/the/key", "AAAA", "", "A" * 64])
-def test_text_that_the_key_did_not_encrypt_is_left_alone(text):
-    assert UrlCipher(KEY).decrypt(text) == text
-
-
 def test_a_reorder_that_a_failed_check_overtakes_brings_in_no_location(make_session, origin, tmp_path):
     session = make_session(EDITABLE)
     image_id = queued(session)
@@ -256,7 +243,7 @@ def test_a_removal_after_a_reorder_takes_the_copy_that_is_there_by_then(make_ses
 @pytest.mark.parametrize("url", ["file:///images/disk", "s3://key:secret@host/bucket/disk"])
 def test_a_reorder_changes_neither_a_url_nor_its_store(make_session, url, metadata):
     session = make_session(EDITABLE)
-    image_id, records = session.images.upload(queued(session), DATA).id, session.glance._parts.images
+    image_id, records = session.images.upload(queued(session), DATA).id, session.glance._assembly.repository.images
     records.update(image_id, lambda image: replace(image, locations=(Location(url, metadata),)))
     shown = session.images.get(image_id).locations[0].url
 

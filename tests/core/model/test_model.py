@@ -2,19 +2,21 @@
 
 from datetime import UTC, datetime, timedelta
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
 
 from glance_core import Caller, Edit, Image, Location, MemberStatus, Status, Task, TaskStatus, Visibility
 from glance_core.errors import Conflict, Forbidden, Invalid, InvalidTransition
-from glance_core.model import edits, import_lock, rollback
-from glance_core.model import state_machine as lifecycle
+from glance_core.model import edits, import_lock, state_machine
 from glance_core.model.image import Content
 from glance_core.model.lease import Lease, Work
-from glance_core.model.visibility import Viewer, can_see, is_listed
+from glance_core.model.visibility import Viewer, can_see
+from glance_core.work.undo import ROLLBACKS
+from tests.support.listing_model import is_listed
 
 NOW = datetime(2027, 1, 31, 12, tzinfo=UTC)
-FORMATS = {"disk_format": ["raw", "qcow2"], "container_format": ["bare"]}
+FORMATS = SimpleNamespace(disk_formats=["raw", "qcow2"], container_formats=["bare"])
 UPLOAD_LEASE = Lease(id="lease", holder="worker", work=Work.UPLOAD, seconds=60)
 CONTENT = Content(size=3, virtual_size=9, checksum="md5", os_hash_algo="sha512", os_hash_value="hash")
 COPY = Location("file:///images/one")
@@ -45,10 +47,10 @@ def edited(image, *change):
 def test_a_status_changes_only_as_the_table_says(start):
     for end in Status:
         if end in ALLOWED[start].split():
-            assert lifecycle.move(an_image(start), end).status is end
+            assert state_machine.move(an_image(start), end).status is end
         else:
             with pytest.raises(InvalidTransition, match=f"from {start} to {end} is not allowed"):
-                lifecycle.move(an_image(start), end)
+                state_machine.move(an_image(start), end)
 
 
 @pytest.mark.parametrize("missing", ["disk_format", "container_format"])
@@ -57,15 +59,15 @@ def test_a_status_changes_only_as_the_table_says(start):
 )
 def test_an_image_takes_data_only_with_both_formats(start, end, missing):
     with pytest.raises(Invalid, match=missing):
-        lifecycle.move(an_image(start, **{missing: None}), Status(end))
+        state_machine.move(an_image(start, **{missing: None}), Status(end))
 
 
 def test_staging_needs_no_formats():
-    assert lifecycle.move(an_image(disk_format=None), Status.UPLOADING).status == "uploading"
+    assert state_machine.move(an_image(disk_format=None), Status.UPLOADING).status == "uploading"
 
 
 def test_going_back_to_queued_forgets_the_sizes():
-    image = rollback.rolled_back(an_image("saving", size=1, virtual_size=2), UPLOAD_LEASE, ())
+    image = ROLLBACKS[Work.UPLOAD].reverted(an_image("saving", size=1, virtual_size=2), UPLOAD_LEASE, ())
 
     assert (image.status, image.size, image.virtual_size) == ("queued", None, None)
 
@@ -73,15 +75,15 @@ def test_going_back_to_queued_forgets_the_sizes():
 @pytest.mark.parametrize("status", sorted(set(Status) - {Status.SAVING}))
 def test_only_a_running_upload_can_end(status):
     with pytest.raises(InvalidTransition):
-        lifecycle.finish_upload(an_image(status), CONTENT, COPY)
-    assert rollback.rolled_back(an_image(status), UPLOAD_LEASE, ()).status is status
+        state_machine.finish_upload(an_image(status), CONTENT, COPY)
+    assert ROLLBACKS[Work.UPLOAD].reverted(an_image(status), UPLOAD_LEASE, ()).status is status
 
 
 @pytest.mark.parametrize(("field", "other"), [("size", 0), ("checksum", "other"), ("os_hash_value", "other")])
 def test_data_must_agree_with_what_is_recorded(field, other):
-    lifecycle.check_same_content(an_image(**{field: getattr(CONTENT, field)}), CONTENT)
+    state_machine.check_same_content(an_image(**{field: getattr(CONTENT, field)}), CONTENT)
     with pytest.raises(Invalid, match=field):
-        lifecycle.check_same_content(an_image(**{field: other}), CONTENT)
+        state_machine.check_same_content(an_image(**{field: other}), CONTENT)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_data_must_agree_with_what_is_recorded(field, other):
     ],
 )
 def test_removal(status, locations, keep_data, expected):
-    assert lifecycle.remove(an_image(status, locations=locations), keep_data=keep_data).status == expected
+    assert state_machine.remove(an_image(status, locations=locations), keep_data=keep_data).status == expected
 
 
 @pytest.mark.parametrize(

@@ -50,9 +50,9 @@ def test_a_forked_process_does_not_renew_its_parents_leases(make_site):
     def child():
         session.images.upload(queued(session), b"data")
         site.expire()
-        renewed = session.images._parts.repository.leases.renew
+        renewed = site._assembly.repository.leases.renew
         holders = []
-        session.images._parts.repository.leases.renew = lambda *each: holders.append(each) or renewed(*each)
+        site._assembly.repository.leases.renew = lambda *each: holders.append(each) or renewed(*each)
         time.sleep(1.5)
         assert holders == []
 
@@ -103,21 +103,20 @@ def test_a_failed_copy_spares_stored_data_in_the_staging_folder(staging_in_the_s
 
 
 def test_a_repair_that_lost_its_lease_spares_its_successors_copy(make_site, tmp_path, monkeypatch):
-    site = make_site()
+    site = make_site({"repair": {"grace_seconds": 0}})
     session = site.as_admin()
     image_id = session.images.upload(queued(session), b"data").id
     assert copied(session, image_id) == "success"
     (tmp_path / "store1" / image_id).write_bytes(b"bad")
-    good_copy = copies.Copies._good_copy
+    good_copy = copies.first_good_copy
 
     def overtaken(*arguments):
-        monkeypatch.setattr(copies.Copies, "_good_copy", good_copy)
+        monkeypatch.setattr(copies, "first_good_copy", good_copy)
         site.expire()
         assert [each.outcome for each in session.storage.check(repair=True)] == ["done"]
         return good_copy(*arguments)
 
-    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0)
-    monkeypatch.setattr(copies.Copies, "_good_copy", overtaken)
+    monkeypatch.setattr(copies, "first_good_copy", overtaken)
     list(session.storage.check(repair=True))
 
     assert (tmp_path / "store1" / image_id).read_bytes() == b"data"

@@ -2,14 +2,13 @@ import json
 
 import pytest
 
-from glance_core.repair import copies
 from glance_plugins.cli import manage
 
 
 @pytest.fixture
 def store_command(tmp_path, capsys, monkeypatch):
     """Run `glance-manage store ... --json` on the service in tmp_path; return the status and the findings in brief."""
-    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0)
+    monkeypatch.setenv("OS_REPAIR__GRACE_SECONDS", "0")
 
     def run(*words):
         capsys.readouterr()

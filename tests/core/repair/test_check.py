@@ -13,7 +13,7 @@ import pytest
 from glance_core import Caller, Glance, Location, Status
 from glance_core.errors import Forbidden
 from glance_core.model.lease import Work
-from glance_core.repair import orphans as strays
+from glance_core.repair import run
 from glance_plugins.cli import manage
 from tests.support.catalog import DATA, at, edit, queued, record, stored, stores_of
 from tests.support.config import data_files
@@ -184,7 +184,7 @@ def test_an_image_with_a_lease_is_not_judged(glance, tmp_path, check):
     image_id = stored(glance, "store1")
     (tmp_path / "store1" / image_id).rename(tmp_path / "store2" / image_id)
 
-    with glance._parts.leases.take(Work.DELETE, image_id):
+    with glance._assembly.leases.take(Work.DELETE, image_id):
         assert check("--repair") == (0, [])
     assert data_files(tmp_path) == {tmp_path / "store2" / image_id}
 
@@ -193,7 +193,7 @@ def test_what_ends_during_the_pause_is_not_reported(glance, tmp_path, check, mon
     deleted, left_over = stored(glance, "store1"), orphan(glance, tmp_path / "store2")
     (tmp_path / "store1" / deleted).unlink()
     steps = [lambda: glance.as_admin().images.delete(deleted), left_over.unlink]
-    monkeypatch.setattr(strays.time, "sleep", lambda seconds: steps.pop(0)())
+    monkeypatch.setattr(run.time, "sleep", lambda seconds: steps.pop(0)())
 
     assert (check(), steps) == ((0, []), [])
 

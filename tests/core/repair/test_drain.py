@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from glance_core import Location, Meter, Status
-from glance_core.repair import copies
 from glance_plugins.cli import manage
 from glance_plugins.stores.file.writer import FileWriter
 from tests.support.catalog import DATA, at, downloaded, edit, record, stored, stores_of
@@ -19,7 +18,7 @@ from tests.support.origin import LOOPBACK_ALLOWED
 MOVED, STAYED = (0, [("move", "store1", "done")]), (3, [("move", "store1", "left")])
 KILLED_AT = """
 import os, sys
-from glance_core.repair.drain import StoreDrain
+from glance_core.repair import copies, drain
 from glance_plugins.cli import manage
 from glance_plugins.stores.file.writer import FileWriter
 {} = lambda *arguments, **options: os.kill(os.getpid(), 9)
@@ -94,13 +93,13 @@ def test_a_copy_that_does_not_read_back_is_dropped(glance, tmp_path, drain, monk
     assert (drain(), data_files(tmp_path)) == (STAYED, {tmp_path / "store1" / image_id})
 
 
-def test_the_old_copy_comes_back_if_the_new_one_vanishes(glance, tmp_path, monkeypatch):
+def test_the_old_copy_comes_back_if_the_new_one_vanishes(make_glance, tmp_path):
     class Vanishing(Meter):
         def step(self):
             (tmp_path / "store2" / image_id).unlink(missing_ok=True)
 
+    glance = make_glance({"repair": {"grace_seconds": 0.2}})
     image_id = stored(glance)
-    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0.2)
 
     assert {each.outcome for each in glance.as_admin().storage.drain("store1", "store2", meter=Vanishing())} == {"left"}
     assert downloaded(glance, image_id) == DATA
@@ -133,7 +132,7 @@ def test_a_read_only_store_can_be_drained(make_glance, origin, store_command):
     assert (stores_of(glance, image_id), downloaded(glance, image_id)) == (["store2"], DATA)
 
 
-@pytest.mark.parametrize("moment", ["FileWriter.write", "StoreDrain._fault", "StoreDrain._drop_source"])
+@pytest.mark.parametrize("moment", ["FileWriter.write", "copies.fault_of", "drain._delete_old_copy"])
 def test_a_killed_drain_is_finished_by_the_next(make_glance, tmp_path, drain, moment):
     glance = make_glance({"recovery": {"lease_seconds": 1}})
     image_id = stored(glance)
@@ -155,15 +154,15 @@ def test_ctrl_c_leaves_nothing_half_done(glance, tmp_path, store_command, monkey
         return commit(writer)
 
     monkeypatch.setattr(FileWriter, "commit", interrupted)
-    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0.3)
+    monkeypatch.setenv("OS_REPAIR__GRACE_SECONDS", "0.3")
 
     assert (store_command("drain", "store1", "store2")[0], store_command.report["complete"]) == (130, False)
     assert data_files(tmp_path) == {tmp_path / "store2" / first, tmp_path / "store1" / second}
     assert not record(glance, second).properties
 
 
-def test_a_busy_service_neither_suffers_nor_yields_findings(glance, monkeypatch):
-    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0.5)
+def test_a_busy_service_neither_suffers_nor_yields_findings(make_glance):
+    glance = make_glance({"repair": {"grace_seconds": 0.5}})
     admin, stop = glance.as_admin(), threading.Event()
     ids = [stored(glance) for _ in range(5)]
 

@@ -7,7 +7,6 @@ import pytest
 
 from glance_core import Caller
 from glance_core.errors import Forbidden
-from glance_core.repair import copies
 from glance_plugins.cli import manage
 from glance_plugins.sql.catalog.images.store_column import store_columns
 from tests.support.databases import run_sql
@@ -24,10 +23,9 @@ AS_GLANCE_WRITES = {
 
 
 @pytest.fixture
-def site(make_glance, new_database, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0)
+def site(make_glance, new_database, tmp_path, capsys):
     url = new_database()
-    glance = make_glance({"DEFAULT": {"delayed_delete": True}}, database=url)
+    glance = make_glance({"DEFAULT": {"delayed_delete": True}, "repair": {"grace_seconds": 0}}, database=url)
     images = glance.as_admin().images
 
     def run(*words):

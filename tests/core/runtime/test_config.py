@@ -3,13 +3,13 @@
 import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from oslo_config import cfg
 
 from glance_core import PluginContext
 from glance_core.errors import ConfigError
-from glance_core.runtime.settings import Settings
 
 TEXT = "[sample]\nvalue = café\n"
 
@@ -84,7 +84,7 @@ def test_an_unreadable_file_is_named_and_not_quoted(tmp_path, data, cause):
     assert "s3cret" not in str(refusal.value)
 
 
-def test_a_value_is_not_altered_to_fit_the_locale(tmp_path):
+def test_a_value_reads_the_same_in_any_locale(tmp_path):
     (tmp_path / "a.conf").write_bytes(TEXT.encode())
     script = (
         "from glance_core import PluginContext; from oslo_config.cfg import StrOpt;"
@@ -94,7 +94,7 @@ def test_a_value_is_not_altered_to_fit_the_locale(tmp_path):
 
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
 
-    assert done.stdout.strip() == ascii("café") or "ConfigError" in done.stderr
+    assert done.stdout.strip() == ascii("café")
 
 
 def test_a_bad_value_is_blamed_on_the_source_that_wins(tmp_path, monkeypatch):
@@ -103,10 +103,10 @@ def test_a_bad_value_is_blamed_on_the_source_that_wins(tmp_path, monkeypatch):
     (tmp_path / "3.conf").write_text("[DEFAULT]\n")
 
     with pytest.raises(ConfigError, match=r"2\.conf: \[DEFAULT\] image_size_cap: .*big"):
-        Settings.read(PluginContext.from_config(tmp_path))
+        _ = PluginContext.from_config(tmp_path).settings
     monkeypatch.setenv("OS_DEFAULT__IMAGE_SIZE_CAP", "huge")
     with pytest.raises(ConfigError, match=r"OS_DEFAULT__IMAGE_SIZE_CAP: .*huge"):
-        Settings.read(PluginContext.from_config(tmp_path))
+        _ = PluginContext.from_config(tmp_path).settings
 
 
 def test_a_variable_gives_a_repeatable_option_one_value(tmp_path, monkeypatch):
@@ -123,7 +123,7 @@ def test_a_variable_gives_a_repeatable_option_one_value(tmp_path, monkeypatch):
 def test_units_of_the_storage_quota(tmp_path, text, size):
     (tmp_path / "a.conf").write_text(f"[DEFAULT]\nuser_storage_quota = {text}\n")
 
-    assert Settings.read(PluginContext.from_config(tmp_path)).storage_quota == size
+    assert PluginContext.from_config(tmp_path).settings.user_storage_quota == size
 
 
 def test_a_folder_that_may_not_be_read_is_not_taken_for_empty(tmp_path, monkeypatch):
@@ -134,3 +134,31 @@ def test_a_folder_that_may_not_be_read_is_not_taken_for_empty(tmp_path, monkeypa
 
     with pytest.raises(ConfigError, match=f"{tmp_path}: cannot be read: Permission denied"):
         PluginContext.from_config(tmp_path)
+
+
+def test_reading_the_config_needs_no_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+
+    assert value(write(tmp_path / "a.conf", "word")) == "word"
+
+
+def test_libraries_find_the_real_files_and_their_neighbours(tmp_path):
+    file = write(tmp_path / "$etc/a.conf", "word")
+    neighbour = write(tmp_path / "empty/policy.yaml", "")
+
+    conf = PluginContext.from_config(file, neighbour.parent).conf
+
+    assert (conf.config_file, conf.find_file("policy.yaml")) == ([str(file)], str(neighbour))
+
+
+def test_an_empty_number_gives_plugins_the_default(tmp_path):
+    (tmp_path / "a.conf").write_text("[DEFAULT]\nlimit_param_default =\n")
+
+    assert PluginContext.from_config(tmp_path).settings.limit_param_default == 25
+
+
+def test_a_peek_leaves_the_option_to_the_library_that_declares_it(tmp_path):
+    context = PluginContext.from_config(write(tmp_path / "a.conf", "7"))
+
+    assert context.peek([cfg.StrOpt("value")], "sample").value == "7"
+    assert context.options([cfg.IntOpt("value")], "sample").value == 7

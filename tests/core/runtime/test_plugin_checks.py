@@ -1,14 +1,12 @@
 """A plugin that does not fit its port is told why."""
 
-import io
 from types import SimpleNamespace
 
 import pytest
 
-from glance_core import Location, Status
-from glance_core.errors import Unavailable
-from glance_core.ports import Payload, Reader, Writer, hookimpl
-from glance_core.runtime.plugin_checks import fault, returned
+from glance_core import Status
+from glance_core.ports import hookimpl
+from glance_core.runtime.plugin_checks import fault
 
 
 def anything(*arguments):
@@ -51,6 +49,8 @@ MISFITS = [
     ("hooks", hook(lambda image: (yield)), "check_upload that yields"),
     ("hooks", hook(lambda image, size=None: None), "would never get size"),
     ("hooks", hook(lambda *, image: None), "would never get image"),
+    ("hooks", SimpleNamespace(on_event=hookimpl(wrapper=True)(lambda event: (yield))), "wrapper for on_event"),
+    ("hooks", SimpleNamespace(on_event=hookimpl(hookwrapper=True)(lambda event: (yield))), "would never run"),
 ]
 
 
@@ -71,19 +71,3 @@ def test_a_misfit_is_named(kind, plugin, cause):
 )
 def test_what_can_be_called_as_the_port_says_fits(kind, plugin):
     assert fault(f"glance_core.{kind}", plugin) is None
-
-
-@pytest.mark.parametrize(
-    ("value", "kind", "cause"),
-    [
-        (None, Payload, "None, which is no Payload."),
-        (None, Writer, "None, which is no Writer."),
-        ("s3://key:s3cret@host", Location, "an object of type str, which is no Location."),
-        (io.BytesIO(), Reader, "an object of type BytesIO, which is no Reader: it lacks size."),
-    ],
-)
-def test_a_wrong_result_is_named_by_its_type(value, kind, cause):
-    with pytest.raises(Unavailable) as failure:
-        returned(value, kind, "open")
-
-    assert str(failure.value) == f"A plugin's open returned {cause}"

@@ -63,7 +63,7 @@ BROKEN = {
     "misspelt method": (
         "class factory:\n  def __init__(self, context): pass\n  def bgein(self, request): pass",
         "sample",
-        r"sample.*is no Inspector: it lacks begin \(misspelt as 'bgein'\?\)",
+        r"sample.*is no Inspector: it lacks begin$",
     ),
     "required option": (
         "from oslo_config import cfg\ndef factory(context): context.options([cfg.StrOpt('key', required=True)], 'own')",

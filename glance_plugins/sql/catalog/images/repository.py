@@ -13,6 +13,7 @@ from glance_plugins.sql.catalog.images.read import read_image
 from glance_plugins.sql.catalog.images.search import search
 from glance_plugins.sql.catalog.images.write import insert_image, lock_image, write_changes
 from glance_plugins.sql.catalog.leases import write_lease
+from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import live
 from glance_plugins.sql.connection.failures import DuplicateKey
@@ -36,12 +37,12 @@ _USAGE = select(
 
 
 class SqlImages:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, cipher: UrlCipher) -> None:
+        self._database, self._cipher = database, cipher
 
     def add(self, image: Image) -> None:
         try:
-            self._database.write(lambda connection: insert_image(connection, image))
+            self._database.write(lambda connection: insert_image(connection, image, self._cipher))
         except DuplicateKey:
             is_taken = self.get(image.id, or_deleted=True) is not None
             raise Conflict(f"Image ID {image.id} already exists." if is_taken else _SAME_NAMES) from None
@@ -49,10 +50,12 @@ class SqlImages:
     def get(self, image_id: str, *, or_deleted: bool = False) -> Image | None:
         if not is_storable(image_id):
             return None
-        return self._database.read(lambda connection: read_image(connection, image_id, or_deleted=or_deleted))
+        image = self._database.read(lambda connection: read_image(connection, image_id, or_deleted=or_deleted))
+        return image and self._cipher.decrypted(image)
 
     def find(self, query: ImageQuery, viewer: Viewer, *, after: Image | None) -> Sequence[Image]:
-        return self._database.read(lambda connection: search(connection, query, viewer, after))
+        found = self._database.read(lambda connection: search(connection, query, viewer, after))
+        return list(map(self._cipher.decrypted, found))
 
     def update(self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None) -> Image:
         def work(connection: Connection) -> Image:
@@ -61,8 +64,8 @@ class SqlImages:
                 write_lease(connection, lease)
             old = read_image(connection, image_id)
             assert old is not None  # it is locked
-            new = change(old)
-            write_changes(connection, old, new)
+            new = change(old := self._cipher.decrypted(old))
+            write_changes(connection, old, new, self._cipher)
             return new
 
         try:

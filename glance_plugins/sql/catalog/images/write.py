@@ -14,6 +14,7 @@ from glance_plugins.sql.baseline import image_members, image_properties, image_t
 from glance_plugins.sql.catalog.images.read import FIELDS
 from glance_plugins.sql.catalog.images.store_column import locations as image_locations
 from glance_plugins.sql.catalog.images.store_column import settle_image, store_columns
+from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.expressions import live
 
 _UPDATE_IMAGE = update(images).where(images.c.id == bindparam("image"), live(images))
@@ -42,15 +43,15 @@ def lock_image(connection: Connection, image_id: str, **changes: object) -> None
         raise NotFound(f"No image found with ID {image_id}.")
 
 
-def insert_image(connection: Connection, image: Image) -> None:
+def insert_image(connection: Connection, image: Image, cipher: UrlCipher) -> None:
     connection.execute(_INSERTS[images], {name: _plain(image, name) for name in FIELDS} | {"deleted": False})
     properties = [{"name": name, "value": value} for name, value in image.properties.items()]
     _insert_children(connection, image_properties, image, properties)
     _insert_children(connection, image_tags, image, [{"value": tag} for tag in sorted(image.tags)])
-    _insert_children(connection, image_locations, image, _location_rows(image, 0))
+    _insert_children(connection, image_locations, image, _location_rows(image, 0, cipher))
 
 
-def write_changes(connection: Connection, old: Image, new: Image) -> None:
+def write_changes(connection: Connection, old: Image, new: Image, cipher: UrlCipher) -> None:
     """`new.updated_at` is the time of the change."""
     if new.status in REMOVED:
         _remove(connection, new)
@@ -62,7 +63,7 @@ def write_changes(connection: Connection, old: Image, new: Image) -> None:
     if new.tags != old.tags:
         _write_tags(connection, old, new)
     if new.locations != old.locations:
-        _write_locations(connection, old, new)
+        _write_locations(connection, old, new, cipher)
     if old.locations:
         settle_image(connection, new.id)
 
@@ -112,7 +113,7 @@ def _write_tags(connection: Connection, old: Image, new: Image) -> None:
     _insert_children(connection, image_tags, new, [{"value": tag} for tag in sorted(new.tags - old.tags)])
 
 
-def _write_locations(connection: Connection, old: Image, new: Image) -> None:
+def _write_locations(connection: Connection, old: Image, new: Image, cipher: UrlCipher) -> None:
     """Rows keep their order by id, so those from the first one that is out of place are written anew."""
     kept = 0
     gone = []
@@ -123,11 +124,11 @@ def _write_locations(connection: Connection, old: Image, new: Image) -> None:
         else:
             gone.append(row_id)
     _retire(connection, image_locations, new, gone, status="deleted")
-    _insert_children(connection, image_locations, new, _location_rows(new, kept))
+    _insert_children(connection, image_locations, new, _location_rows(new, kept, cipher))
 
 
-def _location_rows(image: Image, start: int) -> list[dict[str, Any]]:
-    texts = ((location.url, json.dumps(dict(location.metadata))) for location in image.locations[start:])
+def _location_rows(image: Image, start: int, cipher: UrlCipher) -> list[dict[str, Any]]:
+    texts = ((cipher.encrypt(each.url), json.dumps(dict(each.metadata))) for each in image.locations[start:])
     return [{"value": url, "meta_data": text, "status": "active", **store_columns(text)} for url, text in texts]
 
 

@@ -17,9 +17,10 @@ from glance_core.model.query import (
     TIME_FIELDS,
     total_order,
 )
-from glance_core.model.visibility import Viewer, is_listed
+from glance_core.model.visibility import Viewer
 from tests.plugins.sql.records import NOON, add_image, change, find, paged, share
 from tests.support.databases import run_sql
+from tests.support.listing_model import is_listed
 
 SECOND = timedelta(seconds=1)
 PYTHON_OPERATORS = {"eq": "eq", "neq": "ne", "gt": "gt", "gte": "ge", "lt": "lt", "lte": "le"}

@@ -8,11 +8,12 @@ from datetime import timedelta
 import pytest
 
 from glance_core import Filter, MemberStatus, Status, Visibility
-from glance_core.model.visibility import Viewer, is_listed
+from glance_core.model.visibility import Viewer
 from glance_plugins.sql.catalog.images import search as image_search
 from glance_plugins.sql.catalog.images import search_indexed as image_walks
 from glance_plugins.sql.prepared import Prepared
 from tests.plugins.sql.records import NOON, add_image, change, find, paged, share
+from tests.support.listing_model import is_listed
 
 PROJECTS = ("p1", "p2", "p3")
 CONDITIONS = [

@@ -12,8 +12,8 @@ import pytest
 from glance_core import Caller, PluginContext
 from glance_core.errors import ConfigError, DataInUse, DataNotFound, Invalid, StoreFull, StoreUnavailable
 from glance_core.ports import Read
-from glance_core.runtime import discovery
-from glance_core.runtime.stores import DRIVER_GROUP, configured_stores
+from glance_core.runtime.store_config import StoreConfig
+from glance_plugins.stores.bridge import BridgeStore
 from tests.support.bridge import CALLER, MIB, attempt, bridged, drained, named, noise, single
 from tests.support.client import ADMIN, identity, until
 from tests.support.config import write_config
@@ -31,7 +31,9 @@ def vault(tmp_path_factory):
     info = tmp_path_factory.mktemp("site") / "vault-1.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Name: vault\nVersion: 1\n")
-    (info / "entry_points.txt").write_text(f"[{DRIVER_GROUP}]\nvault = tests.support.vault:Store\nlost = lost:Store\n")
+    (info / "entry_points.txt").write_text(
+        "[glance_store.drivers]\nvault = tests.support.vault:Store\nlost = lost:Store\n"
+    )
     manager = import_module("stevedore").ExtensionManager
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(info.parent)
@@ -64,7 +66,7 @@ def put(store, data):
 def test_the_config_tells_what_serves_each_store_without_opening_it(tmp_path):
     backends = {"enabled_backends": "a:filesystem,b:rbd,c:tape,d:lost"}
     config = {"DEFAULT": backends, "glance_store": {"default_backend": "b"}}
-    stores = configured_stores(PluginContext.from_config(write_config(tmp_path, config)))
+    stores = StoreConfig.read(PluginContext.from_config(write_config(tmp_path, config))).stores
 
     assert [(each.id, each.type, each.is_default, each.served_by) for each in stores] == [
         ("a", "file", False, "native"),
@@ -84,7 +86,7 @@ def test_the_config_tells_what_serves_each_store_without_opening_it(tmp_path):
 )
 def test_the_single_store_style_has_several_names_for_a_type(tmp_path, name, default, kind):
     config = {"glance_store": {"stores": f"glance.store.http.Store,{name}", "default_store": default}}
-    stores = configured_stores(PluginContext.from_config(write_config(tmp_path, config, stores=())))
+    stores = StoreConfig.read(PluginContext.from_config(write_config(tmp_path, config, stores=()))).stores
 
     assert [(each.type, each.is_default, each.served_by) for each in stores] == [
         ("http", False, "native"),
@@ -138,8 +140,7 @@ def test_a_fault_in_swifts_accounts_is_named_without_the_key(tmp_path, caplog, t
 
 @pytest.mark.parametrize(("style", "option"), [(named, "enabled_backends"), (single, "stores")])
 def test_without_glance_store_the_error_names_the_extra(make_glance, monkeypatch, style, option):
-    names = discovery.names
-    monkeypatch.setattr(discovery, "names", lambda group: [] if group == DRIVER_GROUP else names(group))
+    monkeypatch.setattr(BridgeStore, "installed_types", set)
 
     with pytest.raises(ConfigError, match=rf"{option}: a store of type rbd needs .*glance-core\[bridge\]"):
         make_glance(style("rbd", {}), stores=())

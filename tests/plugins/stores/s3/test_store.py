@@ -15,7 +15,6 @@ import pytest
 from glance_core import Caller, PluginContext
 from glance_core.errors import AlreadyStored, DataNotFound, StoreFull, StoreUnavailable
 from glance_core.ports import Access, Read, Write
-from glance_core.repair import copies
 from glance_core.testing import StoreContract
 from glance_plugins.stores.s3 import S3Store, client, multipart
 from glance_plugins.stores.s3.bucket import Bucket
@@ -395,7 +394,7 @@ def in_brief(findings):
 
 
 def test_a_bucket_is_filled_checked_and_drained(s3, make_glance, monkeypatch):
-    monkeypatch.setattr(copies, "SETTLE_SECONDS", 0)
+    monkeypatch.setenv("OS_REPAIR__GRACE_SECONDS", "0")
     bucket = s3.new_bucket()
     glance = make_glance(with_bucket(s3.port, bucket, "s3", "twin"))
     storage, kept, deleted = glance.as_admin().storage, stored(glance), stored(glance)

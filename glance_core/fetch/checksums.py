@@ -1,7 +1,6 @@
 """Finding a file's digest in a checksum list, in the forms that distributions publish."""
 
 import base64
-import codecs
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -9,8 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from glance_core.errors import Invalid
-from glance_core.model.values import quoted
+import webencodings
+
+from glance_core.errors import Invalid, quoted
 
 # hashlib's names, best first, with their hex digits. A digest with no label is the first of its length.
 HEX_LENGTHS = {
@@ -51,7 +51,7 @@ class Digest:
     value: str
 
 
-class _Entry(NamedTuple):
+class _Line(NamedTuple):
     path: tuple[str, ...]  # empty if the line names no file
     digest: Digest
 
@@ -61,7 +61,7 @@ def find_digest(data: bytes, list_path: str, file_paths: Sequence[str]) -> Diges
     text, list_name = _text(data), _url_parts(list_path)[-1]
     entries = list(_entries(text, _algorithm_in(list_name)))
     files = [_url_parts(path) for path in file_paths]
-    for file in files:
+    for file in [*files, *map(_in_latin_1, files)]:
         if found := _named(entries, file):
             return _best(found, file[-1])
     name, listed = files[0][-1], {entry.path for entry in entries}
@@ -76,23 +76,25 @@ def find_digest(data: bytes, list_path: str, file_paths: Sequence[str]) -> Diges
 
 
 def _text(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
+    """Return the list's lines; of a signed list, only the signed ones."""
     # Joining lists with cat leaves byte-order marks at the start of any line.
-    text = "\n".join(_decoded(line.removeprefix(codecs.BOM_UTF8)) for line in data.splitlines())
+    text = "\n".join(line.removeprefix("\ufeff") for line in re.split(r"\r\n?|\n", _decoded(data)))
     signed = _SIGNED.findall(text)
     return re.sub("(?m)^- ", "", "\n".join(signed)) if signed else text
 
 
 def _decoded(data: bytes) -> str:
-    try:
-        return unicodedata.normalize("NFC", data.decode())
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    text, _ = webencodings.decode(data, "utf-8", errors="replace")
+    return unicodedata.normalize("NFC", text)
 
 
 def _unquoted(text: str) -> str:
     return _decoded(unquote_to_bytes(text))
+
+
+def _in_latin_1(file: tuple[str, ...]) -> tuple[str, ...]:
+    """Return a file's path as it reads in a list that was saved in Latin-1."""
+    return tuple(_decoded(part.encode("latin-1", "xmlcharrefreplace")) for part in file)
 
 
 def _url_parts(path: str) -> tuple[str, ...]:
@@ -104,12 +106,12 @@ def _algorithm(label: str) -> str:
 
 
 def _algorithm_in(list_name: str) -> str | None:
-    """For the algorithms whose digests are as long as those of SHA-2."""
+    """Return the algorithm in a list's name, if its digests could be taken for those of SHA-2."""
     found = re.search(r"(?:^|\.)(b2|blake2b|sha3[-_]?(?:256|512))(?:sums?)?(?:\.txt)?$", list_name.lower())
     return _algorithm(found[1]) if found else None
 
 
-def _entries(text: str, implied: str | None) -> Iterator[_Entry]:
+def _entries(text: str, implied: str | None) -> Iterator[_Line]:
     for line in map(str.strip, text.split("\n")):
         if section := _SECTION.fullmatch(line):
             implied = _algorithm(section[1])
@@ -121,7 +123,7 @@ def _entries(text: str, implied: str | None) -> Iterator[_Entry]:
                 break
 
 
-def _entry(found: re.Match[str], implied: str | None, line: str) -> _Entry | None:
+def _entry(found: re.Match[str], implied: str | None, line: str) -> _Line | None:
     label, name, value = found.groupdict().get("label"), found["name"] or "", _hex(found["digest"])
     algorithm = _algorithm(label) if label else implied
     fitting = [each for each, length in HEX_LENGTHS.items() if length == len(value) and algorithm in (None, each)]
@@ -132,7 +134,7 @@ def _entry(found: re.Match[str], implied: str | None, line: str) -> _Entry | Non
     else:
         name = name.replace("\\", "/")
     path = () if name in ("-", "stdin") else tuple(part for part in name.split("/") if part not in ("", "."))
-    return _Entry(path, Digest(fitting[0], value))
+    return _Line(path, Digest(fitting[0], value))
 
 
 def _hex(digest: str) -> str:
@@ -144,8 +146,8 @@ def _hex(digest: str) -> str:
         return ""
 
 
-def _named(entries: Sequence[_Entry], file: tuple[str, ...]) -> list[_Entry]:
-    """The entries that spell out most of the file's path, or else those of its name in any folder."""
+def _named(entries: Sequence[_Line], file: tuple[str, ...]) -> list[_Line]:
+    """Return the entries that spell out most of the file's path, or else those of its name in any folder."""
     ranked = []
     for entry in entries:
         for path in {entry.path, tuple(map(_unquoted, entry.path))}:
@@ -155,7 +157,7 @@ def _named(entries: Sequence[_Entry], file: tuple[str, ...]) -> list[_Entry]:
     return [entry for rank, entry in ranked if rank == best]
 
 
-def _best(entries: Sequence[_Entry], name: str) -> Digest:
+def _best(entries: Sequence[_Line], name: str) -> Digest:
     values: dict[str, str] = {}
     for digest in (entry.digest for entry in entries):
         if (other := values.setdefault(digest.algorithm, digest.value)) != digest.value:

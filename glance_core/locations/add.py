@@ -1,0 +1,109 @@
+"""Adding a location in the background, and hashing its data. Nova and Cinder use this for data that they wrote."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from glance_core import ports
+from glance_core.errors import Forbidden, Invalid, StoreUnavailable, quoted
+from glance_core.locations.checks import accepted, checked_size
+from glance_core.model import imports, state_machine, values
+from glance_core.model.image import Content, Image, Location, Status
+from glance_core.model.lease import Work
+from glance_core.model.locations import HASH_ALGORITHMS, is_digest
+from glance_core.model.task import Task
+from glance_core.runtime.leases import Hold
+from glance_core.work.call import Call
+from glance_core.work.ingest import StreamChecks, size_cap
+from glance_core.work.task_runner import Progress, lock_image, new_task, run_in_background, save_task, stale_lock_holder
+
+LOG = logging.getLogger(__name__)
+
+
+def add_location(call: Call, image_id: str, url: str, algorithm: str | None, digest: str | None) -> Task:
+    url, claimed, access = values.text("url", url, max_length=8192), _claimed_hash(algorithm, digest), call.access
+    access.require_writer()
+    image = access.image(image_id, "add_image_location")
+    if not (access.viewer.owns(image) or access.viewer.is_admin or access.is_service):
+        raise Forbidden("Only the image's owner, an admin or a service may add a location.")
+    stale_holder = stale_lock_holder(call, image)
+    imports.check_startable(image, Status.QUEUED, lock_is_stale=stale_holder is not None)
+    if not access.is_service and not (url.startswith("http") and call.stores.accepting(Location(url))):
+        raise Forbidden("Only services may add a location, unless it is one of an http store.")
+    location = accepted(call, Location(url))
+
+    def take_lock(current: Image) -> Image:
+        current = imports.take_lock(current, task.id, Status.QUEUED, stale_holder=stale_holder)
+        return current if current.status is Status.IMPORTING else state_machine.move(current, Status.IMPORTING)
+
+    recorded = {"image_id": image.id, "loc_url": url, "validation_data": claimed}
+    task = new_task(call, "location_import", image.id, recorded)
+    hold = save_task(call, task, Work.LOCATION)
+    image = lock_image(call, hold, take_lock, stale_holder)
+    if stale_holder is not None:
+        call.staging.discard_staged(image.id)
+    run_in_background(call, task, hold, partial(_attach, call, hold, image, location, claimed))
+    return task
+
+
+def _attach(
+    call: Call, hold: Hold, image: Image, location: Location, claimed: Mapping[str, Any], progress: Progress
+) -> None:
+    """Record the location and its hashes. With a claimed hash, the image becomes active only once that is verified."""
+    task_id, algorithm = hold.lease.id, claimed.get("os_hash_algo", call.settings.hashing_algorithm)
+
+    def change(*, status: Status | None = None, is_last: bool, **fields: Any) -> None:
+        def apply(current: Image) -> Image:
+            imports.check_held(current, task_id)
+            current = replace(current, **fields)
+            current = current if status is None else state_machine.move(current, status)
+            if is_last:
+                return imports.end_location_task(current, task_id)
+            return imports.with_properties(current, {imports.HASH_HOST: call.staging.node})
+
+        call.announce("image.update", hold.change(apply, is_done=is_last))
+
+    size = checked_size(call, image, location)
+    attached: dict[str, Any] = {"size": size, "locations": (location,)}
+    if not call.settings.do_secure_hash:
+        change(status=Status.ACTIVE, is_last=True, **attached, **claimed)
+        return
+    if claimed:
+        # Glance shows a read-only location while it is checked, and still after it has failed.
+        is_read_only = not isinstance(call.stores.holder(location).driver, ports.WritableStore)
+        change(is_last=False, locations=(location,) if is_read_only else ())
+    else:
+        # An algorithm with no value tells clients that the hash is on its way.
+        change(status=Status.ACTIVE, is_last=False, os_hash_algo=algorithm, **attached)
+    content = _hash(call, location, size, algorithm, claimed.get("os_hash_value"), progress)
+    hashes = {"checksum": content.checksum, "os_hash_algo": algorithm, "os_hash_value": content.os_hash_value}
+    change(status=Status.ACTIVE if claimed else None, is_last=True, **hashes, **(attached if claimed else {}))
+
+
+def _hash(
+    call: Call, location: Location, size: int, algorithm: str, claimed: str | None, progress: Progress
+) -> Content:
+    """Read and hash the data, up to `http_retries` times while its store fails."""
+    digests = {algorithm: claimed} if claimed else {}
+    checks = StreamChecks(declared_size=size, digests=digests, limit=size_cap(call), hash_algorithm=algorithm)
+    driver, attempts_left = call.stores.holder(location).driver, call.settings.http_retries
+    while True:
+        try:
+            with closing(driver.open(location.url, ports.Read(caller=call.caller))) as reader:
+                return checks.run(progress.watching(reader, size), [])
+        except StoreUnavailable as error:
+            if (attempts_left := attempts_left - 1) <= 0:
+                raise
+            LOG.warning("Hashing starts again: %s", error)
+
+
+def _claimed_hash(algorithm: str | None, digest: str | None) -> dict[str, str]:
+    if algorithm is None and digest is None:
+        return {}
+    algorithm = values.one_of("os_hash_algo", algorithm, HASH_ALGORITHMS)
+    if digest is None or not is_digest(algorithm, digest):
+        raise Invalid(f"os_hash_value must be a {algorithm} digest in hex, not {quoted(digest)}.")
+    return {"os_hash_algo": algorithm, "os_hash_value": digest.lower()}

@@ -1,0 +1,32 @@
+"""Checking a location that a user or a service brings, whether by POST or by PATCH."""
+
+from glance_core import ports
+from glance_core.errors import DataNotFound, Forbidden, Invalid, StoreUnavailable, quoted
+from glance_core.model.image import Image, Location
+from glance_core.model.redaction import redacted
+from glance_core.work.call import Call
+from glance_core.work.ingest import size_limit
+
+
+def accepted(call: Call, location: Location) -> Location:
+    """Return the location labelled with its store. Raise `Invalid` if no store takes it."""
+    backend = call.stores.accepting(location)
+    if backend is None:
+        raise Invalid(f"Invalid location: no store takes {quoted(redacted(location.url))}.")
+    if isinstance(backend.driver, ports.ChecksLocations):
+        backend.driver.check_location(location.url)
+    return call.stores.label(location, backend.info.id)
+
+
+def checked_size(call: Call, image: Image, location: Location) -> int:
+    """Ask the store for the data's size. Refuse data that is missing, empty, too large or another image's."""
+    try:
+        stat = call.stores.holder(location).driver.stat(location.url, ports.Access(caller=call.caller))
+    except (DataNotFound, StoreUnavailable) as error:
+        raise Invalid(f"Invalid location: {error}") from None
+    if stat.image_id not in (None, image.id) and not (call.access.viewer.is_admin or call.access.is_service):
+        raise Forbidden("Only an admin or a service may point an image at another image's data.")
+    if stat.size == 0:
+        raise Invalid("Invalid location: it holds no data.")
+    size_limit(call, image).check(stat.size)
+    return stat.size

@@ -1,0 +1,65 @@
+"""`Run`: one run of a check or a drain, with the few steps that every part of them takes."""
+
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+from glance_core import ports
+from glance_core.model import import_lock, state_machine
+from glance_core.model.image import Image
+from glance_core.model.store_reports import Meter
+from glance_core.recovery import recover
+from glance_core.repair.inventory import BATCH, copies_possibly_in
+from glance_core.repair.shared_data import SharedData
+from glance_core.work.call import Call
+
+SUSPECTS = 5000  # held at a time
+
+Suspect = TypeVar("Suspect")
+
+
+class Run:
+    def __init__(self, call: Call, meter: Meter, *, dry_run: bool) -> None:
+        self.call, self.meter, self.dry_run = call, meter, dry_run
+        self.stores, self.images = call.stores, call.repository.images
+        self.request = ports.Access(caller=call.caller)
+        self.shared_data = SharedData(call)
+
+    def close(self) -> None:
+        self.shared_data.close()
+
+    def recover(self) -> None:
+        """Roll back expired work, since no server may be running to do it."""
+        if not self.dry_run:
+            recover(self.call, self.call.repository.leases.expired())
+
+    def image_ids(self) -> Iterator[str]:
+        """Yield the id of every image, counting them on the meter."""
+        inventory, after = self.call.repository.inventory, ""
+        self.meter.begin("images", inventory.count())
+        while batch := inventory.image_ids(after=after, limit=BATCH):
+            for image_id in batch:
+                yield image_id
+                self.meter.step()
+            after = batch[-1]
+
+    def image_ids_in(self, store_id: str) -> Iterator[str]:
+        """Yield the ids of the images that may have a copy in the store, counting them on the meter."""
+        found = sorted({each.image_id for each in copies_possibly_in(self.call, store_id)})
+        self.meter.begin("images", len(found))
+        for image_id in found:
+            yield image_id
+            self.meter.step()
+
+    def is_busy(self, image: Image) -> bool:
+        """Return whether any work on the image is in flight, here or in Glance."""
+        is_marked = image.status in state_machine.IN_FLIGHT or import_lock.holder(image) is not None
+        return is_marked or bool(self.call.repository.leases.of_image(image.id))
+
+    def batches_after_grace_period(self, suspects: Iterable[Suspect]) -> Iterator[list[Suspect]]:
+        """Yield the suspects in batches, waiting before each so that running requests can finish."""
+        rest = iter(suspects)
+        while batch := list(islice(rest, SUSPECTS)):
+            time.sleep(self.call.settings.grace_seconds)
+            yield batch
