@@ -1,11 +1,10 @@
 """Checking at start-up that a plugin fits its port. What its methods do is left to the contract suites."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from glance_core import ports
-from glance_core.errors import Unavailable
 from glance_core.model.image import Status
 from glance_core.ports.hooks import PROJECT
 
@@ -48,13 +47,6 @@ def fault(group: str, plugin: Any) -> str | None:
         allowed = ", ".join(f"Status.{each.name}" for each in _STARTS)
         return f"is no ImportMethod: its starts_from is {plugin.starts_from!r}, not one of {allowed}"
     return None
-
-
-def verdicts(answers: Sequence[bool], count: int) -> Sequence[bool]:
-    """Return a policy engine's answers, if each is True or False. The text "false" would allow."""
-    if not (isinstance(answers, Sequence) and len(answers) == count and set(map(type, answers)) <= {bool}):
-        raise Unavailable("The policy engine's decide must return a list with True or False for each target.")
-    return answers
 
 
 def _claimed(port: type, plugin: object) -> list[type]:

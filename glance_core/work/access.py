@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 
-from glance_core.errors import ConfigError, Forbidden, NotFound, quoted
+from glance_core.errors import ConfigError, Forbidden, NotFound, Unavailable, quoted
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image, Status, Visibility
 from glance_core.model.redaction import without_s3_keys
 from glance_core.model.visibility import Viewer, can_see
 from glance_core.runtime.assembly import Assembly
-from glance_core.runtime.plugin_checks import verdicts
 from glance_core.runtime.protections import ANYONE, NOBODY
 
 Target = Mapping[str, object]
@@ -60,7 +59,11 @@ class AccessControl:
     def decide(self, action: str, targets: Sequence[Target]) -> Sequence[bool]:
         if self._unrestricted:
             return [True] * len(targets)
-        return verdicts(self._assembly.policy.decide(self.caller, action, targets), len(targets))
+        answers = self._assembly.policy.decide(self.caller, action, targets)
+        # The text "false" would allow.
+        if not (isinstance(answers, Sequence) and len(answers) == len(targets) and set(map(type, answers)) <= {bool}):
+            raise Unavailable("The policy engine's decide must return a list with True or False for each target.")
+        return answers
 
     def allows(self, action: str, target: Target) -> bool:
         return self.decide(action, [target])[0]
