@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Self
 
 from glance_core.errors import ConfigError
@@ -31,14 +32,38 @@ class Session:
     def __init__(self, call: Call) -> None:
         self._call = call
         self.caller = call.caller
-        self.images = Images(call)
-        self.imports = Imports(call)
-        self.locations = Locations(call)
-        self.members = Members(call)
-        self.tasks = Tasks(call)
-        self.scrubber = Scrubber(call)
-        self.storage = Storage(call)
-        self.info = Info(call)
+
+    @cached_property
+    def images(self) -> Images:
+        return Images(self._call)
+
+    @cached_property
+    def imports(self) -> Imports:
+        return Imports(self._call)
+
+    @cached_property
+    def locations(self) -> Locations:
+        return Locations(self._call)
+
+    @cached_property
+    def members(self) -> Members:
+        return Members(self._call)
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        return Tasks(self._call)
+
+    @cached_property
+    def scrubber(self) -> Scrubber:
+        return Scrubber(self._call)
+
+    @cached_property
+    def storage(self) -> Storage:
+        return Storage(self._call)
+
+    @cached_property
+    def info(self) -> Info:
+        return Info(self._call)
 
     @property
     def is_admin(self) -> bool:
