@@ -7,8 +7,8 @@ from pathlib import Path
 
 from glance_core import Location
 from glance_core.errors import AlreadyStored
+from glance_plugins.stores.file.block_writer import BlockWriter
 from glance_plugins.stores.file.failures import translated
-from glance_plugins.stores.file.filling import Filling
 
 
 class FileWriter:
@@ -25,18 +25,18 @@ class FileWriter:
                 opener=lambda name, flags: os.open(name, flags, mode or 0o666),
             )
             try:
-                self._filling = Filling(self._file, sparse=sparse)
+                self._blocks = BlockWriter(self._file, sparse=sparse)
             except BaseException:
                 self._discard()
                 raise
 
     def write(self, chunk: bytes | memoryview, /) -> None:
         with translated("write the data"):
-            self._filling.append(chunk)
+            self._blocks.append(chunk)
 
     def commit(self) -> Location:
         with translated("save the data"):
-            self._filling.finish()
+            self._blocks.finish()
             if self._mode is not None:
                 with suppress(PermissionError):  # some network file systems fix the mode themselves
                     os.fchmod(self._file.fileno(), self._mode)
@@ -52,7 +52,7 @@ class FileWriter:
         return self._location
 
     def abort(self) -> None:
-        self._filling.close()
+        self._blocks.close()
         self._discard()
 
     def _discard(self) -> None:

@@ -6,8 +6,7 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 from wsgiref.types import WSGIApplication
 
@@ -117,7 +116,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self._finish_imports()
 
     def handle(self, connection: Any) -> Any:
-        """A busy connection keeps its thread: the way through the main loop costs a third of a small request."""
+        """Serve a connection's requests on this thread, for as long as each follows the last at once."""
+        # Stock gthread goes back to the main loop after each request, which makes an image show about 20% slower.
         while True:
             self._busy[connection] = time.monotonic() + min(self.app.silence_seconds, _HEAD_SECONDS)
             try:
@@ -126,7 +126,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 del self._busy[connection]
             if outcome is False:
                 close_graceful(connection.sock)  # it waits for the client, and gunicorn would do so in the main loop
-            if outcome is not True or not self.alive or not _speaks_soon(connection.sock):
+            if outcome is not True or not self.alive or not _next_request_arrives(connection.sock):
                 return outcome
 
     def finish_request(self, connection: Any, outcome: Any) -> None:
@@ -142,8 +142,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             if _TRANSFER.search(request.path):
                 with self._transfer_slots:
                     return super().handle_request(request, connection)
-            with _in_one_packet(connection.sock) if request.method == "GET" else nullcontext():
-                return super().handle_request(request, connection)
+            return super().handle_request(request, connection)
         except TimeoutError:  # the client has stopped reading
             return False
 
@@ -184,22 +183,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                     connection.sock.shutdown(socket.SHUT_RDWR)
 
 
-def _speaks_soon(client: socket.socket) -> bool:
+def _next_request_arrives(client: socket.socket) -> bool:
     poller = select.poll()
     poller.register(client, select.POLLIN)
     return bool(poller.poll(_NEXT_REQUEST_MILLISECONDS))
-
-
-@contextmanager
-def _in_one_packet(client: socket.socket) -> Iterator[None]:
-    """gunicorn writes an answer's head and body apart, and each write would wake the client."""
-    _cork(client, True)
-    try:
-        yield
-    finally:
-        _cork(client, False)
-
-
-def _cork(client: socket.socket, is_on: bool) -> None:
-    with suppress(OSError, AttributeError):  # it is closed, or this is not Linux
-        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, is_on)

@@ -10,7 +10,7 @@ from glance_core import Caller, PluginContext
 from glance_core.errors import AlreadyStored, ConfigError, StoreFull, StoreUnavailable
 from glance_core.ports import Write
 from glance_core.testing import StoreContract
-from glance_plugins.stores.file import FileStore, filling
+from glance_plugins.stores.file import FileStore, block_writer
 
 MIB = 1 << 20
 
@@ -84,7 +84,7 @@ def test_commit_syncs_the_file_before_naming_it_and_the_folder_after(tmp_path, m
 
 
 def test_a_failed_background_sync_fails_the_commit(tmp_path, monkeypatch):
-    monkeypatch.setattr(filling, "_O_DIRECT", 0)
+    monkeypatch.setattr(block_writer, "_O_DIRECT", 0)
     writer = begin(file_store(tmp_path))
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", failing(errno.EIO))
@@ -100,7 +100,7 @@ def test_a_failed_background_sync_fails_the_commit(tmp_path, monkeypatch):
     ("number", "error"),
     [(errno.ENOSPC, StoreFull), (errno.EDQUOT, StoreFull), (errno.EFBIG, StoreFull), (errno.EROFS, StoreUnavailable)],
 )
-@pytest.mark.parametrize("size", [4, filling.BLOCK_SIZE])
+@pytest.mark.parametrize("size", [4, block_writer.BLOCK_SIZE])
 def test_a_failed_write_says_why(tmp_path, monkeypatch, number, error, size):
     store = file_store(tmp_path)
     monkeypatch.setattr(os, "pwrite", failing(number))

@@ -1,4 +1,4 @@
-"""However the file store fills a file, it holds what was written; with thin provisioning, in little room."""
+"""A file holds what was written, with direct writes or buffered ones. With thin provisioning it takes little room."""
 
 import errno
 import fcntl
@@ -12,8 +12,8 @@ from glance_core import Glance
 from glance_core.ports import Payload
 from glance_plugins.cli import manage
 from glance_plugins.imports.injection import Injection
-from glance_plugins.stores.file import filling
-from glance_plugins.stores.file.filling import BLOCK_SIZE, HOLE_SIZE, Filling
+from glance_plugins.stores.file import block_writer
+from glance_plugins.stores.file.block_writer import BLOCK_SIZE, HOLE_SIZE, BlockWriter
 from tests.support.catalog import queued, stored
 from tests.support.config import STORES
 from tests.support.disks import MIB, noise
@@ -25,9 +25,9 @@ THIN = {store: {"filesystem_thin_provisioning": True} for store in STORES}
 SIZES = st.sampled_from([0, 1, 511, 4096, HOLE_SIZE - 1, HOLE_SIZE, MIB, BLOCK_SIZE - 1, BLOCK_SIZE, BLOCK_SIZE + 1])
 
 
-def filled(path, chunks, *, sparse=False):
+def written(path, chunks, *, sparse=False):
     with path.open("wb", buffering=0) as file:
-        target = Filling(file, sparse=sparse)
+        target = BlockWriter(file, sparse=sparse)
         for chunk in chunks:
             target.append(chunk)
         target.finish()
@@ -37,7 +37,7 @@ def filled(path, chunks, *, sparse=False):
 
 @pytest.fixture
 def writes(tmp_path, monkeypatch):
-    """For each write, whether it went past the page cache."""
+    """A list that records, for each write, whether it went past the page cache."""
     if not os.major(tmp_path.stat().st_dev):
         pytest.skip("the temporary folder is not on a block device")
     seen, pwrite = [], os.pwrite
@@ -47,7 +47,7 @@ def writes(tmp_path, monkeypatch):
         return pwrite(descriptor, *arguments)
 
     monkeypatch.setattr(os, "pwrite", noted)
-    monkeypatch.setattr(filling, "DIRECT_GRACE_SECONDS", 3600)
+    monkeypatch.setattr(block_writer, "DIRECT_GRACE_SECONDS", 3600)
     return seen
 
 
@@ -56,18 +56,18 @@ def writes(tmp_path, monkeypatch):
 def test_the_file_holds_exactly_the_chunks(tmp_path_factory, runs, sparse):
     chunks = [bytes(size) if is_zeros else NOISE[:size] for size, is_zeros in runs]
 
-    assert filled(tmp_path_factory.getbasetemp() / "filled", chunks, sparse=sparse) == b"".join(chunks)
+    assert written(tmp_path_factory.getbasetemp() / "written", chunks, sparse=sparse) == b"".join(chunks)
 
 
 def test_whole_blocks_go_past_the_cache_and_the_end_through_it(tmp_path, writes):
-    assert filled(tmp_path / "file", [NOISE, NOISE]) == NOISE * 2
+    assert written(tmp_path / "file", [NOISE, NOISE]) == NOISE * 2
     assert writes == [True, True, False]
 
 
 def test_a_slow_disk_gets_the_rest_through_the_cache(tmp_path, writes, monkeypatch):
-    monkeypatch.setattr(filling, "DIRECT_GRACE_SECONDS", -1)
+    monkeypatch.setattr(block_writer, "DIRECT_GRACE_SECONDS", -1)
 
-    assert filled(tmp_path / "file", [NOISE, NOISE]) == NOISE * 2
+    assert written(tmp_path / "file", [NOISE, NOISE]) == NOISE * 2
     assert writes == [True, False, False]
 
 
@@ -81,7 +81,7 @@ def test_a_file_system_that_refuses_direct_writes_gets_plain_ones(tmp_path, writ
 
     monkeypatch.setattr(os, "pwrite", refusing)
 
-    assert filled(tmp_path / "file", [NOISE, NOISE]) == NOISE * 2
+    assert written(tmp_path / "file", [NOISE, NOISE]) == NOISE * 2
     assert writes == [False, False, False]
 
 

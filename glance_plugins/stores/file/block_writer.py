@@ -1,4 +1,4 @@
-"""Getting a stream onto the disk: in large blocks, around zeros, and where it pays, past the page cache."""
+"""Writing a stream to disk in large blocks: with holes for zeros, and past the page cache where that is faster."""
 
 import errno
 import fcntl
@@ -11,7 +11,7 @@ from io import FileIO
 
 BLOCK_SIZE = 4 << 20
 HOLE_SIZE = 64 << 10
-# Direct writes wait for the disk one at a time. One that is slower than this does better with the cache's many at once.
+# Direct writes go to the disk one at a time. A disk slower than this does better with the page cache's parallel writes.
 DIRECT_BYTES_PER_SECOND = 200 << 20
 DIRECT_GRACE_SECONDS = 0.5
 
@@ -20,16 +20,17 @@ _ZEROS = bytes(HOLE_SIZE)
 _O_DIRECT: int = getattr(os, "O_DIRECT", 0)
 
 
-class Filling:
-    """Of an empty file. Errors are those of the operating system, and may come a block late.
+class BlockWriter:
+    """Writes a stream into an empty file, in large blocks. It raises `OSError`, which may come a block late.
 
-    Filling the page cache takes about as much CPU as a hash, and evicts the images that are being downloaded.
+    It uses O_DIRECT where it can. A copy into the page cache takes about as much CPU as a hash, and evicts the images
+    that are being downloaded. With buffered writes alone, an import to three stores takes 25 to 45% longer.
     """
 
     def __init__(self, file: FileIO, *, sparse: bool) -> None:
         self._file, self._sparse = file, sparse
         self._block = memoryview(mmap.mmap(-1, BLOCK_SIZE, flags=mmap.MAP_PRIVATE))  # aligned, as direct writes need
-        self._gathered = self._size = self._flushed = 0
+        self._buffered = self._size = self._flushed = 0
         self._flusher = ThreadPoolExecutor(1, thread_name_prefix="flush")
         self._flush: Future[None] | None = None
         self._is_direct, self._seconds_behind = False, 0.0
@@ -39,12 +40,12 @@ class Filling:
 
     def append(self, chunk: bytes | memoryview) -> None:
         view = memoryview(chunk)
-        while piece := view[: BLOCK_SIZE - self._gathered]:
-            self._block[self._gathered : self._gathered + len(piece)] = piece
-            self._gathered, view = self._gathered + len(piece), view[len(piece) :]
-            if self._gathered == BLOCK_SIZE:
+        while piece := view[: BLOCK_SIZE - self._buffered]:
+            self._block[self._buffered : self._buffered + len(piece)] = piece
+            self._buffered, view = self._buffered + len(piece), view[len(piece) :]
+            if self._buffered == BLOCK_SIZE:
                 self._write_block()
-                self._flush_behind()
+                self._flush_in_background()
 
     def finish(self) -> None:
         """Write the rest. The caller's fsync then makes all of it durable."""
@@ -61,13 +62,13 @@ class Filling:
         self._block.release()
 
     def _write_block(self) -> None:
-        block, start = self._block[: self._gathered], 0  # of the data that is not yet written
+        block, start = self._block[: self._buffered], 0  # of the data that is not yet written
         for position in range(0, len(block), HOLE_SIZE) if self._sparse else ():
             if _ZEROS.startswith(block[position : position + HOLE_SIZE]):
                 self._write_at(block[start:position], self._size + start)
                 start = position + HOLE_SIZE
         self._write_at(block[start:], self._size + start)
-        self._size, self._gathered = self._size + len(block), 0
+        self._size, self._buffered = self._size + len(block), 0
 
     def _write_at(self, view: memoryview, position: int) -> None:
         while view:
@@ -89,8 +90,8 @@ class Filling:
             fcntl.fcntl(self._file, fcntl.F_SETFL, fcntl.fcntl(self._file, fcntl.F_GETFL) ^ _O_DIRECT)
             self._is_direct = is_on
 
-    def _flush_behind(self) -> None:
-        """Keep the disk busy while the data still arrives, so that the commit's fsync has little left to do."""
+    def _flush_in_background(self) -> None:
+        """Start an fsync of the buffered writes so far, so that the commit's own has little left to do."""
         if self._flush is not None and self._flush.done():
             self._flush.result()
             self._flush = None
