@@ -12,7 +12,6 @@ from webob import Request, Response, exc
 from glance_core import errors
 
 STATUSES: Mapping[type[errors.GlanceError], int] = {
-    errors.DataNotFound: 204,
     errors.Invalid: 400,
     errors.Forbidden: 403,
     errors.NotFound: 404,
@@ -21,7 +20,7 @@ STATUSES: Mapping[type[errors.GlanceError], int] = {
     errors.LimitExceeded: 413,
     errors.InvalidImageData: 415,
     errors.RangeNotSatisfiable: 416,
-    errors.GlanceError: 503,
+    errors.GlanceError: 503,  # DataNotFound too: only a download may answer it with 204
 }
 
 _SHORT = reprlib.Repr()
@@ -66,8 +65,6 @@ def error_response(error: errors.GlanceError) -> Response:
         status, headers = next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), {}
     if isinstance(error, errors.RangeNotSatisfiable):
         headers = {"Content-Range": f"bytes */{error.size}"}
-    if status == 204:
-        return no_content()
     page = _page_class(status)(headers=dict(headers))
     page.explanation = str(error)
     return page

@@ -7,7 +7,7 @@ from wsgiref.types import WSGIEnvironment
 from webob import Request, Response
 
 from glance_core import Download, Session
-from glance_core.errors import RangeNotSatisfiable
+from glance_core.errors import DataNotFound, RangeNotSatisfiable
 from glance_plugins.wsgi.http.bodies import Body
 from glance_plugins.wsgi.http.queries import Query
 from glance_plugins.wsgi.http.responses import no_content
@@ -34,7 +34,10 @@ def download(request: Request, session: Session, image_id: str) -> Response:
         offset, length = headers.requested_range(request)
     except headers.MalformedRange as error:
         raise RangeNotSatisfiable(str(error), session.images.get(image_id).size or 0) from None
-    data = session.images.download(image_id, offset=offset, length=length, prefer=prefer)
+    try:
+        data = session.images.download(image_id, offset=offset, length=length, prefer=prefer)
+    except DataNotFound:
+        return no_content()
 
     fields = [("Content-Type", headers.OCTETS), ("Accept-Ranges", "bytes")]
     if data.image.checksum:

@@ -5,6 +5,9 @@ import hashlib
 
 import pytest
 
+from glance_core.errors import DataNotFound
+from glance_plugins.stores.file import FileStore
+from glance_plugins.stores.file.writer import FileWriter
 from tests.support.disks import noise
 
 DATA = noise(1000)
@@ -99,3 +102,27 @@ def test_ranges_that_cannot_be_served(api, text):
 
 def test_several_ranges_are_refused(api):
     assert api.download(api.uploaded(DATA), {"Range": "bytes=0-1,5-6"}).status == 400
+
+
+def lose_the_data(*arguments):
+    raise DataNotFound("The store's folder is gone.")
+
+
+@pytest.mark.parametrize("to", ["file", "stage"])
+@pytest.mark.parametrize("step", [(FileStore, "create"), (FileWriter, "commit")], ids=["at the start", "at the end"])
+def test_data_that_a_store_loses_on_the_way_in_gives_503(api, monkeypatch, to, step):
+    monkeypatch.setattr(*step, lose_the_data)
+
+    answer = api.upload(image := api.create(), DATA, to=to)
+
+    assert (answer.status, api.show(image)["status"]) == (503, "queued")
+    assert "folder is gone" in answer.text
+
+
+def test_an_image_whose_data_is_lost_downloads_as_204_and_can_be_deleted(make_api, tmp_path):
+    api = make_api()
+    (tmp_path / "store1" / (image := api.uploaded(DATA))).unlink()
+
+    assert [api.download(image, headers).status for headers in ({}, {"Range": "bytes=0-9"})] == [204, 204]
+    assert api.call("DELETE", f"/v2/images/{image}").status == 204
+    assert api.get(f"/v2/images/{image}").status == 404
