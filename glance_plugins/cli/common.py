@@ -1,4 +1,4 @@
-"""What the operator's commands share: finding the config, and ending with one line in place of a traceback."""
+"""What the operator's commands share: finding the config, reporting errors, and printing untrusted text."""
 
 import argparse
 import logging
@@ -13,6 +13,7 @@ Main = Callable[[Sequence[str] | None], int]
 
 
 def open_context(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> PluginContext:
+    """Set up logging, and read the config that the arguments name."""
     if arguments.local is not None and arguments.config:
         parser.error("--local takes its config from its folder; leave out --config-dir and --config-file")
     logging.basicConfig(format="%(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
@@ -24,6 +25,8 @@ def open_context(parser: argparse.ArgumentParser, arguments: argparse.Namespace)
 
 
 def reporting_errors(program: str) -> Callable[[Main], Callable[..., int]]:
+    """Make a `main` end with one line and an exit status, in place of a traceback."""
+
     def decorate(main: Main) -> Callable[..., int]:
         def run(argv: Sequence[str] | None = None) -> int:
             try:
@@ -37,3 +40,8 @@ def reporting_errors(program: str) -> Callable[[Main], Callable[..., int]]:
         return run
 
     return decorate
+
+
+def printable(text: str) -> str:
+    """Escape the characters that a terminal would not show as they are."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -43,15 +43,20 @@ def _parser() -> argparse.ArgumentParser:
             actions[family] = families.add_parser(family, help=", ".join(names)).add_subparsers(
                 required=True, metavar="ACTION"
             )
-        # Deployment tools still call Glance's older spelling, such as db_sync.
-        for subparser in (
-            actions[family].add_parser(action, help=command.help, description=command.help),
-            families.add_parser(f"{family}_{action}", description=command.help),
-        ):
-            subparser.set_defaults(command=command)
-            if command.add_arguments:
-                command.add_arguments(subparser)
+        _bind(actions[family].add_parser(action, help=command.help, description=command.help), command)
+        _add_legacy_spelling(families, command)
     return parser
+
+
+def _add_legacy_spelling(families: Any, command: Command[PluginContext]) -> None:
+    """Accept the command as one word too, such as db_sync. Deployment tools still use this older spelling."""
+    _bind(families.add_parser(command.words.replace(" ", "_", 1), description=command.help), command)
+
+
+def _bind(subparser: argparse.ArgumentParser, command: Command[PluginContext]) -> None:
+    subparser.set_defaults(command=command)
+    if command.add_arguments:
+        command.add_arguments(subparser)
 
 
 def _commands() -> Iterator[Command[PluginContext]]:

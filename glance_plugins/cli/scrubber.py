@@ -1,4 +1,4 @@
-"""glance-scrubber: the other half of delayed delete."""
+"""glance-scrubber: remove the data that delayed delete has kept, or restore its image."""
 
 import argparse
 import logging

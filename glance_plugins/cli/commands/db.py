@@ -51,7 +51,7 @@ def sync(runner: UpgradeRunner, arguments: Namespace) -> None:
 
 def run_phase(phase: Phase, runner: UpgradeRunner, arguments: Namespace) -> None:
     if phase is Phase.MIGRATE and Phase.EXPAND not in runner.state().pending:
-        _report(runner.move_rows(None))  # the phase itself would do this in silence
+        _print_progress(runner.move_rows(None))  # the phase itself would do this in silence
     runner.run(phase)
     state = runner.state()
     print(f"The {phase} phase is done; the database is at {state.version}.")
@@ -63,7 +63,7 @@ def move_rows(context: PluginContext, arguments: Namespace) -> int:
         print("glance-manage: --max_count must be a whole number above 0", file=sys.stderr)
         return BAD_COUNT
     try:
-        results = _report(upgrade_runner(context).move_rows(given and int(given)))
+        results = _print_progress(upgrade_runner(context).move_rows(given and int(given)))
     except GlanceError as error:
         print(f"glance-manage: {one_line(error)}", file=sys.stderr)
         return ROWS_FAILED  # with 1, a script would try for ever
@@ -74,7 +74,7 @@ def move_rows(context: PluginContext, arguments: Namespace) -> int:
     return ROWS_FAILED if any(each.error for each in results) else 0
 
 
-def _report(updates: Iterable[RowProgress]) -> list[RowProgress]:
+def _print_progress(updates: Iterable[RowProgress]) -> list[RowProgress]:
     """Print progress every few seconds, and then each migration's result."""
     latest, reported = {}, time.monotonic()
     for progress in updates:
@@ -88,9 +88,11 @@ def _report(updates: Iterable[RowProgress]) -> list[RowProgress]:
     return list(latest.values())
 
 
-def _changing(
+def _schema_command(
     words: str, help: str, change: Callable[[UpgradeRunner, Namespace], None], *, takes_version: bool = False
 ) -> Command[PluginContext]:
+    """Make a command that changes the schema, unless the config expects another release."""
+
     def run(context: PluginContext, arguments: Namespace) -> int:
         expected, release = context.options(OPTS, "upgrade").expected_release, Release.current()
         if expected and expected != str(release):
@@ -99,10 +101,11 @@ def _changing(
         change(upgrade_runner(context), arguments)
         return 0
 
-    return Command(words=words, help=help, run=run, add_arguments=_version_arguments if takes_version else None)
+    return Command(words=words, help=help, run=run, add_arguments=_legacy_version_arguments if takes_version else None)
 
 
-def _version_arguments(parser: ArgumentParser) -> None:
+def _legacy_version_arguments(parser: ArgumentParser) -> None:
+    """Accept the target version that Glance's `db sync` takes, as a flag or as a word."""
     parser.add_argument("--version", help="accepted if it is heads, or this release")
     parser.add_argument("version", nargs="?", action=PositionalFlag)
 
@@ -114,11 +117,13 @@ def _count_argument(parser: ArgumentParser) -> None:
 COMMANDS = [
     Command(words="db version", help="print the schema's version", run=version),
     Command(words="db check", help="exit with 3, 4 or 5 if expand, migrate or contract is due", run=check),
-    _changing("db sync", "create the schema, or run every phase that is due", sync, takes_version=True),
-    _changing("db upgrade", "the same as sync", sync, takes_version=True),
-    _changing("db expand", "add what this release needs, while the last one serves", partial(run_phase, Phase.EXPAND)),
-    _changing("db migrate", "move rows to their new form", partial(run_phase, Phase.MIGRATE)),
-    _changing("db contract", "end the upgrade, once no older server runs", partial(run_phase, Phase.CONTRACT)),
+    _schema_command("db sync", "create the schema, or run every phase that is due", sync, takes_version=True),
+    _schema_command("db upgrade", "the same as sync", sync, takes_version=True),
+    _schema_command(
+        "db expand", "add what this release needs, while the last one serves", partial(run_phase, Phase.EXPAND)
+    ),
+    _schema_command("db migrate", "move rows to their new form", partial(run_phase, Phase.MIGRATE)),
+    _schema_command("db contract", "end the upgrade, once no older server runs", partial(run_phase, Phase.CONTRACT)),
     Command(
         words="db online_data_migrations",
         help="move the rows that are still in an old form",

@@ -25,7 +25,7 @@ class Plugin:
 
 
 def show(*, as_json: bool) -> int:
-    """The exit status is 1 if any plugin cannot load."""
+    """Print the installed plugins, and return the exit status: 1 if any cannot load."""
     with redirect_stdout(sys.stderr):  # a plugin may print while it is imported
         plugins = installed()
     print(json.dumps({"plugins": [asdict(each) for each in plugins]}, indent=2) if as_json else _table(plugins))
@@ -35,13 +35,13 @@ def show(*, as_json: bool) -> int:
 def installed() -> list[Plugin]:
     everything = metadata.entry_points()
     plugins = []
-    for group in sorted(filter(_is_meant_for_us, everything.groups)):
+    for group in sorted(filter(_resembles_our_groups, everything.groups)):
         entry_points = sorted(everything.select(group=group), key=lambda each: (each.name, _origin(each)))
         plugins += [Plugin(group, each.name, *_origin(each), _error(each, entry_points)) for each in entry_points]
     return plugins
 
 
-def _is_meant_for_us(group: str) -> bool:
+def _resembles_our_groups(group: str) -> bool:
     group = group.lower().replace("-", "_")
     hosts = {each.partition(".")[0] for each in GROUPS}
     return group.partition(".")[0] in hosts or bool(get_close_matches(group, GROUPS, cutoff=0.9))

@@ -4,15 +4,23 @@ import json
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Generator
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import asdict
+from datetime import datetime
 from functools import partial
 
-from glance_core import Glance, PluginContext, StoreFinding
+from tqdm import tqdm
+
+from glance_core import Glance, Meter, PluginContext, StoreFinding, StoreUsage
 from glance_core.ports.commands import Command
-from glance_plugins.cli import report
-from glance_plugins.cli.progress import Bars
+from glance_plugins.cli.common import printable
+
+PROBLEMS_REMAIN = 3  # the exit status
+_OUTCOMES = ("left", "planned", "done", "skipped")
+
+Print = Callable[[str], None]
 
 
 def check(context: PluginContext, arguments: Namespace) -> int:
@@ -32,18 +40,95 @@ def drain(context: PluginContext, arguments: Namespace) -> int:
 def usage(context: PluginContext, arguments: Namespace) -> None:
     with Glance(context) as glance:
         stores = glance.as_admin().storage.usage()
-    print(json.dumps({"stores": [asdict(each) for each in stores]}) if arguments.json else report.usage_table(stores))
+    print(json.dumps({"stores": [asdict(each) for each in stores]}) if arguments.json else _usage_table(stores))
 
 
 def _run(work: Callable[..., Generator[StoreFinding, None, None]], arguments: Namespace, *, if_none: str) -> int:
-    with closing(Bars()) as bars, closing(work(dry_run=arguments.dry_run, meter=bars)) as findings:
+    """Run a check or a drain, print its findings, and return the exit status."""
+    with closing(_ProgressBars()) as bars, closing(work(dry_run=arguments.dry_run, meter=bars)) as findings:
         try:
             if arguments.json:
-                return report.exit_status(report.as_json(findings, bars.print))
-            return report.exit_status(report.as_text(findings, bars.print, if_none=if_none))
+                return _exit_status(_print_json(findings, bars.print))
+            return _exit_status(_print_text(findings, bars.print, if_none=if_none))
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
             return 1
+
+
+def _print_text(findings: Iterable[StoreFinding], show: Print, *, if_none: str) -> Counter[str]:
+    """Print a line for each finding as it comes, and return how many had each outcome."""
+    counts: Counter[str] = Counter()
+    for each in findings:
+        counts[each.outcome] += 1
+        subject = " ".join(filter(None, [each.store, each.name or each.image_id]))
+        show(printable(f"{each.outcome:7} {each.kind:11} {subject}: {each.detail}"))
+    summary = ", ".join(f"{counts[outcome]} {outcome}" for outcome in _OUTCOMES if counts[outcome])
+    show(f"In all: {summary}." if summary else if_none)
+    return counts
+
+
+def _print_json(findings: Iterable[StoreFinding], show: Print) -> Counter[str]:
+    """Print the findings as they come, as one JSON document, and return how many had each outcome.
+
+    Skipped findings are only counted. The document is closed even if the work is cut short.
+    """
+    counts: Counter[str] = Counter()
+    held, is_complete = None, False  # a line is held until it is known whether a comma follows
+    show('{"findings": [')
+    try:
+        for each in findings:
+            counts[each.outcome] += 1
+            if each.outcome != "skipped":
+                if held:
+                    show(f"  {held},")
+                held = json.dumps(asdict(each), default=datetime.isoformat)
+        is_complete = True
+    finally:
+        if held:
+            show(f"  {held}")
+        summary = json.dumps({outcome: counts[outcome] for outcome in _OUTCOMES})
+        show(f'], "summary": {summary}, "complete": {json.dumps(is_complete)}}}')
+    return counts
+
+
+def _usage_table(stores: Iterable[StoreUsage]) -> str:
+    rows = [("Store", "Copies", "Bytes", "Pending copies", "Pending bytes")]
+    for each in stores:
+        name = printable(each.store if each.is_configured else f"{each.store or '?'} (not configured)")
+        rows.append((name, str(each.copies), str(each.bytes), str(each.pending_copies), str(each.pending_bytes)))
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, counts, widths)]) for name, *counts in rows)
+
+
+def _exit_status(counts: Counter[str]) -> int:
+    return PROBLEMS_REMAIN if counts["left"] or counts["planned"] else 0
+
+
+class _ProgressBars(Meter):
+    """Shows progress on stderr, if that is a terminal."""
+
+    def __init__(self) -> None:
+        hidden = not sys.stderr.isatty()
+        self._items = tqdm(unit="", leave=False, disable=hidden, dynamic_ncols=True)
+        self._bytes = tqdm(desc="read", unit="B", unit_scale=True, leave=False, disable=hidden, dynamic_ncols=True)
+
+    def begin(self, stage: str, total: int | None) -> None:
+        self._items.set_description_str(stage, refresh=False)
+        self._items.reset(total or 0)
+
+    def step(self) -> None:
+        self._items.update()
+
+    def read(self, count: int) -> None:
+        self._bytes.update(count)
+
+    def print(self, line: str) -> None:
+        with tqdm.external_write_mode():
+            print(line, flush=True)
+
+    def close(self) -> None:
+        self._bytes.close()
+        self._items.close()
 
 
 def _check_arguments(parser: ArgumentParser) -> None:

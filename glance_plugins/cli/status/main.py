@@ -1,24 +1,50 @@
-"""glance-status: is it safe to serve this config and database with this release?"""
+"""glance-status: check that this release can safely serve a config and its database.
+
+The output and the exit statuses have the form of oslo.upgradecheck's, which deployment tools read.
+"""
 
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from enum import IntEnum
+from typing import NamedTuple
 
-from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
+from prettytable import HRuleStyle, PrettyTable
 
 from glance_core import PluginContext
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports.checks import Check, Remark
 from glance_core.ports.commands import add_config_arguments
 from glance_core.runtime import discovery
-from glance_plugins.cli.common import open_context
-from glance_plugins.cli.report import printable
-from glance_plugins.cli.status import checks as readiness
+from glance_plugins.cli.common import open_context, printable
+from glance_plugins.cli.status import options, paste, storage
 
 GROUP = "glance_core.upgrade_checks"
-NOT_CHECKED = 255  # as oslo.upgradecheck's; 1 and 2 are verdicts
+BUILT_IN_CHECKS = [
+    Check(name="Database schema", run=storage.check_schema),
+    Check(name="Store drivers", run=storage.check_drivers),
+    Check(name="Options", run=options.check_options),
+    Check(name="Paste pipeline", run=paste.check_pipeline),
+]
+NOT_CHECKED = 255  # the exit status when the checks could not run
+_TITLE = "Upgrade Check Results"
+_DETAILS_WIDTH = 60
+
+
+class Code(IntEnum):
+    """A check's verdict. The highest is the exit status."""
+
+    SUCCESS = 0
+    WARNING = 1
+    FAILURE = 2
+
+
+class Result(NamedTuple):
+    code: Code
+    details: str | None  # one remark on each line
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,10 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         checks = [
-            *readiness.CHECKS,
+            *BUILT_IN_CHECKS,
             *(each for name in discovery.names(GROUP) for each in discovery.factory(GROUP, name)),
         ]
-        # A context each, for they declare the same options in their own ways.
+        # Each check gets a new context, because they declare the same options in different ways.
         results = {check.name: _result(check, open_context(parser, arguments)) for check in checks}
     except GlanceError as error:
         print(f"glance-status: {one_line(error)}", file=sys.stderr)
@@ -38,9 +64,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     if arguments.json:
         rows = [{"check": name, "result": each.code, "details": each.details} for name, each in results.items()]
-        print(json.dumps({"name": _Table.display_title, "checks": rows}))
-        return max(each.code for each in results.values())
-    return _Table(results).check()
+        print(json.dumps({"name": _TITLE, "checks": rows}))
+    else:
+        print(_table(results))
+    return max(each.code for each in results.values())
 
 
 def _result(check: Check[PluginContext], context: PluginContext) -> Result:
@@ -54,18 +81,14 @@ def _result(check: Check[PluginContext], context: PluginContext) -> Result:
     return Result(code, "\n".join(printable(each.text) for each in remarks) or None)
 
 
-class _Table(UpgradeCommands):
-    def __init__(self, results: dict[str, Result]) -> None:
-        self._upgrade_checks = tuple((name, (_given, {"result": result})) for name, result in results.items())
-
-    def _get_details(self, upgrade_check_result: Result) -> str | None:
-        """Each remark on lines of its own."""
-        wrap, remarks = super()._get_details, (upgrade_check_result.details or "").splitlines()
-        return "".join(f"\n- {wrap(Result(Code.SUCCESS, each))}" for each in remarks) or None
-
-
-def _given(table: UpgradeCommands, result: Result) -> Result:
-    return result
+def _table(results: Mapping[str, Result]) -> str:
+    table = PrettyTable([_TITLE], hrules=HRuleStyle.ALL)
+    table.align = "l"
+    for name, (code, details) in results.items():
+        remarks = (textwrap.fill(each, _DETAILS_WIDTH, subsequent_indent="  ") for each in (details or "").splitlines())
+        bullets = "".join(f"\n- {each}" for each in remarks)
+        table.add_row([f"Check: {name}\nResult: {code.name.title()}\nDetails: {bullets or None}"])
+    return table.get_string()
 
 
 def _parser() -> argparse.ArgumentParser:

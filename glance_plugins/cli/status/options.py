@@ -1,4 +1,4 @@
-"""Options that a config sets and that nothing would read. Their values are never shown."""
+"""The check for options that a config sets and that nothing would read. It never shows their values."""
 
 import difflib
 import re
@@ -30,7 +30,7 @@ WITHOUT_EFFECT = {
     "wsgi": ["python_interpreter"],
 }
 # These say where Glance keeps its own scratch files. Nearly every config has them, and nothing is lost with them.
-_NOT_WORTH_A_WORD = ("os_glance_tasks_store", "oslo_concurrency")
+_IGNORED_SECTIONS = ("os_glance_tasks_store", "oslo_concurrency")
 _LIBRARIES = (
     *("castellan.config", "keystonemiddleware.auth_token", "oslo.db", "oslo.log", "oslo.messaging", "oslo.policy"),
     *("oslo.middleware.cors", "oslo.middleware.healthcheck", "oslo.middleware.http_proxy_to_wsgi", "osprofiler"),
@@ -42,8 +42,9 @@ _NEEDS_THE_CORE = re.compile(r"glance[-_.](core|wsgi)\b", re.IGNORECASE)
 Known = defaultdict[str, dict[str, tuple[str, cfg.Opt] | None]]  # by section and name, as they may be written
 
 
-def unread(context: PluginContext) -> Iterator[Remark]:
-    known, unjudged = _known_options(), {*_NOT_WORTH_A_WORD}
+def check_options(context: PluginContext) -> Iterator[Remark]:
+    """Report each option that has no effect here, is unknown, or has a bad value."""
+    known, unchecked_sections = _known_options(), {*_IGNORED_SECTIONS}
     with suppress(ConfigError):  # the check of the stores reports it
         for store in store_config.StoreConfig.read(context).stores:
             for section in (store.id.lower(), store_config.SECTION):
@@ -51,7 +52,7 @@ def unread(context: PluginContext) -> Iterator[Remark]:
                     name: it and (section, it[1]) for name, it in known[store_config.SHARED_SECTION].items()
                 }
             if store.type not in _OWN_STORE_TYPES:
-                unjudged |= {store.id.lower(), store_config.SECTION, store_config.SHARED_SECTION}
+                unchecked_sections |= {store.id.lower(), store_config.SECTION, store_config.SHARED_SECTION}
     written = {option for file in config_of(context).files for option in file.options}
     for section in {*_SECTIONS_WITH_LOGINS, *(section for section, name in written if name == "auth_type")}:
         known[section] = dict.fromkeys(_login_options()) | known[section]
@@ -61,7 +62,7 @@ def unread(context: PluginContext) -> Iterator[Remark]:
             yield Remark.warning(f"{shown} has no effect in this service.")
         elif name in known[section]:
             yield from _bad_value(context, known[section][name])
-        elif section not in unjudged and not _is_referred_to(context, name):
+        elif section not in unchecked_sections and not _is_referred_to(context, name):
             nearest = "".join(
                 f" Did you mean {each}?" for each in difflib.get_close_matches(name, known[section], 1, 0.8)
             )
@@ -80,10 +81,12 @@ def _bad_value(context: PluginContext, option: tuple[str, cfg.Opt] | None) -> It
 
 
 def _is_referred_to(context: PluginContext, name: str) -> bool:
+    """Return whether another option's value uses this one as `$name`."""
     return any(re.search(rf"\$\{{?{re.escape(name)}\b", file.text) for file in config_of(context).files)
 
 
 def _known_options() -> Known:
+    """Collect the options that this service, its plugins and its libraries declare."""
     known: Known = defaultdict(dict)
     for point in metadata.entry_points(group="oslo.config.opts"):
         needs = [point.dist.name, *(point.dist.requires or ())] if point.dist else []
@@ -103,7 +106,7 @@ def _known_options() -> Known:
 
 
 def _login_options() -> list[str]:
-    """Those of keystoneauth's plugins, sessions and adapters, which depend on the section's auth_type."""
+    """Return the names of keystoneauth's plugin and session options. Which apply depends on a section's auth_type."""
     try:
         from keystoneauth1 import loading
     except ImportError:

@@ -1,4 +1,4 @@
-"""What Glance's paste file adds to its stock pipeline. This service builds its own, and would drop that."""
+"""The check for what a paste file adds to Glance's stock pipeline. This service builds its own, without those."""
 
 import configparser
 import re
@@ -15,7 +15,7 @@ _OPTS = [cfg.StrOpt("config_file"), cfg.StrOpt("flavor")]
 _KINDS = ("composite", "composit", "pipeline", "filter", "app", "application", "filter-app")
 _FLAVOR = re.compile(r"((keystone|trusted-auth)(\+cach(ing|emanagement))?|cach(ing|emanagement))?")
 
-# By the start of a factory's name, with the section that takes its settings here.
+# The stock factories, by the start of their names, each with the section that takes its settings here.
 _BUILT_IN = {
     "glance.api:": None,
     "glance.api.versions:": None,
@@ -37,7 +37,8 @@ _BUILT_IN = {
     "egg:oslo.middleware#healthcheck": "healthcheck",
     "egg:oslo.middleware#http_proxy_to_wsgi": "oslo_middleware",
 }
-_AS_HERE = {
+# Settings of the stock filters whose values are also this service's defaults.
+_SAME_DEFAULTS = {
     "backends": "disable_by_file",
     "disable_by_file_path": "/etc/glance/healthcheck_disable",
     "delay_auth_decision": "true",
@@ -46,7 +47,7 @@ _AS_HERE = {
 Parts = Mapping[str, Mapping[str, str]]
 
 
-def pipeline(context: PluginContext) -> Iterator[Remark]:
+def check_pipeline(context: PluginContext) -> Iterator[Remark]:
     options = context.options(_OPTS, SECTION)
     flavor = options.flavor or ""
     if not _FLAVOR.fullmatch(flavor):
@@ -64,16 +65,17 @@ def pipeline(context: PluginContext) -> Iterator[Remark]:
     if root not in parts:
         yield Remark.note(f"{path} has no pipeline {root}, and is not used.")
         return
-    reached = {name: parts.get(name, {}) for name in _reached(parts, root, flavor)}
+    reached = {name: parts.get(name, {}) for name in _reachable(parts, root, flavor)}
     for name, part in reached.items():
-        yield from _lost(name, part, flavor)
+        yield from _differences(name, part, flavor)
     if flavor.startswith("keystone") and not any(_checks_tokens(part) for part in reached.values()):
         yield Remark.failure("Glance's pipeline does not check tokens with Keystone; here this flavor does.")
 
 
 def _factory(part: Mapping[str, str]) -> str:
-    """Its first line alone: an indented line after it may hold a password."""
+    """Return the name of the factory that makes an application or a filter."""
     factory = next((value for key, value in part.items() if key == "use" or key.startswith("paste.")), "")
+    # Keep only the first line: an indented line after it may hold a password.
     return factory.strip().partition("\n")[0].removeprefix("call:")
 
 
@@ -81,7 +83,8 @@ def _checks_tokens(part: Mapping[str, str]) -> bool:
     return any(_factory(part).startswith(start) for start, to in _BUILT_IN.items() if to == "keystone_authtoken")
 
 
-def _lost(name: str, part: Mapping[str, str], flavor: str) -> Iterator[Remark]:
+def _differences(name: str, part: Mapping[str, str], flavor: str) -> Iterator[Remark]:
+    """Report what an application or a filter does in Glance and would not do here."""
     factory = _factory(part)
     known = next((start for start in _BUILT_IN if factory.startswith(start)), None)
     if "pipeline" in part and not factory:
@@ -97,25 +100,28 @@ def _lost(name: str, part: Mapping[str, str], flavor: str) -> Iterator[Remark]:
     elif ".cache" in factory and ("cachemanagement" if "cache_manage" in factory else "cach") not in flavor:
         yield Remark.warning(f"The filter {name} will not run unless the flavor ends in +cachemanagement.")
     elif section := _BUILT_IN[known]:
-        own = [key for key, value in part.items() if _AS_HERE.get(key) != value.lower()]
+        own = [key for key, value in part.items() if _SAME_DEFAULTS.get(key) != value.lower()]
         if settings := [key for key in own if not re.match(r"use$|paste\.|oslo_config_", key)]:
             remark = Remark.failure if section == "keystone_authtoken" else Remark.warning
             yield remark(f"The paste file sets {', '.join(settings)} of {name}; move that to [{section}].")
 
 
-def _reached(parts: Parts, root: str, flavor: str) -> list[str]:
-    """The applications and filters that a request can pass."""
+def _reachable(parts: Parts, root: str, flavor: str) -> list[str]:
+    """Return the names of the applications and filters that a request can pass through."""
     names = [root]
-    for name in names:  # it grows meanwhile
+    for name in names:  # the loop appends to it
         part = parts.get(name, {})
-        leads = [value for key, value in part.items() if key[0] == "/" or key in ("pipeline", "filter-with", "next")]
+        references = [
+            value for key, value in part.items() if key[0] == "/" or key in ("pipeline", "filter-with", "next")
+        ]
         if part.get("paste.composite_factory", "").endswith(":pipeline_factory"):
-            leads.append(part.get(flavor or "default", ""))
-        names += [each for each in dict.fromkeys(" ".join(leads).split()) if each not in names]
+            references.append(part.get(flavor or "default", ""))
+        names += [each for each in dict.fromkeys(" ".join(references).split()) if each not in names]
     return names
 
 
 def _parts(path: str, text: str) -> Parts:
+    """Parse a paste file into the settings of each application, filter and pipeline, by name."""
     parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="")
     try:
         parser.read_string(text)

@@ -1,4 +1,4 @@
-"""Can this release open the catalog and the data?"""
+"""The checks that this release can open the database and the stores."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -26,8 +26,8 @@ _CLIENTS = {
 }
 
 
-def schema(context: PluginContext) -> Iterator[Remark]:
-    # A verdict now; many configs say to try for ever.
+def check_schema(context: PluginContext) -> Iterator[Remark]:
+    # Try to connect only once: many configs say to retry for ever.
     fixed: dict[tuple[str, str], object] = {("database", "max_retries"): 1}
     with TemporaryDirectory() as scratch:
         # Opening a SQLite file as the service does would create it, or change its journal mode.
@@ -67,7 +67,7 @@ def _copy(file: Path, to: str) -> None:
         source.backup(copy)
 
 
-def drivers(context: PluginContext) -> Iterator[Remark]:
+def check_drivers(context: PluginContext) -> Iterator[Remark]:
     for store in StoreConfig.read(context).stores:
         if store.served_by is None:
             yield Remark.failure(
