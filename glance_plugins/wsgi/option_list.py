@@ -3,10 +3,10 @@
 from oslo_config import cfg
 
 from glance_plugins.wsgi import pipeline
-from glance_plugins.wsgi.auth import headers as identity
-from glance_plugins.wsgi.server import gunicorn as server
-from glance_plugins.wsgi.v2 import site as deployment
+from glance_plugins.wsgi.auth import headers
+from glance_plugins.wsgi.server import gunicorn
+from glance_plugins.wsgi.v2 import site
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    return [("DEFAULT", [*server.OPTS, *identity.OPTS, *deployment.OPTS]), (pipeline.SECTION, [*pipeline.OPTS])]
+    return [("DEFAULT", [*gunicorn.OPTS, *headers.OPTS, *site.OPTS]), (pipeline.SECTION, [*pipeline.OPTS])]

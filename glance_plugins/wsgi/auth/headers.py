@@ -1,4 +1,4 @@
-"""Who a request is from: the headers that keystonemiddleware sets, or that a trusted proxy does."""
+"""Reading the caller from the identity headers, which keystonemiddleware or a trusted proxy sets."""
 
 import uuid
 from wsgiref.types import WSGIEnvironment
@@ -6,7 +6,7 @@ from wsgiref.types import WSGIEnvironment
 from oslo_config import cfg
 
 from glance_core import Caller, PluginContext
-from glance_plugins.wsgi.http.responses import Refusal
+from glance_plugins.wsgi.http.responses import HttpError
 
 OPTS = [
     cfg.BoolOpt(
@@ -47,21 +47,23 @@ def new_request_id() -> str:
 
 
 def request_id(environ: WSGIEnvironment, max_length: int = 64) -> str:
-    """The client's own id, so that one request can be followed through several services; or a new one."""
+    """Return the client's request id, or else a new one. The client's lets a request be followed across services."""
     given: str = environ.get("HTTP_X_OPENSTACK_REQUEST_ID", "")
     if 0 < max_length < len(given):
-        raise Refusal(431, f"X-Openstack-Request-ID is longer than {max_length} characters.")
+        raise HttpError(431, f"X-Openstack-Request-ID is longer than {max_length} characters.")
     return given if given and given.isascii() and given.isprintable() else new_request_id()
 
 
-class Identities:
+class IdentityHeaders:
+    """Turns a request's identity headers into a `Caller`."""
+
     def __init__(self, context: PluginContext) -> None:
         self._options = context.options(OPTS)
 
     def caller(self, environ: WSGIEnvironment) -> Caller:
         if environ.get("HTTP_X_IDENTITY_STATUS") != "Confirmed":
             if not self._options.allow_anonymous_access:
-                raise Refusal(401, "This request needs a valid token in X-Auth-Token.")
+                raise HttpError(401, "This request needs a valid token in X-Auth-Token.")
             return Caller(read_only=True, request_id=new_request_id())
         has_service = environ.get("HTTP_X_SERVICE_IDENTITY_STATUS", "Confirmed") == "Confirmed"
         return Caller(

@@ -1,4 +1,4 @@
-"""The keystone flavor: keystonemiddleware turns tokens into the identity headers that `identity` reads."""
+"""The keystone flavor: keystonemiddleware turns tokens into the identity headers that `headers.py` reads."""
 
 import logging
 import re
@@ -17,7 +17,8 @@ LOG = logging.getLogger(__name__)
 
 SECTION = "keystone_authtoken"
 _DEFAULTS = {"http_connect_timeout": 10, "service_type": "image"}
-_SIGNS_OF_USE = [
+# The section counts as configured if any of these is set.
+_LOGIN_OPTS = [
     cfg.StrOpt(name) for name in ("auth_type", "auth_plugin", "auth_section", "auth_url", "www_authenticate_uri")
 ]
 # Keystone's web server would answer anything else with an error that looks like an outage.
@@ -25,8 +26,8 @@ _TOKEN_FORM = re.compile(r"[!-~]{1,4096}")
 
 
 def authenticating(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
-    # Sections ignore case, and the library would refuse to register its options where these already are.
-    if not any(vars(context.options(_SIGNS_OF_USE, SECTION.upper())).values()):
+    """Wrap `app` so that each request's token is checked with Keystone first."""
+    if not any(vars(context.peek(_LOGIN_OPTS, SECTION)).values()):
         LOG.warning("[%s] is not configured, so no token is valid and the API answers 401.", SECTION)
         return _trusting_nobody(app)
     protocol = _auth_protocol(context)
@@ -57,7 +58,8 @@ def _trusting_nobody(app: WSGIApplication) -> WSGIApplication:
 
 
 def _set_identity(protocol: Any, environ: WSGIEnvironment) -> None:
-    """The middleware wraps an empty application, so that it edits the headers and never holds either body."""
+    """Have keystonemiddleware check the tokens, and write the identity headers into `environ`."""
+    # It wraps an empty application, so that it never holds the body of the request or of the response.
     protocol(environ, lambda *response: None)
     # It leaves a client's own value in place, or else writes the scope of the service token over the user's.
     user = environ["keystone.token_auth"].user
@@ -70,6 +72,7 @@ def _empty(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[
 
 
 def _auth_protocol(context: PluginContext) -> Any:
+    """Build keystonemiddleware's filter, changed to tell an outage of Keystone from an invalid token."""
     try:
         from keystoneauth1 import exceptions
         from keystonemiddleware import auth_token

@@ -19,8 +19,11 @@ def admin(environ: WSGIEnvironment) -> Caller:
     return Caller(project_id="admin", user_id="admin", roles=roles, request_id=request_id(environ))
 
 
-def refusing_foreigners(app: WSGIApplication) -> WSGIApplication:
-    """A page in the user's browser can reach loopback: by its own name (DNS rebinding), or across origins."""
+def refusing_other_origins(app: WSGIApplication) -> WSGIApplication:
+    """Wrap `app` so that it refuses any Host or Origin but its own.
+
+    A page in the user's browser can reach loopback: under its own name (DNS rebinding), or across origins.
+    """
 
     def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         host = environ.get("HTTP_HOST", "")

@@ -14,11 +14,11 @@ import orjson
 from webob import Request
 
 from glance_core.errors import GlanceError, Invalid, LimitExceeded
-from glance_plugins.wsgi.http.responses import Refusal
+from glance_plugins.wsgi.http.responses import HttpError
 
 MAX_JSON_BYTES = 2 << 20
 MAX_JSON_DEPTH = 32
-LINGER_SECONDS = 5
+DISCARD_SECONDS = 5
 
 _KEY = "glance.body"
 
@@ -40,6 +40,7 @@ class Body:
 
     @classmethod
     def of(cls, environ: WSGIEnvironment) -> "Body":
+        """Return the request's one `Body`, making it on first use."""
         if _KEY not in environ:
             environ[_KEY] = cls(environ)
         body: Body = environ[_KEY]
@@ -55,7 +56,7 @@ class Body:
         except GlanceError:
             raise
         except TimeoutError:
-            raise Refusal(408, f"The client fell silent after about {self._received} bytes of the body.") from None
+            raise HttpError(408, f"The client fell silent after about {self._received} bytes of the body.") from None
         except Exception as error:  # each server has errors of its own
             raise Invalid(f"The body was cut off, or wrongly chunked, after about {self._received} bytes.") from error
         self._received += len(data)
@@ -65,10 +66,11 @@ class Body:
         return data
 
     def discard(self, seconds: float) -> None:
+        """Read and drop the rest of the body, for `seconds` at most."""
         if self._ended:
             return
         deadline = time.monotonic() + seconds
-        with suppress(GlanceError, OSError), _reading_for(seconds, self._environ.get("gunicorn.socket")):
+        with suppress(GlanceError, OSError), _read_deadline(seconds, self._environ.get("gunicorn.socket")):
             while time.monotonic() < deadline and self.read(1 << 16):
                 pass
 
@@ -76,13 +78,13 @@ class Body:
         if self.length is None and "uwsgi.version" in self._environ:
             return cast(bytes, sys.modules["uwsgi"].chunked_read())
         if self.length is None and not self._environ.get("wsgi.input_terminated"):
-            raise Refusal(411, "This WSGI server cannot pass on a chunked body; send Content-Length.")
+            raise HttpError(411, "This WSGI server cannot pass on a chunked body; send Content-Length.")
         return cast(bytes, self._environ["wsgi.input"].read(size))
 
 
 @contextmanager
-def _reading_for(seconds: float, connection: socket.socket | None) -> Iterator[None]:
-    """A socket's timeout would start anew with each byte of a trickle."""
+def _read_deadline(seconds: float, connection: socket.socket | None) -> Iterator[None]:
+    """End all reading from the connection after `seconds`. A socket's timeout would restart with each byte."""
 
     def stop() -> None:
         with suppress(OSError):
@@ -129,8 +131,8 @@ def _children(node: object) -> Iterable[object]:
     return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
 
 
-def lingering(app: WSGIApplication) -> WSGIApplication:
-    """After an early answer, take in more of the body for a while.
+def discarding_unread_body(app: WSGIApplication) -> WSGIApplication:
+    """Wrap `app` so that, after an early response, the rest of the body is read and dropped for a few seconds.
 
     Most clients send everything before they read. Hanging up would show them a reset in place of the reason.
     """
@@ -143,7 +145,7 @@ def lingering(app: WSGIApplication) -> WSGIApplication:
         def finish() -> None:
             getattr(answer, "close", lambda: None)()
             with suppress(Invalid):
-                Body.of(environ).discard(LINGER_SECONDS)
+                Body.of(environ).discard(DISCARD_SECONDS)
 
         return _Closing(answer, finish)
 
@@ -151,6 +153,8 @@ def lingering(app: WSGIApplication) -> WSGIApplication:
 
 
 class _Closing:
+    """A response body with another `close`."""
+
     def __init__(self, chunks: Iterable[bytes], close: Callable[[], None]) -> None:
         self._chunks, self.close = chunks, close
 

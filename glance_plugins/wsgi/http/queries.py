@@ -5,8 +5,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from webob import Request
 
-from glance_core.errors import Invalid
-from glance_plugins.wsgi.http.responses import quoted
+from glance_core.errors import Invalid, quoted
 
 
 class Query:
@@ -26,7 +25,7 @@ class Query:
         return values
 
     def take(self, name: str) -> str | None:
-        """The last value: a client that follows a link may append its own."""
+        """Take a parameter and return its last value. A client that follows a link may append its own."""
         return next(reversed(self.take_all(name)), None)
 
     def take_limit(self) -> int | None:

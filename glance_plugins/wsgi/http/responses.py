@@ -1,6 +1,5 @@
-"""Answers: JSON documents, and the one table that turns the core's errors into statuses."""
+"""Responses: JSON documents, and the one table that turns the core's errors into statuses."""
 
-import reprlib
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -23,12 +22,8 @@ STATUSES: Mapping[type[errors.GlanceError], int] = {
     errors.GlanceError: 503,  # DataNotFound too: only a download may answer it with 204
 }
 
-_SHORT = reprlib.Repr()
-_SHORT.maxstring = 80
-quoted = _SHORT.repr  # a user's value in a message: on one line, escaped, and cut short
 
-
-class Refusal(errors.GlanceError):
+class HttpError(errors.GlanceError):
     """An error that exists only in HTTP."""
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
@@ -37,7 +32,7 @@ class Refusal(errors.GlanceError):
 
 
 def json_response(document: object, status: int = 200) -> Response:
-    """Times are written in whole seconds, as in 2027-01-31T12:00:00Z."""
+    """Return a document as JSON. Times are written in whole seconds, as in 2027-01-31T12:00:00Z."""
     body = orjson.dumps(document, option=orjson.OPT_UTC_Z | orjson.OPT_OMIT_MICROSECONDS)
     headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
     return Response(status=status, headerlist=headers, app_iter=[body])
@@ -58,8 +53,8 @@ def no_content() -> Response:
 
 
 def error_response(error: errors.GlanceError) -> Response:
-    """Clients parse webob's error pages, which come as HTML, JSON or text according to Accept."""
-    if isinstance(error, Refusal):
+    """Return an error's page, as HTML, JSON or text according to Accept. It has webob's form, which clients parse."""
+    if isinstance(error, HttpError):
         status, headers = error.status, error.headers
     else:
         status, headers = next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), {}

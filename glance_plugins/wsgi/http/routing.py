@@ -1,4 +1,4 @@
-"""From a method and a path to a handler."""
+"""Finding the handler for a method and a path."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 from webob import Response
 
-from glance_core.errors import ConfigError, NotFound
-from glance_plugins.wsgi.http.responses import Refusal, quoted
+from glance_core.errors import ConfigError, NotFound, quoted
+from glance_plugins.wsgi.http.responses import HttpError
 
 _KNOWN_METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE", "PATCH")
 
 
 @dataclass(frozen=True)
 class Route:
-    """`handler(request, session, **parameters)` gets a webob request and the caller's session.
+    """A method and a path, and the function that handles them.
 
+    `handler(request, session, **parameters)` gets a webob request and the caller's session.
     In `path`, `{name}` is one segment and `{name*}` all the rest. Allow lists a path's methods in the order
     of their routes. With `rejects_body`, a request that has one gets 400.
     """
@@ -40,10 +41,10 @@ class Router:
         for pattern, methods in self._resources:
             if found := pattern.fullmatch(path):
                 if method not in methods:
-                    raise Refusal(405, f"This resource does not take {method}.", {"Allow": ", ".join(methods)})
+                    raise HttpError(405, f"This resource does not take {method}.", {"Allow": ", ".join(methods)})
                 return methods[method], found.groupdict()
         if method not in _KNOWN_METHODS:
-            raise Refusal(501, f"The method {quoted(method)} is not implemented.")
+            raise HttpError(501, f"The method {quoted(method)} is not implemented.")
         raise NotFound(f"There is no resource {quoted(path)}.")
 
 

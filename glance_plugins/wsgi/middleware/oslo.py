@@ -12,14 +12,12 @@ from stevedore import NamedExtensionManager
 
 from glance_core import PluginContext
 
-_TOKENS = ["X-Auth-Token", "X-OpenStack-Request-ID", "X-Image-Meta-Checksum"]
-
-
+_COMMON_HEADERS = ["X-Auth-Token", "X-OpenStack-Request-ID", "X-Image-Meta-Checksum"]
 _CORS_DEFAULTS = {
     "allow_methods": ["GET", "PUT", "POST", "DELETE", "PATCH"],
-    "expose_headers": [*_TOKENS, "X-Subject-Token", "X-Service-Token"],
+    "expose_headers": [*_COMMON_HEADERS, "X-Subject-Token", "X-Service-Token"],
     "allow_headers": [
-        *_TOKENS,
+        *_COMMON_HEADERS,
         *("Content-MD5", "Content-Digest", "Accept-Encoding", "X-Storage-Token", "X-Identity-Status"),
         *("X-Roles", "X-Service-Catalog", "X-User-Id", "X-Tenant-Id"),
     ],
@@ -32,7 +30,7 @@ _HEALTHCHECK_OPTS = [*healthcheck_opts.HEALTHCHECK_OPTS, *healthcheck_opts.DISAB
 
 
 def _configure(context: PluginContext, opts: list[cfg.Opt], section: str, defaults: dict[str, Any]) -> Any:
-    """Change the defaults on this service's config, not on the library's global options."""
+    """Return a library's options, with our defaults. Those are set on this service's config, not globally."""
     context.conf.register_opts(opts, section)
     for name, value in defaults.items():
         context.conf.set_default(name, value, section)

@@ -1,16 +1,14 @@
 """OSProfiler: a trace point around each request that carries a signed X-Trace-Info."""
 
 import logging
-import os
 import socket
-import threading
 from collections.abc import Iterable
 from typing import Any, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from oslo_config import cfg
 
-from glance_core import PluginContext
+from glance_core import PerProcess, PluginContext
 from glance_core.errors import ConfigError
 
 LOG = logging.getLogger(__name__)
@@ -21,8 +19,7 @@ _SQL_SCHEMES = ("mysql", "postgresql", "sqlite")
 
 
 def profiling(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
-    # Sections ignore case, and the library would refuse to register its option where this one already is.
-    if not context.options([_SWITCH], SECTION.upper()).enabled:
+    if not context.peek([_SWITCH], SECTION).enabled:
         return app
     try:
         from osprofiler import drivers, notifier, opts, requests, web
@@ -50,24 +47,20 @@ def profiling(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
 
 
 class _Collector:
-    """Connects in the process that traces, on first use. A collector that fails costs the trace, not the request."""
+    """Sends trace points to OSProfiler's collector. A failure loses the trace, and not the request."""
 
     def __init__(self, conf: cfg.ConfigOpts, url: str) -> None:
         self._conf, self._url = conf, url
-        self._lock = threading.Lock()
-        self._drivers: dict[int, Any] = {}
+        self._driver = PerProcess(self._connect)
 
     def record(self, point: dict[str, Any], context: object = None) -> None:
         try:
-            self._driver().notify(point)
+            self._driver.get().notify(point)
         except Exception as error:
             LOG.warning("A trace point is lost: %s", type(error).__name__)
 
-    def _driver(self) -> Any:
+    def _connect(self) -> Any:
         from osprofiler.drivers.base import get_driver
 
-        with self._lock:
-            if os.getpid() not in self._drivers:
-                source = {"project": "glance", "service": "api", "host": socket.gethostname()}
-                self._drivers[os.getpid()] = get_driver(self._url, conf=self._conf, context={}, **source)
-            return self._drivers[os.getpid()]
+        source = {"project": "glance", "service": "api", "host": socket.gethostname()}
+        return get_driver(self._url, conf=self._conf, context={}, **source)

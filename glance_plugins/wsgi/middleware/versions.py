@@ -12,7 +12,7 @@ _MEDIA_TYPE = "application/vnd.openstack.images-"
 
 
 def offered_versions(site: Site) -> list[tuple[str, str]]:
-    """Clients refuse a feature whose version is not listed. The order is Glance's."""
+    """Return each API version with its status, in Glance's order. Clients refuse a feature whose version is missing."""
     stores = [13, 12, 11, 10, 9, 8] if site.store_ids else [9]
     if site.has_cache:
         current, minors = 18, [18, 17, 16, 15, 14, *stores, *range(7, -1, -1)]
@@ -22,6 +22,7 @@ def offered_versions(site: Site) -> list[tuple[str, str]]:
 
 
 def negotiating(app: WSGIApplication, site: Site) -> WSGIApplication:
+    """Wrap `app` so that it gets the requests for a known version, and all others get the list of versions."""
     versions = offered_versions(site)
     known = {"v2", *(version for version, _ in versions)}
 

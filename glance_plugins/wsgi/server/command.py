@@ -1,4 +1,4 @@
-"""glance-api."""
+"""glance-api: read the command line, build the service, and run the server."""
 
 import argparse
 import gc
@@ -6,13 +6,13 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from glance_core import Glance
+from glance_core import Glance, PluginContext
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports.commands import add_config_arguments
 from glance_plugins.wsgi.auth import local
 from glance_plugins.wsgi.pipeline import make_app, make_local_app
-from glance_plugins.wsgi.server import gunicorn as server
-from glance_plugins.wsgi.server.logging import open_configured
+from glance_plugins.wsgi.server import gunicorn
+from glance_plugins.wsgi.server.logging import set_up_logging
 
 LOG = logging.getLogger(__name__)
 
@@ -36,35 +36,37 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.port is not None and arguments.local is None:
         parser.error("--port goes with --local; in a config, set bind_port")
     try:
-        host = _configured_server(arguments) if arguments.local is None else _local_server(arguments)
+        server = _configured_server(arguments) if arguments.local is None else _local_server(arguments)
     except GlanceError as error:
         print(f"glance-api: {one_line(error)}", file=sys.stderr)
         return 1
     gc.freeze()  # or the workers' collections would copy every page that they share
     gc.set_threshold(10_000)  # or a page of images would be searched for cycles again and again while it is built
-    host.run()
+    server.run()
     return 0
 
 
-def _configured_server(arguments: argparse.Namespace) -> server.Server:
-    glance = open_configured(*arguments.config or (), debug=arguments.debug, log_file=arguments.log_file)
-    app, options = make_app(glance), glance.context.options(server.OPTS)
-    listener = server.listen(options.bind_host, options.bind_port)
+def _configured_server(arguments: argparse.Namespace) -> gunicorn.Server:
+    context = PluginContext.from_config(*arguments.config or ())
+    set_up_logging(context, debug=arguments.debug, log_file=arguments.log_file)
+    glance = Glance(context)
+    app, options = make_app(glance), context.options(gunicorn.OPTS)
+    listener = gunicorn.listen(options.bind_host, options.bind_port)
     LOG.info("Listening on %s port %d", *listener.getsockname()[:2])
-    return server.Server(glance, app, listener)
+    return gunicorn.Server(glance, app, listener)
 
 
-def _local_server(arguments: argparse.Namespace) -> server.Server:
+def _local_server(arguments: argparse.Namespace) -> gunicorn.Server:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
     logging.getLogger("glance_plugins.wsgi").setLevel("INFO")
-    listener = server.listen(local.ADDRESS, 9292 if arguments.port is None else arguments.port)
+    listener = gunicorn.listen(local.ADDRESS, 9292 if arguments.port is None else arguments.port)
     glance = Glance.open(arguments.local)
     app = make_local_app(glance)
     print(
         _WELCOME.format(folder=arguments.local, url=f"http://{local.ADDRESS}:{listener.getsockname()[1]}"),
         flush=True,
     )
-    return server.Server(glance, app, listener, workers=1)
+    return gunicorn.Server(glance, app, listener, workers=1)
 
 
 def _port(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Embedded gunicorn."""
+"""The embedded gunicorn: its options, its settings, and a worker that drains and rolls back at shutdown."""
 
 import os
 import re
@@ -57,7 +57,10 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Server(BaseApplication):  # type: ignore[misc]
-    """The service is built before the workers fork, so that they share its memory and its errors come early."""
+    """Runs gunicorn on a service that is already built.
+
+    It is built before the workers fork, so that they share its memory and its errors come early.
+    """
 
     def __init__(
         self, glance: Glance, app: WSGIApplication, listener: socket.socket, *, workers: int | None = None
@@ -65,7 +68,7 @@ class Server(BaseApplication):  # type: ignore[misc]
         self.glance, self._app = glance, app
         self.options = glance.context.options(OPTS)
         self.drain_seconds = min(self.options.graceful_shutdown_timeout or _FOR_EVER, _FOR_EVER)
-        self.silence_seconds = min(self.options.client_socket_timeout or _FOR_EVER, _FOR_EVER)
+        self.stall_seconds = min(self.options.client_socket_timeout or _FOR_EVER, _FOR_EVER)
         if self.options.workers is not None:
             workers = self.options.workers
         self._workers = min(os.cpu_count() or 1, 8) if workers is None else max(workers, 1)
@@ -98,7 +101,10 @@ class Server(BaseApplication):  # type: ignore[misc]
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
-    """On the way out it ends connections rather than threads, so that every upload is rolled back."""
+    """gunicorn's threaded worker, with timeouts for stalled clients and a limit on transfers.
+
+    At shutdown it ends connections rather than threads, so that every upload is rolled back.
+    """
 
     def init_process(self) -> None:
         self._busy: dict[Any, float] = {}  # connection -> when its request's head is due
@@ -111,7 +117,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         try:
             super().run()
         finally:
-            self._hang_up()
+            self._drop_connections()
             self.tpool.shutdown()
             self._finish_imports()
 
@@ -119,7 +125,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         """Serve a connection's requests on this thread, for as long as each follows the last at once."""
         # Stock gthread goes back to the main loop after each request, which makes an image show about 20% slower.
         while True:
-            self._busy[connection] = time.monotonic() + min(self.app.silence_seconds, _HEAD_SECONDS)
+            self._busy[connection] = time.monotonic() + min(self.app.stall_seconds, _HEAD_SECONDS)
             try:
                 outcome = super().handle(connection)
             finally:
@@ -137,7 +143,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def handle_request(self, request: Any, connection: Any) -> Any:
         self._busy[connection] = float("inf")
-        connection.sock.settimeout(self.app.silence_seconds)
+        connection.sock.settimeout(self.app.stall_seconds)
         try:
             if _TRANSFER.search(request.path):
                 with self._transfer_slots:
@@ -147,10 +153,10 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             return False
 
     def notify(self) -> None:
-        """The main loop calls this at least once a second."""
+        """Send the heartbeat, and drop overdue connections. The main loop calls this at least once a second."""
         super().notify()
         now = time.monotonic()
-        self._hang_up(if_due_by=now if now < self._deadline else float("inf"))
+        self._drop_connections(if_due_by=now if now < self._deadline else float("inf"))
 
     def handle_exit(self, *signal: Any) -> None:
         self._deadline = min(self._deadline, time.monotonic() + self.app.drain_seconds)
@@ -158,7 +164,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def handle_quit(self, *signal: Any) -> None:
         self._deadline = 0
-        self._hang_up()
+        self._drop_connections()
         super().handle_exit(*signal)
 
     def set_accept_enabled(self, enabled: bool) -> None:
@@ -176,7 +182,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self.notify()  # or the arbiter would take this worker for hung
             closing.join(1)
 
-    def _hang_up(self, if_due_by: float = float("inf")) -> None:
+    def _drop_connections(self, if_due_by: float = float("inf")) -> None:
+        """Shut down the busy connections that are due by that time; by default, all of them."""
         for connection, due in list(self._busy.items()):
             if due <= if_due_by:
                 with suppress(OSError):

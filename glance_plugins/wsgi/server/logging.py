@@ -1,4 +1,4 @@
-"""Opening a configured service, with its logging."""
+"""Setting up the server's logging, with errors that name a bad option."""
 
 import logging
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from oslo_config import cfg
 from oslo_context.context import RequestContext
 from oslo_log import log
 
-from glance_core import Glance, PluginContext
+from glance_core import PluginContext
 
 # What oslo.log's formatter adds to a record.
 _ADDED_FIELDS = (
@@ -17,18 +17,27 @@ _ADDED_FIELDS = (
 )
 
 
-def open_configured(*paths: str, debug: bool = False, log_file: str | None = None) -> Glance:
-    context = PluginContext.from_config(*paths)
+def set_up_logging(context: PluginContext, *, debug: bool = False, log_file: str | None = None) -> None:
+    """Set up oslo.log from the config. `debug` and `log_file` are the command line's, and win over it."""
+    conf = context.conf
     log.register_options(cast(cfg.ConfigOpts, _CheckedConf(context)))
     for name, value in {"debug": debug, "log_file": log_file}.items():
         if value:
-            context.conf.set_override(name, value)
-    _set_up_logging(context)
-    return Glance(context)
+            conf.set_override(name, value)
+    _check_options(context)
+    try:
+        log.setup(conf, "glance", fix_eventlet=False)
+    except log.LogConfigError as error:
+        raise context.bad_option("log_config_append", str(error)) from None
+    except (OSError, ValueError, TypeError) as error:
+        raise context.bad_option("log_file" if conf.log_file else "log_dir", str(error)) from None
 
 
 class _CheckedConf:
-    """Has oslo.log register its options through the context, which names a bad one, and not as flags."""
+    """A stand-in for `ConfigOpts` that registers oslo.log's options through the context.
+
+    The context names an option whose value is bad, and makes no command-line flags of them.
+    """
 
     def __init__(self, context: PluginContext) -> None:
         self._context = context
@@ -42,7 +51,8 @@ class _CheckedConf:
         return getattr(self._context.conf, name)
 
 
-def _set_up_logging(context: PluginContext) -> None:
+def _check_options(context: PluginContext) -> None:
+    """Refuse format strings and log levels that oslo.log would fail on."""
     conf = context.conf
     plain = {**vars(logging.makeLogRecord({})), **dict.fromkeys(_ADDED_FIELDS, "")}
     in_request = {**RequestContext(overwrite=False).get_logging_values(), **plain}
@@ -55,9 +65,3 @@ def _set_up_logging(context: PluginContext) -> None:
         level = entry.partition("=")[2]
         if not (level.isdecimal() or level in logging.getLevelNamesMapping()):
             raise context.bad_option("default_log_levels", f"{entry!r} is not LOGGER=LEVEL")
-    try:
-        log.setup(conf, "glance", fix_eventlet=False)
-    except log.LogConfigError as error:
-        raise context.bad_option("log_config_append", str(error)) from None
-    except (OSError, ValueError, TypeError) as error:
-        raise context.bad_option("log_file" if conf.log_file else "log_dir", str(error)) from None

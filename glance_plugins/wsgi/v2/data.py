@@ -11,18 +11,18 @@ from glance_core.errors import DataNotFound, RangeNotSatisfiable
 from glance_plugins.wsgi.http.bodies import Body
 from glance_plugins.wsgi.http.queries import Query
 from glance_plugins.wsgi.http.responses import no_content
-from glance_plugins.wsgi.v2 import transfer_headers as headers
+from glance_plugins.wsgi.v2 import transfer_headers
 
 BLOCK_SIZE = 1 << 20
 
 
 def upload(request: Request, session: Session, image_id: str) -> Response:
-    headers.require_octets(request)
+    transfer_headers.require_octets(request)
     session.images.upload(
         image_id,
         Body.of(request.environ),
-        size=headers.declared_size(request),
-        digests=headers.declared_digests(request),
+        size=transfer_headers.declared_size(request),
+        digests=transfer_headers.declared_digests(request),
         store=request.headers.get("X-Image-Meta-Store"),
     )
     return no_content()
@@ -31,15 +31,15 @@ def upload(request: Request, session: Session, image_id: str) -> Response:
 def download(request: Request, session: Session, image_id: str) -> Response:
     prefer = [name.strip() for name in (Query(request).take("prefer") or "").split(",") if name.strip()]
     try:
-        offset, length = headers.requested_range(request)
-    except headers.MalformedRange as error:
+        offset, length = transfer_headers.requested_range(request)
+    except transfer_headers.MalformedRange as error:
         raise RangeNotSatisfiable(str(error), session.images.get(image_id).size or 0) from None
     try:
         data = session.images.download(image_id, offset=offset, length=length, prefer=prefer)
     except DataNotFound:
         return no_content()
 
-    fields = [("Content-Type", headers.OCTETS), ("Accept-Ranges", "bytes")]
+    fields = [("Content-Type", transfer_headers.OCTETS), ("Accept-Ranges", "bytes")]
     if data.image.checksum:
         fields.append(("Content-MD5", data.image.checksum))  # in hex, and of the whole image: as Glance has it
     if data.length is not None:
@@ -51,7 +51,8 @@ def download(request: Request, session: Session, image_id: str) -> Response:
 
 
 def _body(environ: WSGIEnvironment, data: Download) -> Iterable[bytes]:
-    """Use sendfile where it is right: gunicorn's keeps to the range, but uWSGI's sends the whole file."""
+    """Return the response's body, as a file for sendfile where the server and the store allow it."""
+    # gunicorn's sendfile keeps to the range, but uWSGI's sends the whole file.
     is_whole = data.length == data.image.size
     if "wsgi.file_wrapper" in environ and ("gunicorn.socket" in environ or is_whole):
         try:
@@ -82,7 +83,7 @@ class _SentFile:
         return self._descriptor
 
     def seek(self, position: int) -> None:
-        """`socket.sendfile` seeks to where it stopped, also when the client hangs up."""
+        """Note how much was sent. `socket.sendfile` seeks to where it stopped, also when the client hangs up."""
         self._sent = position - self._data.offset
 
     def read(self, size: int = -1) -> bytes:

@@ -6,9 +6,9 @@ from typing import Any
 from webob import Request
 
 from glance_core import Edit
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_plugins.wsgi.http.bodies import read_json
-from glance_plugins.wsgi.http.responses import Refusal, quoted
+from glance_plugins.wsgi.http.responses import HttpError
 from glance_plugins.wsgi.v2.image_schema import ImageSchema
 
 DRAFT_4 = "application/openstack-images-v2.0-json-patch"
@@ -22,7 +22,7 @@ def parse_patch(request: Request, schema: ImageSchema) -> list[Edit]:
     media_type = request.content_type.strip().lower()
     if media_type not in (DRAFT_4, DRAFT_10):
         accepted = f"{DRAFT_4}, {DRAFT_10}"
-        raise Refusal(415, f"PATCH needs one of these as Content-Type: {accepted}.", {"Accept-Patch": accepted})
+        raise HttpError(415, f"PATCH needs one of these as Content-Type: {accepted}.", {"Accept-Patch": accepted})
     document = read_json(request)
     if not isinstance(document, list) or not all(isinstance(change, dict) for change in document):
         raise Invalid("The body must be a JSON array of operations, each an object.")
@@ -32,16 +32,7 @@ def parse_patch(request: Request, schema: ImageSchema) -> list[Edit]:
 
 
 def _edit(change: dict[str, Any], schema: ImageSchema, *, is_draft_4: bool) -> Edit:
-    if is_draft_4:
-        named = [name for name in _OPERATIONS if name in change]
-        if len(named) != 1:
-            raise Invalid("Each operation needs exactly one of the members add, remove and replace.")
-        op: Any = named[0]
-        pointer = change[op]
-    else:
-        op, pointer = change.get("op"), change.get("path")
-        if op not in _OPERATIONS:
-            raise Invalid(f"Each operation needs an op of add, remove or replace; not {quoted(op)}.")
+    op, pointer = _legacy_operation(change) if is_draft_4 else _operation(change)
     name, *below = _tokens(pointer)
     if len(below) != (name == "locations" and op != "replace"):
         raise Invalid(f"The path {quoted(pointer)} is not one that {op} can take on an image.")
@@ -55,6 +46,21 @@ def _edit(change: dict[str, Any], schema: ImageSchema, *, is_draft_4: bool) -> E
     value = change["value"] if name in schema.field_names else schema.property_value(name, change["value"])
     # Since draft 10, add also overwrites.
     return Edit("set" if op == "add" and not is_draft_4 else op, name, value, position)
+
+
+def _operation(change: dict[str, Any]) -> tuple[Any, object]:
+    """Return the operation and the path of a change in the form of draft 10: {"op": "add", "path": "/name"}."""
+    if (op := change.get("op")) not in _OPERATIONS:
+        raise Invalid(f"Each operation needs an op of add, remove or replace; not {quoted(op)}.")
+    return op, change.get("path")
+
+
+def _legacy_operation(change: dict[str, Any]) -> tuple[Any, object]:
+    """Return the operation and the path of a change in the form of draft 4: {"add": "/name"}."""
+    named = [name for name in _OPERATIONS if name in change]
+    if len(named) != 1:
+        raise Invalid("Each operation needs exactly one of the members add, remove and replace.")
+    return named[0], change[named[0]]
 
 
 def _tokens(pointer: object) -> list[str]:

@@ -7,9 +7,8 @@ from typing import Any
 from oslo_utils import timeutils
 
 from glance_core import Filter
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_plugins.wsgi.http.queries import Query, integer
-from glance_plugins.wsgi.http.responses import quoted
 
 _WITH_OPERATOR = ("name", "id", "status", "container_format", "disk_format")
 _EXACT = ("owner", "checksum", "os_hash_algo", "os_hash_value")
@@ -43,7 +42,7 @@ def parse_listing(query: Query) -> tuple[list[Filter], dict[str, Any]]:
 
 
 def _filter(name: str, text: str) -> Filter | None:
-    """Return None if the name is that of a property."""
+    """Return the filter that a parameter stands for, or None if it names a property."""
     if name in _WITH_OPERATOR:
         return Filter(name, "in", _choices(name, text))
     if name in _EXACT:
@@ -52,7 +51,7 @@ def _filter(name: str, text: str) -> Filter | None:
         op: Any = text.partition(":")[0] if re.match("[a-zA-Z]+:", text) else None
         return Filter(name, op or "eq", _time(name, text.partition(":")[2] if op else text))
     if name in ("os_hidden", "protected"):
-        word = text.lower() if name == "os_hidden" else text  # Glance is this strict for protected alone
+        word = text.lower() if name == "os_hidden" else text  # Glance is this strict only with protected
         if word not in ("true", "false"):
             raise Invalid(f"{name} must be true or false, not {quoted(text)}.")
         return Filter(name, "eq", word == "true")
@@ -63,6 +62,7 @@ def _filter(name: str, text: str) -> Filter | None:
 
 
 def _choices(field: str, text: str) -> list[str]:
+    """Return the values that a parameter matches, after its `eq:` or `in:` if it has one."""
     op, colon, operand = text.partition(":")
     # Clients send a name as it is, so whatever else the text may mean, it may be a name.
     literal = [text] if field == "name" or not colon else []

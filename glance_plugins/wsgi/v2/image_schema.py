@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glance_core import PluginContext, Status, Visibility
-from glance_core.errors import ConfigError, Invalid
-from glance_plugins.wsgi.http.responses import quoted
+from glance_core.errors import ConfigError, Invalid, quoted
 
 Schema = dict[str, Any]
 
@@ -49,7 +48,7 @@ _LOCATION = {
 }
 
 
-def _fields(disk_formats: list[str], container_formats: list[str]) -> Schema:
+def _fields(disk_formats: Sequence[str], container_formats: Sequence[str]) -> Schema:
     return {
         "id": field("string", "The image's UUID", pattern=UUID_PATTERN),
         "name": field(TEXT_OR_NULL, "A name, which need not be unique", maxLength=255),
@@ -80,9 +79,10 @@ def _fields(disk_formats: list[str], container_formats: list[str]) -> Schema:
 
 
 class ImageSchema:
+    """The schema's document, and the checks on the properties that the operator has defined."""
+
     def __init__(self, context: PluginContext) -> None:
-        formats = context.conf.image_format
-        fields = _fields(formats.disk_formats, formats.container_formats)
+        fields = _fields(context.settings.disk_formats, context.settings.container_formats)
         self.field_names = frozenset(fields)
         self.custom: Schema = {}
         self._required: list[str] = []

@@ -84,6 +84,7 @@ def reactivate(request: Request, session: Session, image_id: str) -> Response:
 
 
 def view(site: Site, image: Image) -> dict[str, object]:
+    """Return an image as the API shows it."""
     document: dict[str, object] = dict(image.properties)
     for name in _INTERNAL_PROPERTIES:
         document.pop(name, None)

@@ -7,13 +7,13 @@ from glance_core import Session
 from glance_core.errors import Invalid
 from glance_plugins.wsgi.http.bodies import Body, read_json_object
 from glance_plugins.wsgi.http.responses import accepted, no_content
-from glance_plugins.wsgi.v2 import transfer_headers as headers
+from glance_plugins.wsgi.v2 import transfer_headers
 from glance_plugins.wsgi.v2.forwarding import forward, other_node
 
 
 def stage(request: Request, session: Session, image_id: str) -> Response:
-    headers.require_octets(request)
-    size, digests = headers.declared_size(request), headers.declared_digests(request)
+    transfer_headers.require_octets(request)
+    size, digests = transfer_headers.declared_size(request), transfer_headers.declared_digests(request)
     session.imports.stage(image_id, Body.of(request.environ), size=size, digests=digests)
     return no_content()
 

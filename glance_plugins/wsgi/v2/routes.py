@@ -13,7 +13,7 @@ from glance_plugins.wsgi.v2.site import Site
 _IMAGE = "/v2/images/{image_id}"
 
 
-def routes(site: Site) -> list[Route]:
+def built_in_routes(site: Site) -> list[Route]:
     bodiless = partial(Route, rejects_body=True)
     return [
         Route("GET", "/v2/images", partial(images.list_images, site)),
@@ -40,7 +40,7 @@ def routes(site: Site) -> list[Route]:
         bodiless("DELETE", _IMAGE + "/members/{member_id}", members.remove),
         bodiless("GET", _IMAGE + "/tasks", tasks.of_image),
         Route("GET", "/v2/tasks", tasks.list_tasks),
-        Route("POST", "/v2/tasks", tasks.create),
+        Route("POST", "/v2/tasks", tasks.create_legacy_task),
         Route("GET", "/v2/tasks/{task_id}", tasks.show),
         Route("DELETE", "/v2/tasks/{task_id}", tasks.refuse_deletion),
         bodiless("GET", "/v2/info/import", partial(info.import_methods, site)),

@@ -17,6 +17,8 @@ OPTS = [
 
 @dataclass(frozen=True, kw_only=True)
 class Site:
+    """The settings that the handlers need, read once at start-up."""
+
     public_endpoint: str | None
     shows_direct_url: bool
     shows_locations: bool
@@ -27,17 +29,18 @@ class Site:
 
     @classmethod
     def of(cls, glance: Glance) -> Self:
-        options, conf = glance.context.options(OPTS), glance.context.conf
+        options, settings = glance.context.options(OPTS), glance.context.settings
         try:
             store_ids = [store.id for store in glance.as_admin().info.stores()]
         except NotFound:
             store_ids = []
         return cls(
-            public_endpoint=conf.public_endpoint,
+            public_endpoint=settings.public_endpoint,
             shows_direct_url=options.show_image_direct_url,
-            shows_locations=conf.show_multiple_locations,
+            shows_locations=settings.show_multiple_locations,
             import_methods=glance.as_admin().imports.methods,
-            has_cache=bool(getattr(conf, "image_cache_dir", None)),
+            # The cache plugin has registered this option, if it is installed. A second declaration would clash.
+            has_cache=bool(getattr(glance.context.conf, "image_cache_dir", None)),
             store_ids=store_ids,
             image_schema=ImageSchema(glance.context),
         )

@@ -6,10 +6,10 @@ from datetime import datetime
 from webob import Request, Response
 
 from glance_core import Session, Task
-from glance_core.errors import Forbidden, Invalid
+from glance_core.errors import Forbidden, Invalid, quoted
 from glance_plugins.wsgi.http.bodies import read_json_object
 from glance_plugins.wsgi.http.queries import Query
-from glance_plugins.wsgi.http.responses import Refusal, created, json_response, quoted
+from glance_plugins.wsgi.http.responses import HttpError, created, json_response
 from glance_plugins.wsgi.v2.schemas import TASK_TYPES
 
 
@@ -32,7 +32,8 @@ def list_tasks(request: Request, session: Session) -> Response:
     )
 
 
-def create(request: Request, session: Session) -> Response:
+def create_legacy_task(request: Request, session: Session) -> Response:
+    """Start a task of the type `import`, which older clients use in place of /v2/images/{id}/import."""
     document = read_json_object(request)
     if document.keys() != {"type", "input"}:
         raise Invalid('The body needs "type" and "input", and nothing else.')
@@ -47,7 +48,7 @@ def show(request: Request, session: Session, task_id: str) -> Response:
 def refuse_deletion(request: Request, session: Session, task_id: str) -> Response:
     if not session.decide("tasks_api_access", [{}])[0]:
         raise Forbidden("Policy rule tasks_api_access does not allow this.")
-    raise Refusal(405, "A task cannot be deleted; it goes at its expires_at.", {"Allow": "GET"})
+    raise HttpError(405, "A task cannot be deleted; it goes at its expires_at.", {"Allow": "GET"})
 
 
 def of_image(request: Request, session: Session, image_id: str) -> Response:
@@ -66,7 +67,7 @@ def _view(task: Task) -> dict[str, object]:
 
 
 def _row(task: Task) -> dict[str, object]:
-    """Under an image, Glance shows a task as its database row, with microseconds and no zone."""
+    """Show a task as Glance does under an image: as its database row, with microseconds and no time zone."""
     row = {**asdict(task), "deleted": False, "deleted_at": None}
     times = {name: value for name, value in row.items() if isinstance(value, datetime)}
     return row | {name: value.strftime("%Y-%m-%dT%H:%M:%S.%f") for name, value in times.items()}

@@ -6,10 +6,10 @@ import re
 
 from webob import Request
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_plugins.wsgi.http.bodies import Body
 from glance_plugins.wsgi.http.queries import integer
-from glance_plugins.wsgi.http.responses import Refusal, quoted
+from glance_plugins.wsgi.http.responses import HttpError
 
 OCTETS = "application/octet-stream"
 
@@ -20,16 +20,16 @@ _CONTENT_RANGE = re.compile(rf"bytes\s+{_NUMBER}-{_NUMBER}/(?:{_NUMBER}|\*)", re
 
 
 class MalformedRange(Exception):
-    pass
+    """A header asks for a range in a form that is not understood."""
 
 
 def require_octets(request: Request) -> None:
     if request.content_type.strip().lower() != OCTETS:
-        raise Refusal(415, f"Image data needs Content-Type {OCTETS}, not {quoted(request.content_type)}.")
+        raise HttpError(415, f"Image data needs Content-Type {OCTETS}, not {quoted(request.content_type)}.")
 
 
 def declared_size(request: Request) -> int | None:
-    """The size of the whole image, on which every header that gives one must agree."""
+    """Return the size of the whole image, if a header gives it. All headers that do must agree."""
     sizes = {Body.of(request.environ).length}
     if (text := request.headers.get("X-OpenStack-Image-Size")) is not None:
         sizes.add(integer("X-OpenStack-Image-Size", text) or None)  # clients send 0 for "unknown"
@@ -45,7 +45,10 @@ def declared_size(request: Request) -> int | None:
 
 
 def declared_digests(request: Request) -> dict[str, str]:
-    """Content-MD5 (RFC 1864), and Content-Digest or Repr-Digest (RFC 9530), as hex by hashlib name."""
+    """Return the digests that the headers claim, in hex, by hashlib name.
+
+    The headers are Content-MD5 (RFC 1864), and Content-Digest and Repr-Digest (RFC 9530).
+    """
     claims = []
     if (text := request.headers.get("Content-MD5")) is not None:
         claims.append(("md5", _hex("Content-MD5", "md5", text)))
@@ -62,7 +65,7 @@ def declared_digests(request: Request) -> dict[str, str]:
 
 
 def _hex(header: str, algorithm: str, text: str) -> str:
-    """The standards ask for base64. Glance itself sends hex, so clients do too."""
+    """Decode a digest from base64 or hex. The standards ask for base64, but Glance sends hex, so clients do too."""
     text, size = text.strip().strip(":"), hashlib.new(algorithm, usedforsecurity=False).digest_size
     try:
         digest = (
@@ -83,10 +86,8 @@ def requested_range(request: Request) -> tuple[int | None, int | None]:
         if "," in text:
             raise Invalid("Ask for one range in a request.")
         found = _RANGE.fullmatch(text.strip())
-    elif (text := request.headers.get("Content-Range")) is not None:  # Glance's older way to ask
-        found = _CONTENT_RANGE.fullmatch(text.strip())
-        if found and found[3] and int(found[2]) >= int(found[3]):
-            found = None
+    elif (text := request.headers.get("Content-Range")) is not None:
+        found = _match_legacy_range(text)
     else:
         return None, None
     first, last = (None if part is None else int(part) for part in found.group(1, 2)) if found else (None, None)
@@ -95,3 +96,9 @@ def requested_range(request: Request) -> tuple[int | None, int | None]:
     if first is None or (last is not None and last < first):
         raise MalformedRange(f"{quoted(text)} is not a range of bytes.")
     return first, None if last is None else last - first + 1
+
+
+def _match_legacy_range(text: str) -> re.Match[str] | None:
+    """Match a request's Content-Range, with which Glance's older clients ask for a range."""
+    found = _CONTENT_RANGE.fullmatch(text.strip())
+    return None if found and found[3] and int(found[2]) >= int(found[3]) else found

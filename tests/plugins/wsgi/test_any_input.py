@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from glance_core.model.edits import FIELDS, READ_ONLY
 from glance_plugins.wsgi import make_app
-from glance_plugins.wsgi.v2 import routes as table
+from glance_plugins.wsgi.v2.routes import built_in_routes
 from glance_plugins.wsgi.v2.site import Site
 from tests.support.client import ADMIN, OCTETS, PATCH, Client
 from tests.support.config import open_glance
@@ -61,7 +61,7 @@ def admin(glance):
 
 @pytest.fixture(scope="module")
 def routes(glance):
-    return [(route.method, route.path) for route in table.routes(Site.of(glance))]
+    return [(route.method, route.path) for route in built_in_routes(Site.of(glance))]
 
 
 @pytest.fixture(scope="module")

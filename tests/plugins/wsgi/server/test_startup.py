@@ -9,8 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from glance_core.errors import ConfigError
-from glance_plugins.wsgi.server import command
-from glance_plugins.wsgi.server import gunicorn as server
+from glance_plugins.wsgi.server import command, gunicorn
 from tests.support.config import sync, write_config
 
 
@@ -29,7 +28,7 @@ def complaint(capfd, monkeypatch):
     levels |= {each: each.level for each in root.manager.loggerDict.values() if isinstance(each, logging.Logger)}
     monkeypatch.setattr(root, "handlers", [])
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
-    monkeypatch.setattr(server, "Server", lambda *arguments, **options: pytest.fail("the server started"))
+    monkeypatch.setattr(gunicorn, "Server", lambda *arguments, **options: pytest.fail("the server started"))
 
     def run(*arguments):
         capfd.readouterr()
