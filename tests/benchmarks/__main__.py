@@ -25,7 +25,7 @@ from tests.support.servers import Server
 
 @contextlib.contextmanager
 def both_sides(setting, count):
-    """Each has a database of its own, as its own `db sync` makes it, with `count` images."""
+    """Start Glance and glance-core, each on a database that its own `db sync` has made, with `count` images."""
     catalog = Catalog(count, reader=setting.reader_project)
 
     def started(server, url):

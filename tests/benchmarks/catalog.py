@@ -63,7 +63,7 @@ class Catalog:
             images.sort(key=lambda image: (image["created_at"], image["id"]), reverse=True)
 
     def seed(self, url, store_folder, *, detailed=None):
-        """Only the newest `detailed` images get properties, tags and a location; all of them if it is None."""
+        """Write the images to the database. The newest `detailed`, or else all, get properties, tags and a location."""
         bare = 0 if detailed is None else self.count - detailed  # an image's size is its rank
 
         def insert(into, rows):

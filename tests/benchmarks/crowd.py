@@ -1,4 +1,4 @@
-"""How /healthcheck and image show answer, and how much memory it takes, during 50 downloads and 10 uploads."""
+"""Time /healthcheck and image show, and measure the server's memory, during 50 downloads and 10 uploads."""
 
 import argparse
 import contextlib
@@ -18,7 +18,7 @@ DOWNLOADS, UPLOADS = 50, 10
 
 
 def load(setting, server, path):
-    """The downloads start again and again until every upload has ended."""
+    """Run all the transfers at once. The downloads repeat until every upload has ended."""
     os.setsid()  # scheduled apart from the probes, as clients on other machines would be
 
     def upload():

@@ -40,10 +40,10 @@ def listings(sides):
 
 
 def migrate(server, url, catalog):
-    """The seeded locations are as Glance writes them, with nothing in the new columns."""
+    """Time `db migrate`, on locations as Glance writes them: with nothing in the new columns."""
     seconds, _ = _timed(server, "db", "migrate")
-    settled = run_sql(url, f"SELECT COUNT(*) FROM image_locations WHERE store = '{STORE}'")
-    expect("migrated locations", settled[0][0], catalog.count)
+    migrated = run_sql(url, f"SELECT COUNT(*) FROM image_locations WHERE store = '{STORE}'")
+    expect("migrated locations", migrated[0][0], catalog.count)
     return seconds
 
 

@@ -1,4 +1,4 @@
-"""Image data to send, and the bare server that marks the limit of a download."""
+"""Image data to send, and the bare server that sets the limit of a download."""
 
 import contextlib
 import hashlib
@@ -49,7 +49,7 @@ class Payload:
         }
 
     def hash_seconds(self):
-        """The slower of the two hashes alone on one core, in CPU time so that other load cannot flatter."""
+        """Time the slower of the two hashes alone. It is CPU time, so that other load does not raise the limit."""
         sample, times = memoryview(self.data)[: 128 * MIB], []
         for name in ("md5", "sha512"):
             start = time.thread_time()

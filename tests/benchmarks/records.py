@@ -23,7 +23,7 @@ def show(side):
 
 
 def show_parallel(side):
-    """Eight clients at once. The figure is the inverse of the request rate."""
+    """Time shows by eight clients at once. The figure is the inverse of the request rate."""
     answers = []
 
     def run(deadline):
@@ -40,7 +40,10 @@ def show_parallel(side):
 
 
 def list_page(side, *, limit=25, query="", keep=bool, depth=0, caller=None, listed=None):
-    """`keep` is what `query` means, and `depth` how far into the list the marker lies. `caller` sees `listed`."""
+    """Time one page of a listing.
+
+    `keep` is what `query` means, and `depth` how far into the list the marker lies. `caller` sees `listed`.
+    """
     images = list(filter(keep, listed or side.catalog.listed))
     if start := int(depth * len(images)):
         query += f"&marker={images[start - 1]['id']}"

@@ -23,22 +23,23 @@ def figure(value, unit="s"):
     return f"{value * 1000:.3g} ms" if unit == "s" and value < 0.9995 else f"{value:.3g} {unit}"
 
 
-DETAILED_HEAD = head("Workload", "Glance", "glance-core", "Ratio", "Target", "Limit", "Glance's CPU", "Our CPU")
+DETAILED_HEAD = head("Workload", "Glance", "glance-core", "Ratio", "Limit", "Target", "Glance's CPU", "Our CPU")
 
 
 def detailed_row(name, result):
     if "error" in result:
         return row(name, f"FAILED: {result['error']}")
-    return row(name, *_cells(result), figure(result["reference_cpu"]), figure(result["ours_cpu"]))
+    target = result["target"] and f"{result['target']:g}" + ("" if result["ratio"] >= result["target"] else ", missed")
+    return row(name, *_cells(result), target or "", figure(result["reference_cpu"]), figure(result["ours_cpu"]))
 
 
 def table(results):
     rows = (row(result["title"], *_cells(result)) for result in results.values())
-    return "\n".join([head("Workload", "Glance 33.0.0", "glance-core", "Ratio", "Target", "Limit"), *rows])
+    return "\n".join([head("Workload", "Glance 33.0.0", "glance-core", "Ratio", "Limit"), *rows])
 
 
 def ratios(runs):
-    """`runs` maps a column's title to a run's results."""
+    """Return a table of the ratios of several runs. `runs` maps a column's title to a run's results."""
     titles = {name: result["title"] for results in runs.values() for name, result in results.items()}
 
     def cell(result):
@@ -49,7 +50,7 @@ def ratios(runs):
 
 
 def chart(results):
-    """A bar for each ratio, on a logarithmic scale that starts at Glance's own figure."""
+    """Return an SVG with a bar for each ratio, on a logarithmic scale that starts at Glance's own figure."""
     ordered = sorted(results.values(), key=lambda result: -result["ratio"])
     ticks = [step * 10**power for power in range(4) for step in (1, 2, 5)]
     last = next((tick for tick in ticks[1:] if tick >= ordered[0]["ratio"]), ordered[0]["ratio"])
@@ -76,9 +77,8 @@ def chart(results):
 
 
 def _cells(result):
-    target = result["target"] and f"{result['target']:g}" + ("" if result["ratio"] >= result["target"] else ", missed")
     sides = (figure(result[side], result["unit"]) for side in ("reference", "ours"))
-    return *sides, f"{result['ratio']:.3g}", target or "", figure(result["limit"])
+    return *sides, f"{result['ratio']:.3g}", figure(result["limit"])
 
 
 def _results(path):

@@ -1,4 +1,4 @@
-"""What the servers of a run stand on: scratch space, a database, and the callers' identities."""
+"""What the servers of a run share: scratch space, a database, and the callers' identities."""
 
 import contextlib
 import io
@@ -24,7 +24,10 @@ WORKERS = 2
 
 
 class Setting:
-    """`reader`, `writer` and `admin` are the headers of three callers. Whatever it starts ends with `stack`."""
+    """The surroundings of one run. Whatever it starts ends with `stack`.
+
+    `reader`, `writer` and `admin` are the headers of three callers.
+    """
 
     def __init__(self, stack, *, database="sqlite", keystone=False, quick=False, image_bytes=None):
         self.quick, self.image_bytes = quick, image_bytes or (128 if quick else 1024) * MIB

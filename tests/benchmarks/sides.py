@@ -33,7 +33,7 @@ class Side:
         return total
 
     def memory(self, field):
-        """MiB, summed over the processes. VmRSS is the present size and VmHWM the peak."""
+        """Return the server's memory in MiB, summed over its processes. VmRSS is the present size and VmHWM the peak."""
         text = "".join(Path(f"/proc/{pid}/status").read_text() for pid in self.server.pids())
         return sum(map(int, re.findall(rf"{field}:\s+(\d+)", text))) / KIB
 
@@ -43,7 +43,7 @@ class Side:
         return Sample(time.perf_counter() - start, self.cpu() - cpu)
 
     def repeat(self, step, count=None):
-        """The median of the seconds that `step` returns, run `count` times or else for a slice of time."""
+        """Run `step` `count` times, or else for a fixed time, and return the median of the seconds that it returns."""
         times = []
         cpu, deadline = self.cpu(), time.monotonic() + (0.5 if self.setting.quick else 1)
         while len(times) < count if count else time.monotonic() < deadline:
@@ -51,7 +51,7 @@ class Side:
         return Sample(statistics.median(times), (self.cpu() - cpu) / len(times))
 
     def new_image(self, **fields):
-        """Return its path."""
+        """Create an image, and return its path."""
         body = {"disk_format": "raw", "container_format": "bare", **fields}
         return f"/v2/images/{self.call('POST', '/v2/images', self.setting.writer | JSON, body).json(201)['id']}"
 
@@ -70,7 +70,7 @@ class Side:
         self.call("DELETE", image, self.setting.writer).json(204)
 
     def stored_file(self):
-        """The path of data that was uploaded once, and has been compared byte for byte."""
+        """Return the path of data that was uploaded once, and has been compared byte for byte."""
         if self._stored is None:
             self._stored = f"{self.new_image()}/file"
             self.put(self._stored, self.setting.payload())

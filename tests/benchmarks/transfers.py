@@ -55,7 +55,7 @@ def _read_range(connection, path, setting):
 
 
 def import_image(method, side):
-    """From the first byte staged or fetched until the image is active in all three stores."""
+    """Time an import, from the first byte staged or fetched until the image is active in all three stores."""
     payload, image = side.setting.payload(), side.new_image()
 
     def run():

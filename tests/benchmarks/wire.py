@@ -37,7 +37,7 @@ class Reply(NamedTuple):
 
 
 class Connection:
-    """Kept alive between calls."""
+    """An HTTP connection that is kept alive between calls."""
 
     def __init__(self, port):
         self.port, self._last_used, self._socket = port, 0.0, None

@@ -23,7 +23,7 @@ class Workload(NamedTuple):
 
 
 def startup(side):
-    """From exec to the first answered image query."""
+    """Time a start, from exec to the first answered image query."""
     side.connection.close()
     side.server.stop()
     start = time.perf_counter()
@@ -33,7 +33,7 @@ def startup(side):
 
 
 def resident(side, *, peak):
-    """Of a fresh server: after some shows, or at most over transfers and large pages too."""
+    """Measure a fresh server's memory after some shows or, with `peak`, its peak over an upload and large pages too."""
     startup(side)
     records.show_parallel(side)
     if peak:

@@ -1,4 +1,4 @@
-"""Telling apart what lies in a store's folder."""
+"""Listing a store's folder, and telling image data and partial uploads from other files."""
 
 import os
 import re

@@ -48,7 +48,7 @@ class Options:
     def read(cls, context: PluginContext) -> Self:
         options = context.options(OPTS)
         if options.filesystem_store_datadirs:
-            priorities = dict(_prioritised(context, entry) for entry in options.filesystem_store_datadirs)
+            priorities = dict(_folder_and_priority(context, entry) for entry in options.filesystem_store_datadirs)
         elif options.filesystem_store_datadir:
             priorities = {_absolute(options.filesystem_store_datadir): 0}
         else:
@@ -65,6 +65,7 @@ class Options:
 
     @classmethod
     def of_staging(cls, folder: Path) -> Self:
+        """Return the fixed options of the store that writes the staging folder."""
         return cls(
             priorities={folder: 0},
             mounts=[],
@@ -80,7 +81,7 @@ def _absolute(folder: str) -> Path:
     return Path(os.path.abspath(folder))
 
 
-def _prioritised(context: PluginContext, entry: str) -> tuple[Path, int]:
+def _folder_and_priority(context: PluginContext, entry: str) -> tuple[Path, int]:
     folder, colon, priority = entry.rpartition(":")
     if not colon:
         folder, priority = entry, ""

@@ -12,7 +12,7 @@ from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_plugins.stores.file.failures import translated
 from glance_plugins.stores.file.listing import entries_of
 from glance_plugins.stores.file.options import Options
-from glance_plugins.stores.file.writer import FileWriter, already_stored, partial_of, sync_folder
+from glance_plugins.stores.file.writer import FileWriter, already_stored, partial_path, sync_folder
 
 
 class FileReader:
@@ -41,7 +41,7 @@ class FileStore:
         self._folders = list(self._options.priorities)
         for folder in self._folders:
             try:
-                _prepare(folder, self._options.mode)
+                _make_folder(folder, self._options.mode)
             except OSError as error:
                 cause = f"cannot make the folder {folder}: {error.strerror}"
                 raise context.bad_option(self._options.folder_option, cause) from None
@@ -60,7 +60,7 @@ class FileStore:
 
     def create(self, request: Write, /) -> FileWriter:
         with translated("create the file"):
-            path = self._roomiest(request.size or 0) / request.image_id
+            path = self._choose_folder(request.size or 0) / request.image_id
             if any((folder / request.image_id).exists() for folder in self._folders):
                 raise already_stored(path)  # now, rather than after the whole transfer
         location = self._location(path)
@@ -75,7 +75,7 @@ class FileStore:
         with translated("discard the upload"):
             # Unlink before looking: a writer that still runs cannot commit once its partial file is gone.
             for folder in self._folders:
-                partial_of(folder / request.image_id, request.attempt_id).unlink(missing_ok=True)
+                partial_path(folder / request.image_id, request.attempt_id).unlink(missing_ok=True)
         return self.find(request.image_id, request)
 
     def entries(self, request: Access, /) -> Iterator[Entry]:
@@ -107,6 +107,7 @@ class FileStore:
 
     @contextmanager
     def _file_at(self, url: str, action: str) -> Iterator[Path]:
+        """Yield the path of a location, and turn the errors of its use into the store's."""
         path = _path(url)
         if path is None:
             raise DataNotFound("The location is not a file.")
@@ -124,7 +125,8 @@ class FileStore:
         mount = next((each for each in self._options.mounts if path.is_relative_to(each["mountpoint"])), {})
         return Location(f"file://{path}", dict(mount))
 
-    def _roomiest(self, size: int) -> Path:
+    def _choose_folder(self, size: int) -> Path:
+        """Return the folder of highest priority that has room, and among equals the emptiest."""
         if len(self._folders) == 1:
             return self._folders[0]
         free = {folder: shutil.disk_usage(folder).free for folder in self._folders}
@@ -142,7 +144,7 @@ def _path(url: str) -> Path | None:
     return Path(os.path.abspath(path))
 
 
-def _prepare(folder: Path, mode: int | None) -> None:
+def _make_folder(folder: Path, mode: int | None) -> None:
     missing = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     for made in missing:

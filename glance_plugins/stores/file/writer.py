@@ -12,9 +12,11 @@ from glance_plugins.stores.file.failures import translated
 
 
 class FileWriter:
+    """Writes to a hidden partial file, and gives it the image's name at the commit."""
+
     def __init__(self, path: Path, attempt_id: str, location: Location, *, mode: int | None, sparse: bool) -> None:
         self._path, self._location = path, location
-        self._partial = partial_of(path, attempt_id)
+        self._partial = partial_path(path, attempt_id)
         self._mode = mode
         with translated("create the file"):
             # With its mode from the start, so that nobody else can open a private image while it is written.
@@ -46,7 +48,7 @@ class FileWriter:
             try:
                 self._partial.unlink(missing_ok=True)
                 sync_folder(self._path.parent)
-            except BaseException:  # Ctrl-C too, for nobody else knows of the file yet
+            except BaseException:  # Ctrl-C too, because nobody else knows of the file yet
                 self._path.unlink(missing_ok=True)
                 raise
         return self._location
@@ -83,7 +85,7 @@ class FileWriter:
             raise
 
 
-def partial_of(path: Path, attempt_id: str) -> Path:
+def partial_path(path: Path, attempt_id: str) -> Path:
     return path.with_name(f".{path.name}.{attempt_id}.partial")
 
 
