@@ -1,4 +1,4 @@
-"""How glance-core's costs grow from 10,000 to 100,000 images: listings should stay flat, and upkeep linear."""
+"""How glance-core's costs grow from 10,000 to 100,000 images: listings should stay flat, and commands linear."""
 
 import argparse
 import contextlib

@@ -33,7 +33,7 @@ class Side:
         return total
 
     def memory(self, field):
-        """Return the server's memory in MiB, summed over its processes. VmRSS is the present size and VmHWM the peak."""
+        """Return the server's MiB, summed over its processes. VmRSS is the present size and VmHWM the peak."""
         text = "".join(Path(f"/proc/{pid}/status").read_text() for pid in self.server.pids())
         return sum(map(int, re.findall(rf"{field}:\s+(\d+)", text))) / KIB
 

@@ -31,12 +31,11 @@ def forward(request: Request, node: str, body: bytes | None = None) -> Response:
     # The token is safe to send: the URL comes from that node's config, not from a user, and no redirect is followed.
     environ = request.environ
     headers = {key[5:].replace("_", "-"): environ[key] for key in (*IDENTITY_KEYS, *_OTHER_KEYS) if environ.get(key)}
+    headers[_FORWARDED_HEADER] = node
     url = node.rstrip("/") + quote(request.environ["PATH_INFO"], encoding="latin-1")
     try:
         with urllib3.PoolManager(timeout=TIMEOUT, retries=False) as pool:
-            answer = pool.request(
-                request.method, url, body=body, headers={**headers, _FORWARDED_HEADER: node}, redirect=False
-            )
+            answer = pool.request(request.method, url, body=body, headers=headers, redirect=False)
     except (urllib3.exceptions.HTTPError, ValueError) as error:
         failure = NodeUnreachable(504, "The node that holds this image's staged data cannot be reached.")
         failure.add_note(f"{node}: {type(error).__name__}")

@@ -67,7 +67,7 @@ def server(keystone_config, mirror, tmp_path_factory):
 
 
 def short_lived_token(keystone, user):
-    """A token ends no later than the application credential that it came from."""
+    """Return a token that ends after LIFETIME, with the application credential that it comes from."""
     body = {"application_credential": {"name": "brief", "expires_at": f"{datetime.now(UTC) + LIFETIME:%FT%T}"}}
     made = keystone.call("POST", f"/users/{user.id}/application_credentials", body, user.headers)
     return keystone.log_in("application_credential", {k: made["application_credential"][k] for k in ("id", "secret")})

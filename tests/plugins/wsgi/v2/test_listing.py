@@ -46,7 +46,7 @@ CATALOG = {
 
 @pytest.fixture(scope="module")
 def catalog(tmp_path_factory):
-    """The images are a second apart, from 12:00:00.5 on."""
+    """A service with the images of CATALOG, created a second apart from 12:00:00.5 on."""
     with open_glance(tmp_path_factory.mktemp("catalog")) as glance:
         for second, (image, fields) in enumerate(CATALOG.items()):
             time = datetime(2027, 1, 31, 12, 0, second, 500_000, UTC)
