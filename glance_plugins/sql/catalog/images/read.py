@@ -22,7 +22,6 @@ from glance_core import Image, Location, Status, Visibility
 from glance_plugins.sql.baseline import image_locations, image_properties, image_tags, images
 from glance_plugins.sql.catalog.images.json_aggregates import JsonObject, JsonRows, JsonTexts
 from glance_plugins.sql.connection.expressions import live
-from glance_plugins.sql.prepared import Prepared
 
 Details = tuple[dict[str, str | None], list[str], list[list[Any]]]  # a location is its row's id, URL and metadata
 
@@ -75,9 +74,9 @@ def all_images(*, gathered: bool) -> Select[Any]:
 
 
 @cache
-def _by_id(*, gathered: bool, or_deleted: bool) -> Prepared:
+def _by_id(*, gathered: bool, or_deleted: bool) -> Select[Any]:
     statement = all_images(gathered=gathered).where(images.c.id == bindparam("id"))
-    return Prepared(statement if or_deleted else statement.where(live(images)))
+    return statement if or_deleted else statement.where(live(images))
 
 
 def gathers(connection: Connection, count: int) -> bool:
@@ -86,7 +85,8 @@ def gathers(connection: Connection, count: int) -> bool:
 
 
 def read_image(connection: Connection, image_id: str, *, or_deleted: bool = False) -> Image | None:
-    rows = _by_id(gathered=gathers(connection, 1), or_deleted=or_deleted).rows(connection, {"id": image_id})
+    statement = _by_id(gathered=gathers(connection, 1), or_deleted=or_deleted)
+    rows = connection.execute(statement, {"id": image_id}).all()
     return complete(connection, rows)[0] if rows else None
 
 

@@ -1,8 +1,9 @@
 """The statements behind a listing: visibility, filters, order and paging, all in SQL."""
 
 from functools import lru_cache
+from typing import Any
 
-from sqlalchemy import Connection, Subquery, and_, or_, select
+from sqlalchemy import Connection, Select, Subquery, and_, or_, select
 
 from glance_core import Image
 from glance_core.ports.repository import ImageQuery, Viewer
@@ -12,7 +13,6 @@ from glance_plugins.sql.catalog.images import search_indexed as walks
 from glance_plugins.sql.catalog.images.read import all_images, complete, gathers
 from glance_plugins.sql.catalog.images.search_filters import Condition, Shape
 from glance_plugins.sql.connection.expressions import live, ordered
-from glance_plugins.sql.prepared import Prepared
 
 KEPT_SHAPES = 128
 # Planners make a join of each EXISTS, and PostgreSQL takes minutes to order 200.
@@ -22,24 +22,23 @@ _JOINED_DETAILS = 3
 def search(connection: Connection, query: ImageQuery, viewer: Viewer, after: Image | None) -> list[Image]:
     shape, values = filters.split(query, viewer, after)
     if walks.may_have_horizon(shape):
-        found = _horizon(shape).rows(connection, values | {"last": query.limit - 1})
-        values["horizon"] = found[0][0] if found else None
+        values["horizon"] = connection.scalar(_horizon(shape), values | {"last": query.limit - 1})
     statement = _images(shape, values.get("horizon") is not None, gathers(connection, query.limit))
-    return complete(connection, statement.rows(connection, values))
+    return complete(connection, connection.execute(statement, values).all())
 
 
 @lru_cache(KEPT_SHAPES)
-def _horizon(shape: Shape) -> Prepared:
-    return Prepared(walks.horizon(shape))
+def _horizon(shape: Shape) -> Select[Any]:
+    return walks.horizon(shape)
 
 
 @lru_cache(KEPT_SHAPES)
-def _images(shape: Shape, has_horizon: bool, gathered: bool) -> Prepared:
+def _images(shape: Shape, has_horizon: bool, gathered: bool) -> Select[Any]:
     """The page is chosen first, so that only its images have their details gathered."""
     page = walks.walked_page(shape, has_horizon=has_horizon) if walks.can_walk(shape) else _sorted_page(shape)
     order = ordered([(page.c[name], direction) for name, direction in shape.order])
     found = all_images(gathered=gathered).join_from(page, images, images.c.id == page.c.id)
-    return Prepared(found.order_by(*order))
+    return found.order_by(*order)
 
 
 def _sorted_page(shape: Shape) -> Subquery:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import event
 
 from glance_core import Filter, MemberStatus, Status, Visibility
 from glance_core.model.visibility import Viewer
 from glance_plugins.sql.catalog.images import search as image_search
 from glance_plugins.sql.catalog.images import search_indexed as image_walks
-from glance_plugins.sql.prepared import Prepared
 from tests.plugins.sql.records import NOON, add_image, change, find, paged, share
 from tests.support.listing_model import is_listed
 
@@ -34,20 +34,16 @@ def two_memberships_are_many(monkeypatch):
 
 
 @pytest.fixture
-def statements(monkeypatch):
-    """The values of each prepared statement, whose rows are compared with those that SQLAlchemy itself returns."""
-    seen, direct = [], Prepared.rows
+def statements(database):
+    """The values with which each statement is run."""
+    seen = []
 
-    def compared(prepared, connection, values):
-        seen.append(values)
-        rows = direct(prepared, connection, values)
-        if connection.dialect.name == "sqlite":
-            plain = connection.execute(prepared.statement, values)
-            assert repr(list(map(list, rows))) == repr(list(map(list, plain)))
-        return rows
+    def record(connection, statement, multiparams, params, execution_options):
+        seen.append(params)
 
-    monkeypatch.setattr(Prepared, "rows", compared)
-    return seen
+    event.listen(database.engine, "before_execute", record)
+    yield seen
+    event.remove(database.engine, "before_execute", record)
 
 
 def fill(repository, rng):
