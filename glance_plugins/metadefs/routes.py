@@ -22,8 +22,7 @@ _ONE = "/{name}"
 
 def routes(context: PluginContext) -> list[Route]:
     storage = context.shared(Storage)
-    # The core declares and checks these two options.
-    limits = {"default_limit": context.conf.limit_param_default, "max_limit": context.conf.api_limit_max}
+    limits = {"default_limit": context.settings.limit_param_default, "max_limit": context.settings.api_limit_max}
 
     def route(
         method: str, path: str, handler: Callable[..., Response], *leading: object, bodiless: bool = False

@@ -184,3 +184,14 @@ def test_committed_changes_are_announced(admin, events):
     assert payloads["metadef_tag.update"].items() >= {"name": "quick", "name_old": "fast", "deleted": False}.items()
     assert payloads["metadef_object.create"]["properties"][0].items() >= {"name": "iops", "default": "4"}.items()
     assert payloads["metadef_namespace.delete"]["deleted_at"].endswith("Z")
+
+
+@pytest.mark.parametrize("option", ["limit_param_default", "api_limit_max"])
+def test_an_empty_page_size_option_means_its_default(make_api, option):
+    admin = make_api({"DEFAULT": {option: ""}}).acting_as(ADMIN)
+    create(admin, disks())
+
+    answer = admin.get(NAMESPACES)
+
+    assert answer.status == 200
+    assert [each["namespace"] for each in answer.json["namespaces"]] == ["Disks"]
