@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from glance_core import Image, PluginContext
 from glance_core.errors import GlanceError
 from glance_core.ports import Read, Reader
-from glance_plugins.cache.filling import Filling, recorded_hash
+from glance_plugins.cache.filling import Filling
 from glance_plugins.cache.folder import Folder, is_image_id
 from glance_plugins.cache.indexes import Entry, open_index
 from glance_plugins.cache.readers import Hit, Tee
@@ -47,7 +47,7 @@ class Cache:
         """Why the image can never enter this cache."""
         if not is_image_id(image.id):
             return "its id is not a UUID"
-        if image.size is None or recorded_hash(image) is None:
+        if image.size is None or image.recorded_hash is None:
             return "it has no recorded size and hash to verify the data with"
         if image.size > self._max_size:
             return f"it is larger than the cache's limit of {self._max_size} bytes"
@@ -55,7 +55,7 @@ class Cache:
 
     def begin_filling(self, image: Image) -> Filling | None:
         """None if the image has a writer already, or cannot be written."""
-        expected = recorded_hash(image)
+        expected = image.recorded_hash
         if expected is None or self.objection(image):
             return None
         try:

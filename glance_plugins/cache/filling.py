@@ -17,16 +17,6 @@ LOG = logging.getLogger(__name__)
 ABANDONED_SECONDS = 300  # Glance takes no lock, so an unlocked file may still have a writer
 
 
-def recorded_hash(image: Image) -> tuple[str, str] | None:
-    """The algorithm and the value to verify the data with."""
-    for algorithm, value in ((image.os_hash_algo, image.os_hash_value), ("md5", image.checksum)):
-        if algorithm and value:
-            with suppress(ValueError):
-                if hashlib.new(algorithm, usedforsecurity=False).digest_size:
-                    return algorithm, value.lower()
-    return None
-
-
 class Filling:
     """Making one raises `FileExistsError` if the image has a writer already, or another `OSError`.
 

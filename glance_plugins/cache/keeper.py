@@ -1,14 +1,17 @@
 """The cache's background work: fetching queued images, pruning and cleaning."""
 
+import logging
 import queue
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from glance_core import Glance, Image, Status
+from glance_core import Glance, Image, PerProcess, Status
 from glance_core.errors import GlanceError, Invalid, Unavailable
 from glance_plugins.cache.cache import Cache, logging_failure
 
+LOG = logging.getLogger(__name__)
 ROUND_SECONDS = 60.0
 _STOP_SECONDS = 10
 
@@ -19,15 +22,12 @@ class Keeper:
     def __init__(self, cache: Cache, glance: Glance) -> None:
         self._cache, self._glance = cache, glance
         self._wanted: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
-        self._starting = threading.Lock()
+        self._thread = PerProcess(self._new_thread)
         self._closed = False
 
     def start(self) -> None:
-        with self._starting:
-            if not self._closed and not (self._thread and self._thread.is_alive()):
-                self._thread = threading.Thread(target=self._run, name="cache-keeper", daemon=True)
-                self._thread.start()
+        if not self._closed:
+            self._thread.get()
 
     def fetch_soon(self, image_id: str) -> None:
         self._wanted.put(image_id)
@@ -35,21 +35,26 @@ class Keeper:
 
     def close(self) -> None:
         """An image that is half fetched stays in the queue."""
-        with self._starting:
-            self._closed = True
+        self._closed = True
         self._wanted.put(None)
-        if self._thread is not None:
-            self._thread.join(_STOP_SECONDS)
+        if thread := self._thread.pop():
+            thread.join(_STOP_SECONDS)
+
+    def _new_thread(self) -> threading.Thread:
+        thread = threading.Thread(target=self._run, name="cache-keeper", daemon=True)
+        thread.start()
+        return thread
 
     def _run(self) -> None:
         next_round = time.monotonic() + ROUND_SECONDS
         while not self._closed:
             with suppress(queue.Empty):
                 if image_id := self._wanted.get(timeout=max(next_round - time.monotonic(), 0)):
-                    with logging_failure(f"fetch image {image_id}"):
+                    with _logging_any_error(), logging_failure(f"fetch image {image_id}"):
                         self._fetch(image_id)
             if time.monotonic() >= next_round and not self._closed:
-                self._make_round()
+                with _logging_any_error():
+                    self._make_round()
                 next_round = time.monotonic() + ROUND_SECONDS
 
     def _make_round(self) -> None:
@@ -92,6 +97,15 @@ class Keeper:
         finally:
             filling.abort()
         return True
+
+
+@contextmanager
+def _logging_any_error() -> Iterator[None]:
+    """Keep the thread alive through an unexpected error, since a process starts it only once."""
+    try:
+        yield
+    except Exception:
+        LOG.exception("The cache's background work failed.")
 
 
 def check_fetchable(cache: Cache, image: Image) -> None:

@@ -1,8 +1,7 @@
 """What a caller may ask of the cache, each request under its policy rule."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields
 
 from glance_core import Image, Session, Status
 from glance_core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
@@ -133,10 +132,4 @@ class Management:
             raise Forbidden(f"Policy rule {rule} does not allow this.")
 
     def _allows(self, rule: str, image: Image | None = None) -> bool:
-        return self._session.decide(rule, [{} if image is None else _target(image)])[0]
-
-
-def _target(image: Image) -> Mapping[str, object]:
-    names = [field.name for field in fields(image) if field.name not in ("properties", "locations")]
-    attributes = {name: getattr(image, name) for name in names}
-    return {**image.properties, **attributes, "image_id": image.id, "project_id": image.owner, "member_id": None}
+        return self._session.decide(rule, [{} if image is None else self._session.policy_target(image)])[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from oslo_config import cfg
 from webob import Request, Response
 
 from glance_core import PluginContext, Session
@@ -13,7 +14,7 @@ from glance_plugins.wsgi import Route, json_response
 
 def routes(context: PluginContext) -> list[Route]:
     """Turn the cache on: only a server asks for routes."""
-    flavor = (context.conf.paste_deploy.flavor or "").rpartition("+")[2]
+    flavor = (context.peek([cfg.StrOpt("flavor")], "paste_deploy").flavor or "").rpartition("+")[2]
     serves_downloads = flavor in ("caching", "cachemanagement")
     running = None
     if context.options(OPTS).image_cache_dir:

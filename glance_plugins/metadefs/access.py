@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from glance_core import Session
-from glance_core.errors import Forbidden, GlanceError, NotFound
+from glance_core.errors import Forbidden, GlanceError, NotFound, quoted
 from glance_plugins.metadefs import namespace_rows
-from glance_plugins.metadefs.model import Document, Namespace, quoted
+from glance_plugins.metadefs.model import Document, Namespace
 from glance_plugins.metadefs.namespace_rows import Viewer
 from glance_plugins.metadefs.storage import Storage, Transaction
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 
-from glance_core.errors import NotFound
+from glance_core.errors import NotFound, quoted
 from glance_plugins.metadefs import entry_rows
 from glance_plugins.metadefs.access import DELETE_NAMESPACE, Access, require_unprotected
 from glance_plugins.metadefs.definitions import normalised
 from glance_plugins.metadefs.entry_rows import ROWS
 from glance_plugins.metadefs.events import announce_entry, announce_namespace
 from glance_plugins.metadefs.kinds import ASSOCIATIONS, OBJECTS, PROPERTIES, TAGS, Kind
-from glance_plugins.metadefs.model import Entry, Namespace, Paging, quoted
+from glance_plugins.metadefs.model import Entry, Namespace, Paging
 from glance_plugins.metadefs.storage import Transaction
 
 

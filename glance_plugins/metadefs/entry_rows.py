@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, Select, Table, select
 
-from glance_core.errors import Conflict
+from glance_core.errors import Conflict, quoted
 from glance_plugins.metadefs.kinds import ASSOCIATIONS, OBJECTS, PROPERTIES, TAGS, Kind
-from glance_plugins.metadefs.model import Document, Entry, Namespace, Paging, quoted, without_nulls
+from glance_plugins.metadefs.model import Document, Entry, Namespace, Paging, without_nulls
 from glance_plugins.metadefs.paging import paged
 from glance_plugins.metadefs.storage import Transaction, fitting
 from glance_plugins.sql import baseline, equals

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from glance_core import PluginContext
-from glance_core.errors import GlanceError, Invalid
+from glance_core.errors import GlanceError, Invalid, quoted
 from glance_plugins.metadefs.kinds import KINDS
-from glance_plugins.metadefs.model import Document, quoted, without_nulls
+from glance_plugins.metadefs.model import Document, without_nulls
 from glance_plugins.metadefs.validation import check_file
 
 

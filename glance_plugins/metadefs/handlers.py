@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 from webob import Request, Response
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_plugins.metadefs import entries, namespaces, views
 from glance_plugins.metadefs.access import Access
 from glance_plugins.metadefs.kinds import OBJECTS, PROPERTIES, TAGS, Kind
-from glance_plugins.metadefs.model import Document, Entry, Paging, quoted
+from glance_plugins.metadefs.model import Document, Entry, Paging
 from glance_plugins.metadefs.namespace_rows import Filters
 from glance_plugins.metadefs.validation import check_request
 from glance_plugins.wsgi import Query, read_json

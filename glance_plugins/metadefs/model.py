@@ -1,6 +1,5 @@
 """A namespace, the entries in it, and how a listing of either is cut."""
 
-import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,10 +8,6 @@ from typing import Any
 Document = Mapping[str, Any]
 
 SETTINGS = ("namespace", "display_name", "description", "visibility", "protected", "owner")
-
-_SHORT = reprlib.Repr()
-_SHORT.maxstring = 90
-quoted = _SHORT.repr  # a user's value in a message: on one line, escaped, and cut short
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, or_, select, true
 
-from glance_core.errors import Conflict
+from glance_core.errors import Conflict, quoted
 from glance_plugins.metadefs.entry_rows import ROWS
-from glance_plugins.metadefs.model import SETTINGS, Document, Namespace, Paging, quoted
+from glance_plugins.metadefs.model import SETTINGS, Document, Namespace, Paging
 from glance_plugins.metadefs.paging import paged
 from glance_plugins.metadefs.storage import Transaction, fitting
 from glance_plugins.sql import baseline, equals

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Boolean, ColumnElement, Integer, Select, String, Table, cast, func
 
-from glance_core.errors import Invalid, NotFound
-from glance_plugins.metadefs.model import Paging, quoted
+from glance_core.errors import Invalid, NotFound, quoted
+from glance_plugins.metadefs.model import Paging
 from glance_plugins.metadefs.storage import Transaction
 from glance_plugins.sql import following, ordered
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 
-from glance_core.errors import Conflict, Invalid
+from glance_core.errors import Conflict, Invalid, quoted
 from glance_plugins.metadefs import namespace_rows
 from glance_plugins.metadefs.entry_rows import ROWS, EntryRows
 from glance_plugins.metadefs.kinds import KINDS, OBJECTS, Kind, collection, contents_of
-from glance_plugins.metadefs.model import Document, Entry, Namespace, quoted, without_nulls
+from glance_plugins.metadefs.model import Document, Entry, Namespace, without_nulls
 from glance_plugins.metadefs.storage import LOOKALIKES, Storage, Transaction
 
 DEFAULT_OWNER = "admin"

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from glance_core.errors import Forbidden, Invalid
+from glance_core.errors import Forbidden, Invalid, quoted
 from glance_plugins.metadefs import schemas
-from glance_plugins.metadefs.model import Document, quoted
+from glance_plugins.metadefs.model import Document
 from glance_plugins.metadefs.schemas import TEXT, Schema, array_of
 
 MAX_DEPTH = 32

@@ -10,7 +10,7 @@ from glance_core.ports import Event, hookimpl
 from glance_plugins.notifications.outbox import Outbox
 from glance_plugins.notifications.payloads import notification
 
-__all__ = ["factory", "list_opts"]
+__all__ = ["factory"]
 
 SECTION = "oslo_messaging_notifications"
 OPTS: list[cfg.Opt] = [
@@ -52,8 +52,7 @@ class Notifications:
 
 
 def factory(context: PluginContext) -> Notifications | None:
-    # Sections ignore case, and the library would refuse to register its option where this one already is.
-    drivers = set(context.options([_DRIVERS], SECTION.upper()).driver) - {"", "noop"}
+    drivers = set(context.peek([_DRIVERS], SECTION).driver) - {"", "noop"}
     if not drivers:
         return None
     options = context.options(OPTS)

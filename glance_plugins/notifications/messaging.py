@@ -10,7 +10,7 @@ from oslo_config import cfg
 from oslo_messaging import opts
 
 from glance_core import PluginContext
-from glance_core.errors import ConfigError
+from glance_core.errors import ConfigError, one_line
 from glance_plugins.notifications.outbox import Send
 from glance_plugins.notifications.payloads import Notification
 
@@ -54,5 +54,5 @@ class Messaging:
             raise context.bad_option("transport_url", cause, url_section) from None
         except ValueError as error:
             if isinstance(error, cfg.Error):
-                raise ConfigError(" ".join(str(error).split())) from None
+                raise ConfigError(one_line(error)) from None
             raise context.bad_option("transport_url", "is not a valid URL", url_section) from None

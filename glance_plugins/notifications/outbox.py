@@ -1,13 +1,13 @@
 """A bounded queue between the requests and the broker, so that no request waits for it."""
 
 import logging
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from glance_core import PerProcess
 from glance_plugins.notifications.payloads import Notification
 
 LOG = logging.getLogger(__name__)
@@ -21,17 +21,14 @@ class Outbox:
     """Each process gets its own queue and thread on first use, since neither would survive a fork."""
 
     def __init__(self, connect: Connect, capacity: int, flush_seconds: float) -> None:
-        self._connect, self._capacity, self._flush_seconds = connect, capacity, flush_seconds
-        self._senders: dict[int, _Sender] = {}
+        self._flush_seconds = flush_seconds
+        self._sender = PerProcess(lambda: _Sender(connect, capacity))
 
     def put(self, notification: Notification) -> None:
-        pid = os.getpid()
-        sender = self._senders.get(pid) or self._senders.setdefault(pid, _Sender(self._connect, self._capacity))
-        sender.put(notification)
+        self._sender.get().put(notification)
 
     def close(self) -> None:
-        if sender := self._senders.get(os.getpid()):
-            sender.close(self._flush_seconds)
+        self._sender.get().close(self._flush_seconds)  # not popped, or a late `put` would start another
 
 
 class _Sender:

@@ -4,11 +4,11 @@ from glance_core import PluginContext
 from glance_core.errors import ConfigError
 from glance_plugins.quotas.quotas import Quotas
 
-__all__ = ["factory", "list_opts"]
+__all__ = ["factory"]
 
 
 def factory(context: PluginContext) -> Quotas | None:
-    if not context.conf.use_keystone_limits:
+    if not context.settings.use_keystone_limits:
         return None
     try:
         from glance_plugins.quotas.keystone import KeystoneLimits

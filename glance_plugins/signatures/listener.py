@@ -24,8 +24,7 @@ _MAX_HELD_CERTIFICATES = 1024  # an import that fails before its data arrives ne
 class KeyManagerHooks:
     def __init__(self, context: PluginContext) -> None:
         self._conf = context.conf
-        # Sections ignore case, and the frontend registers its own form of the option under the usual name.
-        flavor = context.options([cfg.StrOpt("flavor")], "PASTE_DEPLOY").flavor
+        flavor = context.peek([cfg.StrOpt("flavor")], "paste_deploy").flavor
         # Behind a proxy, X-Service-Catalog may be the client's own words rather than Keystone's.
         self._trust_catalog = "trusted-auth" not in (flavor or "")
         self._lock = threading.Lock()

@@ -19,7 +19,7 @@ _LONGEST_NODE_URL = 255
 def open_index(context: PluginContext, options: SimpleNamespace, folder: Folder) -> Index:
     driver = options.image_cache_driver.lower()
     if driver == "centralized_db":
-        node = context.conf.worker_self_reference_url or socket.gethostname()
+        node = context.settings.worker_self_reference_url or socket.gethostname()
         if len(node) > _LONGEST_NODE_URL:
             raise context.bad_option("worker_self_reference_url", f"is longer than {_LONGEST_NODE_URL} characters")
         return CentralIndex(context.shared(Database), node)

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, exists, or_, select, update
 
 from glance_core import Location
-from glance_core.errors import Conflict, NotFound
+from glance_core.errors import Conflict, NotFound, quoted
 from glance_plugins.sql.baseline import image_locations as locations
 from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
 from glance_plugins.sql.catalog.images.read import json_object
@@ -51,7 +51,7 @@ class SqlPendingDeletes:
         def work(connection: Connection) -> None:
             image = connection.execute(select(images).where(equals(images.c.id, image_id))).first()
             if image is None:
-                raise NotFound(f"No image found with ID {image_id[:80]!r}.")
+                raise NotFound(f"No image found with ID {quoted(image_id)}.")
             if_pending = update(images).where(images.c.id == image.id, images.c.status == PENDING)
             now = self._database.now()
             if not connection.execute(if_pending.values(status="active", updated_at=now, **_REVIVED)).rowcount:

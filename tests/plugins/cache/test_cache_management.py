@@ -87,6 +87,21 @@ def test_rounds_fetch_the_queue_and_keep_the_size(make_node, monkeypatch):
     until(lambda: node.queued() == [] and len(node.entries()) == 1)
 
 
+def test_an_unexpected_error_does_not_end_the_fetching(node, monkeypatch, caplog):
+    broken, sound = node.api.uploaded(DATA), node.api.uploaded(DATA)
+
+    def check_fetchable(cache, image):
+        if image.id == broken:
+            raise RuntimeError("a plugin's bug")
+
+    monkeypatch.setattr(keeper, "check_fetchable", check_fetchable)
+    for image in (broken, sound):
+        assert node.admin.call("PUT", f"/v2/cache/{image}").status == 202
+
+    node.wait_for(sound)
+    assert "a plugin's bug" in caplog.text
+
+
 def test_cleaning_removes_invalid_and_stalled_files(make_node):
     node = make_node(image_cache_stall_time=600)
     for name in ("invalid/any", "incomplete/stalled", "incomplete/busy", "notes.txt"):
