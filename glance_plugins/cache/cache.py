@@ -12,10 +12,10 @@ from types import SimpleNamespace
 from glance_core import Image, PluginContext
 from glance_core.errors import GlanceError
 from glance_core.ports import Read, Reader
-from glance_plugins.cache.filling import Filling
-from glance_plugins.cache.folder import Folder, is_image_id
-from glance_plugins.cache.indexes import Entry, open_index
-from glance_plugins.cache.readers import Hit, Tee
+from glance_plugins.cache.folder import CacheFolder, is_image_id
+from glance_plugins.cache.indexes import IndexEntry, open_index
+from glance_plugins.cache.readers import CachedReader, CachingReader
+from glance_plugins.cache.writer import CacheWriter
 
 LOG = logging.getLogger(__name__)
 _CLOCK_SKEW_SECONDS = 300
@@ -25,7 +25,7 @@ class Cache:
     def __init__(self, context: PluginContext, options: SimpleNamespace) -> None:
         self._max_size: int = options.image_cache_max_size
         self._stall_seconds: int = options.image_cache_stall_time
-        self.folder = Folder(Path(options.image_cache_dir).absolute())
+        self.folder = CacheFolder(Path(options.image_cache_dir).absolute())
         try:
             self.folder.prepare()
         except OSError as error:
@@ -40,10 +40,10 @@ class Cache:
                 self._count_hit(image.id)
             return hit
         source = from_stores()
-        filling = self.begin_filling(image) if is_whole else None
-        return source if filling is None else Tee(source, filling, image.size or 0)
+        writer = self.open_writer(image) if is_whole else None
+        return source if writer is None else CachingReader(source, writer, image.size or 0)
 
-    def objection(self, image: Image) -> str | None:
+    def why_uncacheable(self, image: Image) -> str | None:
         """Why the image can never enter this cache."""
         if not is_image_id(image.id):
             return "its id is not a UUID"
@@ -53,13 +53,13 @@ class Cache:
             return f"it is larger than the cache's limit of {self._max_size} bytes"
         return None
 
-    def begin_filling(self, image: Image) -> Filling | None:
+    def open_writer(self, image: Image) -> CacheWriter | None:
         """None if the image has a writer already, or cannot be written."""
         expected = image.recorded_hash
-        if expected is None or self.objection(image):
+        if expected is None or self.why_uncacheable(image):
             return None
         try:
-            return Filling(self.folder, image, expected, on_cached=partial(self._admit, image.id))
+            return CacheWriter(self.folder, image, expected, on_cached=partial(self._on_cached, image.id))
         except OSError as error:
             if not _is_taken(error, image.id):
                 LOG.warning("Image %s is not cached: %s", image.id, error)
@@ -71,7 +71,7 @@ class Cache:
             self.folder.prepare()
             marker.open("a").close()
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[IndexEntry]:
         """A file that the index lacks, after a crash or a change of driver, gets its entry here."""
         files, entries = self.folder.cached.contents(), self.index.entries()
         if unlisted := files.keys() - {entry["image_id"] for entry in entries}:
@@ -118,7 +118,7 @@ class Cache:
                 break
         return freed
 
-    def _hit(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Hit | None:
+    def _hit(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> CachedReader | None:
         def recover() -> Reader:
             self._drop(image.id, "it cannot be read to its end")
             return from_stores()
@@ -133,7 +133,7 @@ class Cache:
             elif status.st_mtime < image.created_at.timestamp() - _CLOCK_SKEW_SECONDS:
                 self._drop(image.id, "it is of an earlier image with this id")
             else:
-                hit = Hit(file, request, recover)
+                hit = CachedReader(file, request, recover)
                 unless_served.pop_all()
                 return hit
         return None
@@ -144,7 +144,7 @@ class Cache:
                 self._record(image_id)
                 self.index.count_hit(image_id)
 
-    def _admit(self, image_id: str) -> None:
+    def _on_cached(self, image_id: str) -> None:
         with logging_failure(f"list image {image_id}"):
             self.folder.queue.remove(image_id)
             self._record(image_id)

@@ -14,7 +14,7 @@ def is_image_id(text: str) -> bool:
     return _IMAGE_ID.fullmatch(text) is not None
 
 
-class Shelf:
+class ImageFolder:
     """A folder with a file for each image. Files of other names are not its own."""
 
     def __init__(self, folder: Path) -> None:
@@ -57,16 +57,16 @@ class Shelf:
         return sorted(files, key=lambda file: (file[1].st_mtime_ns, file[0]))
 
 
-class Folder:
+class CacheFolder:
     """Glance's layout."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.cached = Shelf(root)
-        self.incomplete = Shelf(root / "incomplete")
-        self.invalid = Shelf(root / "invalid")
-        self.queue = Shelf(root / "queue")
+        self.cached = ImageFolder(root)
+        self.incomplete = ImageFolder(root / "incomplete")
+        self.invalid = ImageFolder(root / "invalid")
+        self.queue = ImageFolder(root / "queue")
 
     def prepare(self) -> None:
-        for shelf in (self.incomplete, self.invalid, self.queue):
-            shelf.folder.mkdir(parents=True, exist_ok=True)
+        for each in (self.incomplete, self.invalid, self.queue):
+            each.folder.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from glance_plugins.cache.keeper import Keeper
 from glance_plugins.cache.options import OPTS
 
 
-class Running:
+class ActiveCache:
     """A cache in use. Only a server makes one."""
 
     def __init__(self, context: PluginContext) -> None:
@@ -25,24 +25,24 @@ class CacheHooks:
     """They do nothing until a server attaches its cache."""
 
     def __init__(self, context: PluginContext) -> None:
-        self._running: Running | None = None
+        self._active: ActiveCache | None = None
         self._serves_downloads = False
 
-    def attach(self, running: Running, *, serves_downloads: bool) -> None:
-        self._running, self._serves_downloads = running, serves_downloads
+    def attach(self, active: ActiveCache, *, serves_downloads: bool) -> None:
+        self._active, self._serves_downloads = active, serves_downloads
 
     @hookimpl
     def open_download(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Reader | None:
-        if self._running is None or not self._serves_downloads:
+        if self._active is None or not self._serves_downloads:
             return None
-        self._running.keeper.start()
-        return self._running.cache.open(image, request, from_stores)
+        self._active.keeper.start()
+        return self._active.cache.open(image, request, from_stores)
 
     @hookimpl
     def on_event(self, event: Event) -> None:
-        if self._running is not None and event.name == "image.delete" and isinstance(event.subject, Image):
+        if self._active is not None and event.name == "image.delete" and isinstance(event.subject, Image):
             with logging_failure(f"remove image {event.subject.id}"):
-                self._running.cache.evict(event.subject.id)
+                self._active.cache.evict(event.subject.id)
 
 
 def factory(context: PluginContext) -> CacheHooks | None:

@@ -85,17 +85,17 @@ class Keeper:
         image = images.get(image_id)
         check_fetchable(self._cache, image)
         # Claimed first, so that the download below passes the cache by.
-        if (filling := self._cache.begin_filling(image)) is None:
+        if (writer := self._cache.open_writer(image)) is None:
             return False
         try:
             with images.download(image.id) as data:
-                while filling.is_open and (chunk := data.read1()):
+                while writer.is_open and (chunk := data.read1()):
                     if self._closed:
                         return False
-                    filling.write(chunk)
-            filling.finish()
+                    writer.write(chunk)
+            writer.finish()
         finally:
-            filling.abort()
+            writer.abort()
         return True
 
 
@@ -109,6 +109,6 @@ def _logging_any_error() -> Iterator[None]:
 
 
 def check_fetchable(cache: Cache, image: Image) -> None:
-    objection = cache.objection(image) if image.status is Status.ACTIVE else f"it is {image.status}, not active"
-    if objection:
-        raise Invalid(f"Image {image.id} cannot be cached: {objection}.")
+    reason = cache.why_uncacheable(image) if image.status is Status.ACTIVE else f"it is {image.status}, not active"
+    if reason:
+        raise Invalid(f"Image {image.id} cannot be cached: {reason}.")

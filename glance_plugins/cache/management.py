@@ -6,20 +6,20 @@ from contextlib import contextmanager, suppress
 from glance_core import Image, Session, Status
 from glance_core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
 from glance_plugins.cache.cache import Cache
-from glance_plugins.cache.hooks import Running
-from glance_plugins.cache.indexes import CentralIndex, Entry
+from glance_plugins.cache.hooks import ActiveCache
+from glance_plugins.cache.indexes import CentralIndex, IndexEntry
 from glance_plugins.cache.keeper import check_fetchable
 
-OLDER_RULE = "manage_image_cache"
+LEGACY_RULE = "manage_image_cache"
 
 
-class Management:
-    """`running` is None where no cache is configured."""
+class CacheManagement:
+    """`active` is None where no cache is configured."""
 
-    def __init__(self, running: Running | None, session: Session) -> None:
-        self._running, self._session = running, session
+    def __init__(self, active: ActiveCache | None, session: Session) -> None:
+        self._active, self._session = active, session
 
-    def cached(self, rule: str = "cache_list") -> list[Entry]:
+    def cached(self, rule: str = "cache_list") -> list[IndexEntry]:
         with self._reading(rule) as cache:
             return cache.entries()
 
@@ -34,13 +34,13 @@ class Management:
             return cache.index.nodes_with(self._image(image_id).id)
 
     def fetch(self, image_id: str) -> None:
-        running = self._require_cache("cache_image")
+        active = self._require_cache("cache_image")
         image = self._image(image_id)
         with self._changing("cache_image", image) as cache:
             if not cache.folder.cached.holds(image.id) or image.status is not Status.ACTIVE:
                 check_fetchable(cache, image)
                 cache.enqueue(image.id)
-                running.keeper.fetch_soon(image.id)
+                active.keeper.fetch_soon(image.id)
 
     def evict(self, image_id: str) -> None:
         """An image that another node has deleted can be evicted too."""
@@ -73,30 +73,30 @@ class Management:
             return cache.prune()
 
     def enqueue(self, image_id: str) -> None:
-        with self._changing(OLDER_RULE) as cache:
+        with self._changing(LEGACY_RULE) as cache:
             cache.enqueue(image_id)
 
     def remove_queued(self, image_id: str) -> None:
-        with self._changing(OLDER_RULE) as cache:
+        with self._changing(LEGACY_RULE) as cache:
             cache.folder.queue.remove(image_id)
 
     def remove_cached(self, image_id: str) -> None:
-        with self._changing(OLDER_RULE) as cache:
+        with self._changing(LEGACY_RULE) as cache:
             cache.remove(image_id)
 
     def remove_all_queued(self) -> int:
-        with self._changing(OLDER_RULE) as cache:
+        with self._changing(LEGACY_RULE) as cache:
             return cache.clear_queue()
 
     def remove_all_cached(self) -> int:
-        with self._changing(OLDER_RULE) as cache:
+        with self._changing(LEGACY_RULE) as cache:
             return cache.clear()
 
     def _image(self, image_id: str) -> Image:
         """The cache's rules stand alone: an admin or the owner needs no leave from `get_image`."""
-        if self._running is not None:
+        if self._active is not None:
             with suppress(NotFound):
-                image = self._running.glance.as_admin().images.get(image_id)
+                image = self._active.glance.as_admin().images.get(image_id)
                 if self._session.is_admin or (image.owner and image.owner == self._session.caller.project_id):
                     return image
         return self._session.images.get(image_id)
@@ -104,10 +104,10 @@ class Management:
     @contextmanager
     def _reading(self, rule: str, image: Image | None = None) -> Iterator[Cache]:
         self._require(rule, image)
-        running = self._require_cache(rule)
-        running.keeper.start()
+        active = self._require_cache(rule)
+        active.keeper.start()
         try:
-            yield running.cache
+            yield active.cache
         except OSError as error:
             failure = Unavailable(f"The cache's folder cannot be used: {error.strerror}.")
             failure.add_note(f"Path: {error.filename}")
@@ -120,12 +120,12 @@ class Management:
         with self._reading(rule, image) as cache:
             yield cache
 
-    def _require_cache(self, rule: str) -> Running:
+    def _require_cache(self, rule: str) -> ActiveCache:
         """Only a caller whom the rule allows learns that there is none."""
-        if self._running is None:
+        if self._active is None:
             self._require(rule)
             raise NotFound("This service has no image cache.")
-        return self._running
+        return self._active
 
     def _require(self, rule: str, image: Image | None = None) -> None:
         if not self._allows(rule, image):

@@ -6,13 +6,13 @@ from contextlib import suppress
 from io import FileIO
 
 from glance_core.ports import Read, Reader
-from glance_plugins.cache.filling import Filling
+from glance_plugins.cache.writer import CacheWriter
 
 _SKIP_BYTES = 1 << 20
 _QUICK_TO_SYNC_BYTES = 64 << 20
 
 
-class Hit:
+class CachedReader:
     """A cached file. If it fails part of the way, `recover` gives a reader of the same range to go on with."""
 
     def __init__(self, file: FileIO, request: Read, recover: Callable[[], Reader]) -> None:
@@ -45,28 +45,28 @@ class Hit:
             self._substitute.close()
 
 
-class Tee:
+class CachingReader:
     """A store's whole image, copied into the cache on its way to the client."""
 
-    def __init__(self, source: Reader, filling: Filling, image_size: int) -> None:
-        self._source, self._filling, self._image_size = source, filling, image_size
+    def __init__(self, source: Reader, writer: CacheWriter, image_size: int) -> None:
+        self._source, self._writer, self._image_size = source, writer, image_size
         self.size = source.size
 
     def read(self, size: int, /) -> bytes:
         data = self._source.read(size)
-        self._filling.write(data)
+        self._writer.write(data)
         # A small image is listed by the time its client has it. A large one's client does not wait for the disk.
-        if self._filling.written >= self._image_size and self._image_size <= _QUICK_TO_SYNC_BYTES:
-            self._filling.finish()
+        if self._writer.written >= self._image_size and self._image_size <= _QUICK_TO_SYNC_BYTES:
+            self._writer.finish()
         return data
 
     def close(self) -> None:
         try:
             self._source.close()
         finally:
-            if self._filling.written >= self._image_size:
-                self._filling.finish()
-            self._filling.abort()
+            if self._writer.written >= self._image_size:
+                self._writer.finish()
+            self._writer.abort()
 
 
 def _skip(reader: Reader, count: int) -> None:

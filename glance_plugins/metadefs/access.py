@@ -7,8 +7,8 @@ from glance_core import Session
 from glance_core.errors import Forbidden, GlanceError, NotFound, quoted
 from glance_plugins.metadefs import namespace_rows
 from glance_plugins.metadefs.model import Document, Namespace
-from glance_plugins.metadefs.namespace_rows import Viewer
-from glance_plugins.metadefs.storage import Storage, Transaction
+from glance_plugins.metadefs.namespace_rows import NamespaceViewer
+from glance_plugins.metadefs.storage import MetadefStorage, Transaction
 
 Result = TypeVar("Result")
 Work = Callable[[Transaction, Namespace], Result]
@@ -21,18 +21,18 @@ class _ChangedMeanwhile(Exception):
     pass
 
 
-class Access:
+class NamespaceAccess:
     """Policy is never asked inside a transaction: an engine may be across the network."""
 
-    def __init__(self, storage: Storage, session: Session) -> None:
+    def __init__(self, storage: MetadefStorage, session: Session) -> None:
         self.storage, self.session = storage, session
 
     @property
-    def viewer(self) -> Viewer:
-        return Viewer(self.session.caller.project_id, self.session.is_admin)
+    def viewer(self) -> NamespaceViewer:
+        return NamespaceViewer(self.session.caller.project_id, self.session.is_admin)
 
     def read(self, name: str, rules: Sequence[str], work: Work[Result]) -> tuple[Namespace, Result]:
-        """Run `work` on a namespace, and hand over its result or its complaint only if `rules` allow."""
+        """Run `work` on a namespace, and hand over its result or its error only if `rules` allow."""
 
         def fetch(transaction: Transaction) -> tuple[Namespace, Result | GlanceError]:
             namespace = namespace_rows.get(transaction, name)
@@ -40,8 +40,8 @@ class Access:
                 raise _no_namespace(name)
             try:
                 return namespace, work(transaction, namespace)
-            except GlanceError as complaint:
-                return namespace, complaint
+            except GlanceError as error:
+                return namespace, error
 
         namespace, outcome = self.storage.read(fetch)
         if not self.viewer.sees(namespace):
@@ -55,9 +55,9 @@ class Access:
         """Run `work` with the namespace locked, as it was when `rules` allowed the change."""
         self.require_writer()
         while True:
-            judged, _ = self.read(name, rules, lambda transaction, namespace: None)
+            authorized, _ = self.read(name, rules, lambda transaction, namespace: None)
             try:
-                return self._locked(judged, work)
+                return self._locked(authorized, work)
             except _ChangedMeanwhile:
                 continue
 
@@ -81,10 +81,10 @@ class Access:
                     raise Forbidden(f"Policy rule {rule} does not allow this.")
                 raise hidden
 
-    def _locked(self, judged: Namespace, work: Work[Result]) -> tuple[Namespace, Result]:
+    def _locked(self, authorized: Namespace, work: Work[Result]) -> tuple[Namespace, Result]:
         def write(transaction: Transaction) -> tuple[Namespace, Result]:
-            namespace = namespace_rows.get(transaction, judged.namespace, lock=True)
-            if namespace is None or _target(namespace) != _target(judged):
+            namespace = namespace_rows.get(transaction, authorized.namespace, lock=True)
+            if namespace is None or _target(namespace) != _target(authorized):
                 raise _ChangedMeanwhile
             return namespace, work(transaction, namespace)
 

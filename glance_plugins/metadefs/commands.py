@@ -11,7 +11,7 @@ from glance_core import PluginContext
 from glance_core.errors import Invalid
 from glance_core.ports.commands import Command, PositionalFlag
 from glance_plugins.metadefs import files, transfer
-from glance_plugins.metadefs.storage import Storage
+from glance_plugins.metadefs.storage import MetadefStorage
 from glance_plugins.metadefs.transfer import IfPresent
 
 STANDARD_FOLDER = "/etc/glance/metadefs/"
@@ -63,8 +63,8 @@ def _path(context: PluginContext, arguments: Namespace) -> Path:
     return Path(arguments.path or context.options(OPTS).metadata_source_path or STANDARD_FOLDER)
 
 
-def _storage(context: PluginContext) -> Storage:
-    storage = context.shared(Storage)
+def _storage(context: PluginContext) -> MetadefStorage:
+    storage = context.shared(MetadefStorage)
     storage.database.wait_until_reachable()
     return storage
 

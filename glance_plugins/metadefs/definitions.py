@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from glance_plugins.metadefs.kinds import OBJECTS, PROPERTIES, Kind
-from glance_plugins.metadefs.model import Document, Entry
+from glance_plugins.metadefs.model import Document, NamespaceEntry
 
 _BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
 
 
-def normalised(kind: Kind, entry: Entry) -> Entry:
+def normalised(kind: Kind, entry: NamespaceEntry) -> NamespaceEntry:
     if kind is PROPERTIES:
         return replace(entry, fields=_definition(entry.fields))
     if kind is OBJECTS and "properties" in entry.fields:

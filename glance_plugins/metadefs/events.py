@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from glance_core import Session
 from glance_plugins.metadefs.definitions import normalised
 from glance_plugins.metadefs.kinds import OBJECTS, PROPERTIES, Kind
-from glance_plugins.metadefs.model import Document, Entry, Namespace, timestamp
+from glance_plugins.metadefs.model import Document, Namespace, NamespaceEntry, timestamp
 
 _DEFINITION_KEYS = (
     *("type", "title", "description", "default", "enum", "pattern", "confidential"),
@@ -20,13 +20,18 @@ def announce_namespace(session: Session, action: str, namespace: Namespace, old:
 
 
 def announce_entry(
-    session: Session, action: str, kind: Kind, namespace: Namespace, entry: Entry, old: Entry | None = None
+    session: Session,
+    action: str,
+    kind: Kind,
+    namespace: Namespace,
+    entry: NamespaceEntry,
+    old: NamespaceEntry | None = None,
 ) -> None:
     names = {"namespace": namespace.namespace, "name": entry.name, "name_old": (old or entry).name}
     session.announce(f"metadef_{kind.name}.{action}", {**names, **_details(kind, entry), **_deletion(action)})
 
 
-def _details(kind: Kind, entry: Entry) -> Document:
+def _details(kind: Kind, entry: NamespaceEntry) -> Document:
     if kind is PROPERTIES:
         return _definition(entry.fields)
     details = {**{key: entry.fields.get(key) for key in kind.fields}, **_times(entry)}
@@ -40,7 +45,7 @@ def _definition(definition: Document) -> Document:
     return {key: definition.get(key) for key in _DEFINITION_KEYS}
 
 
-def _times(subject: Namespace | Entry) -> Document:
+def _times(subject: Namespace | NamespaceEntry) -> Document:
     return {
         "created_at": timestamp(subject.created_at),
         "updated_at": timestamp(subject.updated_at or subject.created_at),

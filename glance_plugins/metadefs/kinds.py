@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from glance_plugins.metadefs.model import Document, Entry
+from glance_plugins.metadefs.model import Document, NamespaceEntry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +22,12 @@ class Kind:
     def noun(self) -> str:
         return self.name.replace("_", " ")
 
-    def entry(self, document: Document) -> Entry:
+    def entry(self, document: Document) -> NamespaceEntry:
         if self is PROPERTIES:
-            return Entry(document["name"], document)
-        return Entry(document["name"], {key: document[key] for key in self.fields if key in document})
+            return NamespaceEntry(document["name"], document)
+        return NamespaceEntry(document["name"], {key: document[key] for key in self.fields if key in document})
 
-    def document(self, entry: Entry) -> Document:
+    def document(self, entry: NamespaceEntry) -> Document:
         return {**entry.fields, "name": entry.name} if self is PROPERTIES else {"name": entry.name, **entry.fields}
 
 
@@ -68,21 +68,21 @@ PROPERTIES = Kind(
 )
 KINDS = (ASSOCIATIONS, OBJECTS, TAGS, PROPERTIES)
 
-Contents = Mapping[Kind, Sequence[Entry]]
+Contents = Mapping[Kind, Sequence[NamespaceEntry]]
 
 
 def contents_of(namespace: Document) -> Contents:
     """The entries in a namespace's document, for each kind that it mentions."""
 
-    def entries(kind: Kind) -> list[Entry]:
+    def entries(kind: Kind) -> list[NamespaceEntry]:
         if kind is PROPERTIES:
-            return [Entry(name, definition) for name, definition in namespace[kind.key].items()]
+            return [NamespaceEntry(name, definition) for name, definition in namespace[kind.key].items()]
         return [kind.entry(document) for document in namespace[kind.key]]
 
     return {kind: entries(kind) for kind in KINDS if kind.key in namespace}
 
 
-def collection(kind: Kind, entries: Sequence[Entry]) -> object:
+def collection(kind: Kind, entries: Sequence[NamespaceEntry]) -> object:
     """Entries as they stand under `kind.key` in a namespace's document."""
     if kind is PROPERTIES:
         return {entry.name: entry.fields for entry in entries}

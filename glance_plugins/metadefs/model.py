@@ -34,7 +34,7 @@ class Namespace:
 
 
 @dataclass(frozen=True)
-class Entry:
+class NamespaceEntry:
     """An object, property, tag or resource type association. It has times once it is stored."""
 
     name: str

@@ -10,14 +10,14 @@ from glance_core.errors import Conflict, quoted
 from glance_plugins.metadefs.entry_rows import ROWS
 from glance_plugins.metadefs.model import SETTINGS, Document, Namespace, Paging
 from glance_plugins.metadefs.paging import paged
-from glance_plugins.metadefs.storage import Transaction, fitting
+from glance_plugins.metadefs.storage import Transaction, checked_row
 from glance_plugins.sql import baseline, equals
 
 _TABLE = baseline.metadef_namespaces
 
 
 @dataclass(frozen=True)
-class Viewer:
+class NamespaceViewer:
     """Admins see every namespace; others see the public ones and their project's own."""
 
     project_id: str | None
@@ -46,7 +46,7 @@ def every(transaction: Transaction) -> list[Namespace]:
     return _fetch(transaction, _TABLE.select().order_by(_TABLE.c.id))
 
 
-def search(transaction: Transaction, viewer: Viewer, filters: Filters, paging: Paging) -> list[Namespace]:
+def search(transaction: Transaction, viewer: NamespaceViewer, filters: Filters, paging: Paging) -> list[Namespace]:
     query = _TABLE.select().where(viewer.condition())
     if filters.visibility is not None:
         query = query.where(equals(_TABLE.c.visibility, filters.visibility))
@@ -85,7 +85,7 @@ def remove_everything(transaction: Transaction) -> int:
 
 def _values(transaction: Transaction, settings: Document, own_id: int | None = None) -> dict[str, Any]:
     name = settings["namespace"]
-    values = fitting(_TABLE, f"namespace {quoted(name)}", {key: settings.get(key) for key in SETTINGS})
+    values = checked_row(_TABLE, f"namespace {quoted(name)}", {key: settings.get(key) for key in SETTINGS})
     if (holder := get(transaction, name)) and holder.id != own_id:
         raise Conflict(f"The namespace {quoted(name)} already exists.")
     return values

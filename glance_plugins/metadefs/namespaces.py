@@ -5,28 +5,28 @@ from functools import partial
 
 from glance_core.errors import Invalid
 from glance_plugins.metadefs import entries, namespace_rows
-from glance_plugins.metadefs.access import DELETE_NAMESPACE, GET_NAMESPACE, Access, require_unprotected
+from glance_plugins.metadefs.access import DELETE_NAMESPACE, GET_NAMESPACE, NamespaceAccess, require_unprotected
 from glance_plugins.metadefs.definitions import normalised
 from glance_plugins.metadefs.entry_rows import ROWS
 from glance_plugins.metadefs.events import announce_entry, announce_namespace
 from glance_plugins.metadefs.kinds import ASSOCIATIONS, KINDS, OBJECTS, PROPERTIES, Contents, contents_of
-from glance_plugins.metadefs.model import Document, Entry, Namespace, Paging, with_defaults
+from glance_plugins.metadefs.model import Document, Namespace, NamespaceEntry, Paging, with_defaults
 from glance_plugins.metadefs.namespace_rows import Filters
 from glance_plugins.metadefs.storage import Transaction
 
-Filled = tuple[Namespace, Contents]
+NamespaceWithContents = tuple[Namespace, Contents]
 
 
-def search(access: Access, filters: Filters, paging: Paging) -> list[Filled]:
+def search(access: NamespaceAccess, filters: Filters, paging: Paging) -> list[NamespaceWithContents]:
     """A page of namespaces with their associations. It is short only if it is the last."""
     access.require(["get_metadef_namespaces", ASSOCIATIONS.list_rule])
     viewer = access.viewer
 
-    def fetch(paging: Paging, transaction: Transaction) -> tuple[list[Namespace], dict[int, list[Entry]]]:
+    def fetch(paging: Paging, transaction: Transaction) -> tuple[list[Namespace], dict[int, list[NamespaceEntry]]]:
         batch = namespace_rows.search(transaction, viewer, filters, paging)
         return batch, ROWS[ASSOCIATIONS].of_each(transaction, batch)
 
-    found: list[Filled] = []
+    found: list[NamespaceWithContents] = []
     while True:
         batch, associations = access.storage.read(partial(fetch, paging))
         found += [(each, {ASSOCIATIONS: associations[each.id]}) for each in access.allowed(GET_NAMESPACE, batch)]
@@ -35,7 +35,7 @@ def search(access: Access, filters: Filters, paging: Paging) -> list[Filled]:
         paging = replace(paging, marker=batch[-1].namespace)
 
 
-def get(access: Access, name: str, resource_type: str | None = None) -> Filled:
+def get(access: NamespaceAccess, name: str, resource_type: str | None = None) -> NamespaceWithContents:
     """With `resource_type`, properties have the names that they take on such a resource."""
 
     def fetch(transaction: Transaction, namespace: Namespace) -> Contents:
@@ -47,13 +47,13 @@ def get(access: Access, name: str, resource_type: str | None = None) -> Filled:
     return namespace, _prefixed(contents, prefix) if prefix else contents
 
 
-def create(access: Access, document: Document) -> Filled:
+def create(access: NamespaceAccess, document: Document) -> NamespaceWithContents:
     access.require_writer()
     contents = {kind: [normalised(kind, entry) for entry in given] for kind, given in contents_of(document).items()}
     access.require(["add_metadef_namespace", *(kind.add_rule for kind in contents if contents[kind])])
     settings = _settings(access, document)
 
-    def write(transaction: Transaction) -> Filled:
+    def write(transaction: Transaction) -> NamespaceWithContents:
         namespace = namespace_rows.add(transaction, settings)
         return namespace, {kind: ROWS[kind].add(transaction, namespace, contents[kind]) for kind in contents}
 
@@ -65,7 +65,7 @@ def create(access: Access, document: Document) -> Filled:
     return namespace, added
 
 
-def update(access: Access, name: str, document: Document) -> Namespace:
+def update(access: NamespaceAccess, name: str, document: Document) -> Namespace:
     """Replace every setting. Entries in the document are ignored: clients send back what they were shown."""
 
     def write(transaction: Transaction, namespace: Namespace) -> Namespace:
@@ -76,7 +76,7 @@ def update(access: Access, name: str, document: Document) -> Namespace:
     return new
 
 
-def delete(access: Access, name: str) -> None:
+def delete(access: NamespaceAccess, name: str) -> None:
     def write(transaction: Transaction, namespace: Namespace) -> None:
         require_unprotected(namespace)
         namespace_rows.remove(transaction, namespace)
@@ -85,7 +85,7 @@ def delete(access: Access, name: str) -> None:
     announce_namespace(access.session, "delete", namespace)
 
 
-def _settings(access: Access, document: Document) -> Document:
+def _settings(access: NamespaceAccess, document: Document) -> Document:
     owner = document.get("owner") or access.session.caller.project_id
     if not owner:
         raise Invalid('The caller has no project, so the namespace needs an "owner".')
@@ -93,7 +93,7 @@ def _settings(access: Access, document: Document) -> Document:
 
 
 def _prefixed(contents: Contents, prefix: str) -> Contents:
-    def prefixed_object(entry: Entry) -> Entry:
+    def prefixed_object(entry: NamespaceEntry) -> NamespaceEntry:
         required = [prefix + name for name in entry.fields["required"]]
         properties = {prefix + name: definition for name, definition in entry.fields["properties"].items()}
         return replace(entry, fields={**entry.fields, "required": required, "properties": properties})

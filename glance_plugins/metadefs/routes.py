@@ -7,9 +7,9 @@ from webob import Request, Response
 
 from glance_core import PluginContext, Session
 from glance_plugins.metadefs import handlers, schemas
-from glance_plugins.metadefs.access import Access
+from glance_plugins.metadefs.access import NamespaceAccess
 from glance_plugins.metadefs.kinds import ASSOCIATIONS, OBJECTS, PROPERTIES, TAGS
-from glance_plugins.metadefs.storage import Storage
+from glance_plugins.metadefs.storage import MetadefStorage
 from glance_plugins.metadefs.views import NAMESPACES, SCHEMAS
 from glance_plugins.wsgi import Route
 
@@ -21,20 +21,23 @@ _ONE = "/{name}"
 
 
 def routes(context: PluginContext) -> list[Route]:
-    storage = context.shared(Storage)
-    limits = {"default_limit": context.settings.limit_param_default, "max_limit": context.settings.api_limit_max}
+    storage = context.shared(MetadefStorage)
+    settings = context.settings
+    list_namespaces = partial(
+        handlers.list_namespaces, default_limit=settings.limit_param_default, max_limit=settings.api_limit_max
+    )
 
     def route(
         method: str, path: str, handler: Callable[..., Response], *leading: object, bodiless: bool = False
     ) -> Route:
         def handle(request: Request, session: Session, **names: str) -> Response:
-            return handler(*leading, request, Access(storage, session), **names)
+            return handler(*leading, request, NamespaceAccess(storage, session), **names)
 
         return Route(method, path, handle, rejects_body=bodiless)
 
     bodiless = partial(route, bodiless=True)
     return [
-        route("GET", NAMESPACES, partial(handlers.list_namespaces, **limits)),
+        route("GET", NAMESPACES, list_namespaces),
         route("POST", NAMESPACES, handlers.create_namespace),
         bodiless("GET", _NAMESPACE, handlers.show_namespace),
         route("PUT", _NAMESPACE, handlers.update_namespace),

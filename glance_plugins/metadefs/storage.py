@@ -40,7 +40,7 @@ class Transaction:
         return int(key.id)
 
 
-class Storage:
+class MetadefStorage:
     def __init__(self, context: PluginContext) -> None:
         self.database = context.shared(Database)
 
@@ -55,7 +55,7 @@ class Storage:
         raise Conflict(f"Two names are the same to the database: {LOOKALIKES}.")
 
 
-def fitting(table: Table, what: str, values: Document) -> dict[str, Any]:
+def checked_row(table: Table, what: str, values: Document) -> dict[str, Any]:
     """Return a row's values if every database can hold them whole."""
     for column, value in values.items():
         if isinstance(value, str):

@@ -9,8 +9,8 @@ from glance_core.errors import Conflict, Invalid, quoted
 from glance_plugins.metadefs import namespace_rows
 from glance_plugins.metadefs.entry_rows import ROWS, EntryRows
 from glance_plugins.metadefs.kinds import KINDS, OBJECTS, Kind, collection, contents_of
-from glance_plugins.metadefs.model import Document, Entry, Namespace, without_nulls
-from glance_plugins.metadefs.storage import LOOKALIKES, Storage, Transaction
+from glance_plugins.metadefs.model import Document, Namespace, NamespaceEntry, without_nulls
+from glance_plugins.metadefs.storage import LOOKALIKES, MetadefStorage, Transaction
 
 DEFAULT_OWNER = "admin"
 
@@ -24,7 +24,7 @@ class IfPresent(Enum):
     OVERWRITE = "overwritten"
 
 
-def load(storage: Storage, documents: Mapping[Path, Document], if_present: IfPresent) -> dict[Path, str]:
+def load(storage: MetadefStorage, documents: Mapping[Path, Document], if_present: IfPresent) -> dict[Path, str]:
     """Load every file or none, and return what became of each."""
     current: Path | None = None
 
@@ -47,14 +47,14 @@ def load(storage: Storage, documents: Mapping[Path, Document], if_present: IfPre
         raise Invalid(f"{current}: {error}") from None
 
 
-def export(storage: Storage) -> list[Document]:
+def export(storage: MetadefStorage) -> list[Document]:
     def read(transaction: Transaction) -> list[Document]:
         return [_document(transaction, namespace) for namespace in namespace_rows.every(transaction)]
 
     return storage.read(read)
 
 
-def unload(storage: Storage) -> int:
+def unload(storage: MetadefStorage) -> int:
     return storage.write(namespace_rows.remove_everything)
 
 
@@ -75,9 +75,14 @@ def _load_one(transaction: Transaction, document: Document, present: Namespace |
 
 
 def _merge(
-    transaction: Transaction, namespace: Namespace, rows: EntryRows, entries: Sequence[Entry], *, prefer_new: bool
+    transaction: Transaction,
+    namespace: Namespace,
+    rows: EntryRows,
+    entries: Sequence[NamespaceEntry],
+    *,
+    prefer_new: bool,
 ) -> None:
-    matched: dict[str, Entry] = {}
+    matched: dict[str, NamespaceEntry] = {}
     new = []
     for entry, old in [(entry, rows.get(transaction, namespace, entry.name)) for entry in entries]:
         if old is None:
@@ -104,7 +109,7 @@ def _document(transaction: Transaction, namespace: Namespace) -> Document:
     return document
 
 
-def _exported(kind: Kind, entry: Entry) -> Entry:
+def _exported(kind: Kind, entry: NamespaceEntry) -> NamespaceEntry:
     if kind is OBJECTS and not entry.fields["required"]:
         return replace(entry, fields={key: value for key, value in entry.fields.items() if key != "required"})
     return entry

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from glance_plugins.metadefs.kinds import OBJECTS, PROPERTIES, TAGS, Contents, Kind, collection
-from glance_plugins.metadefs.model import Entry, Namespace, timestamp, without_nulls
+from glance_plugins.metadefs.model import Namespace, NamespaceEntry, timestamp, without_nulls
 
 NAMESPACES = "/v2/metadefs/namespaces"
 SCHEMAS = "/v2/schemas/metadefs"
@@ -28,13 +28,13 @@ def new_namespace_view(namespace: Namespace, contents: Contents) -> View:
     return namespace_view(namespace, {}) | {kind.key: collection(kind, entries) for kind, entries in contents.items()}
 
 
-def entries_view(kind: Kind, namespace_name: str, entries: Sequence[Entry]) -> object:
+def entries_view(kind: Kind, namespace_name: str, entries: Sequence[NamespaceEntry]) -> object:
     if kind in (PROPERTIES, TAGS):
         return collection(kind, entries)
     return [entry_view(kind, namespace_name, entry) for entry in entries]
 
 
-def entry_view(kind: Kind, namespace_name: str, entry: Entry) -> View:
+def entry_view(kind: Kind, namespace_name: str, entry: NamespaceEntry) -> View:
     view = dict(kind.document(entry))
     if kind is not PROPERTIES:
         view |= _times(entry)
@@ -43,9 +43,9 @@ def entry_view(kind: Kind, namespace_name: str, entry: Entry) -> View:
     return view
 
 
-def resource_type_view(resource_type: Entry) -> View:
+def resource_type_view(resource_type: NamespaceEntry) -> View:
     return {"name": resource_type.name, **_times(resource_type)}
 
 
-def _times(subject: Namespace | Entry) -> View:
+def _times(subject: Namespace | NamespaceEntry) -> View:
     return without_nulls({"created_at": timestamp(subject.created_at), "updated_at": timestamp(subject.updated_at)})

@@ -31,15 +31,15 @@ def notification(event: Event) -> Notification:
 def _payload(event: Event) -> object:
     match event.subject:
         case Image() as image if event.name == "image.send":
-            return _delivery(image, event)
+            return _download(image, event)
         case Image() as image if event.error is not None:
             return f"Image {image.id}: {_without_secrets(event.error, event.caller.token)}"
         case Image() as image:
-            return _image(image, event) | _life(image, event)
+            return _image(image, event) | _status_and_times(image, event)
         case Member() as member:
-            return {"image_id": member.image_id, "member_id": member.member_id} | _life(member, event)
+            return {"image_id": member.image_id, "member_id": member.member_id} | _status_and_times(member, event)
         case Task() as task:
-            return _task(task) | _life(task, event)
+            return _task(task) | _status_and_times(task, event)
         case Mapping() as ready:
             return copy.deepcopy(dict(ready))  # it is sent later, from another thread
     raise TypeError(f"{event.name} has no payload for a {type(event.subject).__name__}")
@@ -60,7 +60,7 @@ def _image(image: Image, event: Event) -> dict[str, object]:
     return payload
 
 
-def _delivery(image: Image, event: Event) -> dict[str, object]:
+def _download(image: Image, event: Event) -> dict[str, object]:
     return {
         "image_id": image.id,
         "owner_id": image.owner,
@@ -83,7 +83,7 @@ def _task(task: Task) -> dict[str, object]:
     }
 
 
-def _life(record: Image | Member | Task, event: Event) -> dict[str, object]:
+def _status_and_times(record: Image | Member | Task, event: Event) -> dict[str, object]:
     is_deleted = event.name.endswith(".delete")
     return {
         "status": str(record.status),

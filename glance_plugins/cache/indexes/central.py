@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
-from glance_plugins.cache.indexes.protocol import Entry
+from glance_plugins.cache.indexes.protocol import IndexEntry
 from glance_plugins.sql import Database, DuplicateKey, baseline
 
 _entries, _nodes = baseline.cached_images, baseline.node_reference
@@ -17,10 +17,10 @@ class CentralIndex:
         self._node_id = select(_nodes.c.node_reference_id).where(_nodes.c.node_reference_url == node_url)
         self._is_here = _entries.c.node_reference_id == self._node_id.scalar_subquery()
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[IndexEntry]:
         query = select(_entries).where(self._is_here).order_by(_entries.c.id)
         return [
-            Entry(
+            IndexEntry(
                 id=row.id,
                 image_id=row.image_id,
                 last_accessed=row.last_accessed.timestamp(),
@@ -35,7 +35,7 @@ class CentralIndex:
     def add(self, image_id: str, size: int, written_at: float) -> None:
         time = datetime.fromtimestamp(written_at, UTC)
         values = {"size": size, "hits": 0, "last_accessed": time, "last_modified": time}
-        node_id = self._enrolled_node_id()
+        node_id = self._registered_node_id()
 
         def put(connection: Connection) -> None:
             if not connection.execute(update(_entries).where(self._is_entry_of(image_id)).values(values)).rowcount:
@@ -60,11 +60,11 @@ class CentralIndex:
     def _is_entry_of(self, image_id: str) -> ColumnElement[bool]:
         return self._is_here & (_entries.c.image_id == image_id)
 
-    def _enrolled_node_id(self) -> int:
+    def _registered_node_id(self) -> int:
         while (node_id := self._database.read(lambda connection: connection.scalar(self._node_id))) is None:
             with suppress(DuplicateKey):
-                self._database.write(self._enrol)
+                self._database.write(self._register_node)
         return int(node_id)
 
-    def _enrol(self, connection: Connection) -> None:
+    def _register_node(self, connection: Connection) -> None:
         connection.execute(insert(_nodes).values(node_reference_url=self._node_url))

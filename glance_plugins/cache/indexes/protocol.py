@@ -3,7 +3,7 @@
 from typing import NotRequired, Protocol, TypedDict
 
 
-class Entry(TypedDict):
+class IndexEntry(TypedDict):
     """As the API shows it. Times are seconds since 1970."""
 
     image_id: str
@@ -18,7 +18,7 @@ class Entry(TypedDict):
 class Index(Protocol):
     """Any call may raise `OSError` or a `GlanceError`."""
 
-    def entries(self) -> list[Entry]: ...
+    def entries(self) -> list[IndexEntry]: ...
 
     def add(self, image_id: str, size: int, written_at: float) -> None:
         """Begin an entry with no hits, in place of any that the image has."""

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from glance_core.errors import Unavailable
-from glance_plugins.cache.indexes.protocol import Entry
+from glance_plugins.cache.indexes.protocol import IndexEntry
 
 _BUSY_SECONDS = 5
 _TABLE = (
@@ -20,11 +20,11 @@ class SqliteIndex:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[IndexEntry]:
         with self._transaction() as database:
             query = "select image_id, size, hits, last_accessed, last_modified from cached_images order by 1"
             return [
-                Entry(image_id=image_id, size=size, hits=hits, last_accessed=accessed, last_modified=modified)
+                IndexEntry(image_id=image_id, size=size, hits=hits, last_accessed=accessed, last_modified=modified)
                 for image_id, size, hits, accessed, modified in database.execute(query)
             ]
 

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from glance_plugins.cache.folder import Shelf
-from glance_plugins.cache.indexes.protocol import Entry
+from glance_plugins.cache.folder import ImageFolder
+from glance_plugins.cache.indexes.protocol import IndexEntry
 
 _HITS = "user.hits"
 
@@ -23,12 +23,12 @@ def has_xattrs(path: Path) -> bool:
 
 
 class XattrIndex:
-    def __init__(self, cached: Shelf) -> None:
+    def __init__(self, cached: ImageFolder) -> None:
         self._cached = cached
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[IndexEntry]:
         return [
-            Entry(
+            IndexEntry(
                 image_id=image_id,
                 size=status.st_size,
                 hits=self._hits(image_id),

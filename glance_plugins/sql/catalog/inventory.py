@@ -9,7 +9,7 @@ from glance_core import Location
 from glance_core.ports.repository import Copy, StoreUsage, usage_of
 from glance_plugins.sql.baseline import images
 from glance_plugins.sql.catalog.images.read import json_object
-from glance_plugins.sql.catalog.images.store_column import IS_UNSETTLED, locations
+from glance_plugins.sql.catalog.images.store_column import STORE_IS_STALE, locations
 from glance_plugins.sql.catalog.pending_deletes import PENDING
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
@@ -45,18 +45,18 @@ class SqlInventory:
         return [each.location for each in self._copies(_COPIES.where(locations.c.image_id == image_id))]
 
     def indexed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
-        found = _COPIES.where(equals(locations.c.store, store_id), ~IS_UNSETTLED, locations.c.id > after)
+        found = _COPIES.where(equals(locations.c.store, store_id), ~STORE_IS_STALE, locations.c.id > after)
         return self._copies(found.limit(limit))
 
     def not_indexed_under(self, store_ids: Collection[str], *, after: int, limit: int) -> Sequence[Copy]:
-        found = _COPIES.where(or_(IS_UNSETTLED, ~equals(locations.c.store, *store_ids)), locations.c.id > after)
+        found = _COPIES.where(or_(STORE_IS_STALE, ~equals(locations.c.store, *store_ids)), locations.c.id > after)
         return self._copies(found.limit(limit))
 
     def indexed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
         rows = _HOLDING_DATA.add_columns(locations.c.store, _IS_PENDING.label("is_pending"), images.c.size)
-        filed = rows.where(equals(locations.c.store, *store_ids), ~IS_UNSETTLED).subquery()
-        groups = (filed.c.store, filed.c.is_pending)
-        statement = select(*groups, func.count(), func.sum(filed.c.size)).group_by(*groups)
+        indexed = rows.where(equals(locations.c.store, *store_ids), ~STORE_IS_STALE).subquery()
+        groups = (indexed.c.store, indexed.c.is_pending)
+        statement = select(*groups, func.count(), func.sum(indexed.c.size)).group_by(*groups)
         totals = self._database.read(lambda connection: connection.execute(statement).all())
         return [
             usage_of(store, copies, int(size or 0), is_pending=bool(is_pending))

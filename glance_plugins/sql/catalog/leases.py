@@ -39,7 +39,7 @@ leases = Table(
 )
 
 # Kinds of work that a later release adds are for its own workers to recover.
-_UNDERSTOOD = select(leases).where(leases.c.work.in_([str(work) for work in Work]))
+_OF_KNOWN_WORK = select(leases).where(leases.c.work.in_([str(work) for work in Work]))
 
 
 class SqlLeases:
@@ -73,13 +73,13 @@ class SqlLeases:
 
     def expired(self) -> Sequence[Lease]:
         def work(connection: Connection) -> list[Lease]:
-            found = _UNDERSTOOD.where(leases.c.expires_at < database_time(connection))
+            found = _OF_KNOWN_WORK.where(leases.c.expires_at < database_time(connection))
             return [_lease(row) for row in connection.execute(found.order_by(leases.c.expires_at))]
 
         return self._database.read(work)
 
     def of_image(self, image_id: str) -> Sequence[Lease]:
-        found = _UNDERSTOOD.where(leases.c.image_id == image_id)
+        found = _OF_KNOWN_WORK.where(leases.c.image_id == image_id)
         return self._database.read(lambda connection: [_lease(row) for row in connection.execute(found)])
 
     def recorded_urls(self, image_id: str) -> set[str]:

@@ -37,7 +37,7 @@ class Database:
         self.engine = make_engine(context)
         # SQLite has one writer at a time, and makes the others poll. Our own threads can queue instead.
         is_sqlite = self.engine.dialect.name == "sqlite"
-        self._write_turn: AbstractContextManager[object] = threading.Lock() if is_sqlite else nullcontext()
+        self._write_lock: AbstractContextManager[object] = threading.Lock() if is_sqlite else nullcontext()
 
     def now(self) -> datetime:
         """The present time, no finer than this database keeps it."""
@@ -48,7 +48,7 @@ class Database:
         return self._retrying(work, writes=False)
 
     def write(self, work: Callable[[Connection], Result]) -> Result:
-        with self._write_turn:
+        with self._write_lock:
             return self._retrying(work, writes=True)
 
     def wait_until_reachable(self) -> None:

@@ -16,7 +16,7 @@ SECTION = "database"
 BAD_PARAMETERS = "the driver does not accept the parameters after the ? or in connection_parameters"
 BUSY_SECONDS = 30
 FROZEN_SECONDS = 30  # after which the server frees the locks of a worker that froze or vanished in a transaction
-GATHERED_BYTES = 1 << 20  # MariaDB's default; MySQL's is too small for most images' properties
+GROUP_CONCAT_BYTES = 1 << 20  # MariaDB's default; MySQL's is too small for most images' properties
 CACHE_KIB = 16 * 1024  # at most, for each connection; a filtered listing overflows SQLite's 2 MiB
 
 # For a URL that names no driver: SQLAlchemy's first choice, and the one that our extra installs.
@@ -80,7 +80,7 @@ def _set_up_postgresql(connection: DBAPIConnection, record: object) -> None:
 
 
 def _set_up_mysql(connection: DBAPIConnection, record: object) -> None:
-    connection.cursor().execute(f"SET SESSION group_concat_max_len = {GATHERED_BYTES}")
+    connection.cursor().execute(f"SET SESSION group_concat_max_len = {GROUP_CONCAT_BYTES}")
     # Only MariaDB has this setting, and only MariaDB reads such a comment.
     connection.cursor().execute(f"/*M!100300 SET SESSION idle_write_transaction_timeout = {FROZEN_SECONDS} */")
 

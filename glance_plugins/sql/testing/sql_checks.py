@@ -12,7 +12,7 @@ from glance_core import Release
 from glance_core.errors import one_line
 from glance_core.ports import Phase
 from glance_plugins.sql import baseline
-from glance_plugins.sql.upgrade import render as scripts
+from glance_plugins.sql.upgrade import render
 from glance_plugins.sql.upgrade.schemas import Revision, Schema
 
 _NAME = r"(?:\w+ \. )?(\w+)"
@@ -43,21 +43,21 @@ _CONSTANT_DEFAULT = re.compile(
 def unsafe_changes(schema: Schema) -> list[str]:
     """Each problem once, whichever database's SQL shows it."""
     problems = []
-    for dialect in scripts.DIALECTS:
-        judge = _Judge(schema)
+    for dialect in render.DIALECTS:
+        checker = _StatementChecker(schema)
         for revision in sorted(schema.revisions, key=lambda each: (each.release, each.phase is Phase.CONTRACT)):
             try:
-                statements = scripts.statements(revision, dialect)
+                statements = render.statements(revision, dialect)
             except Exception as error:
                 found = [f"it gives no SQL for {dialect} (op is offline): {type(error).__name__}: {one_line(error)}"]
             else:
-                found = [each for sql in statements for each in judge(revision, _plain(sql, dialect))]
+                found = [each for sql in statements for each in checker(revision, _plain(sql, dialect))]
             problems += [f"{revision.release} {revision.name}: {each}" for each in found]
     return list(dict.fromkeys(problems))
 
 
 @dataclass
-class _Judge:
+class _StatementChecker:
     """Sees the statements in order, and so knows in which release each table and column came."""
 
     schema: Schema
@@ -162,7 +162,7 @@ def _names(elements: Iterable[object]) -> set[str]:
 def _plain(sql: str, dialect: str) -> str:
     """One space between tokens, and strings emptied. In lower case but for quoted names, so that none is a keyword."""
     words = []
-    for kind, text in scripts.tokens(sql, dialect):
+    for kind, text in render.tokens(sql, dialect):
         if kind == "name":
             words.append(re.sub(r"\W", "_", text[1:-1]).upper())
         else:

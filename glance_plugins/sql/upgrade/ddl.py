@@ -19,7 +19,7 @@ LOG = logging.getLogger(__name__)
 
 # Requests queue behind a statement that waits for a table, so it gives way soon. MySQL counts whole seconds.
 _SHORT_WAIT = {"postgresql": "SET lock_timeout = '500ms'", "mysql": "SET SESSION lock_wait_timeout = 1"}
-_TRY_TURN = {
+_TRY_LOCK = {
     "postgresql": f"SELECT pg_try_advisory_lock({int.from_bytes(b'glance')})",  # of this database alone
     "mysql": "SELECT GET_LOCK(CONCAT('glance-core ', SHA1(DATABASE())), 0)",
 }
@@ -31,11 +31,11 @@ _CREATE_INDEX = re.compile(
 _MYSQL_ONLINE = re.compile(r"\s*(?:(ALTER\s+TABLE)|CREATE\s+(?:UNIQUE\s+)?INDEX)\b(?!.*\bLOCK\s*=)", re.I | re.DOTALL)
 
 
-class Changes:
+class SchemaEditor:
     """A connection that holds the turn to upgrade. The turn ends with it, however the process ends."""
 
-    def __init__(self, connection: Connection, patience: float) -> None:
-        self._connection, self._patience = connection, patience
+    def __init__(self, connection: Connection, wait_seconds: float) -> None:
+        self._connection, self._wait_seconds = connection, wait_seconds
         self.dialect = connection.dialect.name
 
     def transaction(self, work: Callable[[Connection], object]) -> None:
@@ -73,7 +73,7 @@ class Changes:
         connection = self._connection
         connection.execution_options(isolation_level="AUTOCOMMIT")
         try:
-            self._execute(f"SET lock_timeout = '{max(int(self._patience * 1000), 1)}ms'")
+            self._execute(f"SET lock_timeout = '{max(int(self._wait_seconds * 1000), 1)}ms'")
             is_valid = text("SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(:name)")
             if connection.scalar(is_valid, {"name": name}) is False:  # left by a build that was cut short
                 self._execute(f"DROP INDEX CONCURRENTLY {name}")
@@ -86,7 +86,7 @@ class Changes:
                 connection.execution_options(isolation_level="READ COMMITTED")
 
     def _retrying(self, attempt: Callable[[], None]) -> None:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._wait_seconds
         while True:
             try:
                 return attempt()
@@ -96,7 +96,7 @@ class Changes:
                 self._connection.rollback()
             if time.monotonic() > deadline:
                 raise Unavailable(
-                    f"another transaction has kept a table in use for {self._patience:g} s "
+                    f"another transaction has kept a table in use for {self._wait_seconds:g} s "
                     "([upgrade] lock_wait_seconds); end it, and run this again"
                 )
             LOG.warning("A table is in use by a long transaction; giving way, and trying again.")
@@ -104,7 +104,7 @@ class Changes:
 
 
 @contextmanager
-def taking_turn(engine: Engine, patience: float) -> Iterator[Changes]:
+def upgrade_lock(engine: Engine, wait_seconds: float) -> Iterator[SchemaEditor]:
     """Wait until no other upgrade runs. `engine` is disposed of: its connection has settings of its own."""
     with ExitStack() as stack:
         stack.callback(engine.dispose)
@@ -116,18 +116,18 @@ def taking_turn(engine: Engine, patience: float) -> Iterator[Changes]:
                 stack.callback(os.close, folder)
                 fcntl.flock(folder, fcntl.LOCK_EX)
             else:
-                _wait_for_turn(connection)
-            yield Changes(connection, patience)
+                _wait_for_lock(connection)
+            yield SchemaEditor(connection, wait_seconds)
         except failures.DRIVER_ERRORS as error:
             raise Unavailable(f"the database refused a change: {failures.describe(error)}") from error
 
 
-def _wait_for_turn(connection: Connection) -> None:
+def _wait_for_lock(connection: Connection) -> None:
     """By polling: a statement that waited would in turn hold up PostgreSQL's index builds."""
     connection.exec_driver_sql(_SHORT_WAIT[connection.dialect.name])
     has_waited = False
     while True:
-        is_ours = connection.exec_driver_sql(_TRY_TURN[connection.dialect.name]).scalar()
+        is_ours = connection.exec_driver_sql(_TRY_LOCK[connection.dialect.name]).scalar()
         connection.commit()
         if is_ours:
             return

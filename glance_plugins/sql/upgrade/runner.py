@@ -14,8 +14,7 @@ from glance_plugins.sql import baseline
 from glance_plugins.sql.catalog.servers import live_servers, servers
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.engines import make_engine
-from glance_plugins.sql.upgrade import backfill, ddl
-from glance_plugins.sql.upgrade import render as scripts
+from glance_plugins.sql.upgrade import backfill, ddl, render
 from glance_plugins.sql.upgrade.history import (
     CORE,
     History,
@@ -39,7 +38,7 @@ OPTS = [
 class AlembicRunner:
     def __init__(self, context: PluginContext) -> None:
         self._context = context
-        self._patience = context.options(OPTS, "upgrade").lock_wait_seconds
+        self._wait_seconds = context.options(OPTS, "upgrade").lock_wait_seconds
         self._schemas = context.shared(installed_schemas)
         self._database = context.shared(Database)
         self._database.wait_until_reachable()
@@ -57,17 +56,17 @@ class AlembicRunner:
         )
 
     def run(self, phase: Phase, /) -> None:
-        with self._turn() as changes:
+        with self._upgrade_lock() as editor:
             histories = self._histories()
             for history in histories:
                 self._refuse_out_of_order(history, phase)
             for history in histories:
-                self._advance(changes, history.owner, phase)
+                self._advance(editor, history.owner, phase)
 
     def sync(self) -> None:
-        with self._turn() as changes:
+        with self._upgrade_lock() as editor:
             for owner in self._schemas:
-                self._advance(changes, owner, Phase.CONTRACT)
+                self._advance(editor, owner, Phase.CONTRACT)
 
     def move_rows(self, limit: int | None, /) -> Iterator[RowProgress]:
         for history in self._histories():
@@ -114,15 +113,15 @@ class AlembicRunner:
         )
         if older:
             raise Conflict(
-                f"{step.phase} of {step.release} must wait, for an older {owner} still serves: {', '.join(older)}. "
+                f"{step.phase} of {step.release} must wait, because an older {owner} still serves: {', '.join(older)}. "
                 "Upgrade or stop it; the record of a server that was killed lapses after [recovery] lease_seconds"
             )
 
-    def _advance(self, changes: ddl.Changes, owner: str, last: Phase) -> None:
+    def _advance(self, editor: ddl.SchemaEditor, owner: str, last: Phase) -> None:
         """Run the owner's steps up to the end of this release's phase `last`."""
         history = self._history(owner)
         if not history.rows and owner == CORE:
-            changes.transaction(_create_baseline)
+            editor.transaction(_create_baseline)
         phase_begun = None
         for step in history.pending():
             if (step.release, _position(step.phase)) > (history.schema.release, _position(last)):
@@ -131,20 +130,20 @@ class AlembicRunner:
                 self._refuse_older_servers(owner, step)
                 # Before contracting too: older servers wrote rows in the old form until they stopped.
                 self._move_all_rows(self._history(owner))
-            self._apply(changes, history, step)
+            self._apply(editor, history, step)
         if phase_begun is None and last is not Phase.EXPAND:
             self._move_all_rows(history)
 
-    def _apply(self, changes: ddl.Changes, history: History, step: Step) -> None:
+    def _apply(self, editor: ddl.SchemaEditor, history: History, step: Step) -> None:
         try:
-            statements = scripts.statements(step.revision, changes.dialect) if step.revision else []
+            statements = render.statements(step.revision, editor.dialect) if step.revision else []
         except Exception as error:
             raise ConfigError(f"revision {' '.join(step.key)} of {history.owner} failed: {error!r}") from error
         for count in range(history.statements_run(step) + 1, len(statements) + 1):
             record = partial(history.record, step=step, statements=count, is_done=count == len(statements))
-            changes.apply(statements[count - 1], record)
+            editor.apply(statements[count - 1], record)
         if history.statements_run(step) >= len(statements):
-            changes.transaction(partial(history.record, step=step, statements=len(statements), is_done=True))
+            editor.transaction(partial(history.record, step=step, statements=len(statements), is_done=True))
 
     def _move_all_rows(self, history: History) -> None:
         for migration in history.data_migrations():
@@ -162,9 +161,9 @@ class AlembicRunner:
         return next(each for each in self._histories() if each.owner == owner)
 
     @contextmanager
-    def _turn(self) -> Iterator[ddl.Changes]:
-        with ddl.taking_turn(make_engine(self._context), self._patience) as changes:
-            yield changes
+    def _upgrade_lock(self) -> Iterator[ddl.SchemaEditor]:
+        with ddl.upgrade_lock(make_engine(self._context), self._wait_seconds) as editor:
+            yield editor
 
 
 def _position(phase: Phase) -> int:

@@ -2,7 +2,7 @@ import pytest
 
 from glance_plugins.cli import manage as manage_command
 from glance_plugins.metadefs import transfer
-from glance_plugins.metadefs.storage import Storage
+from glance_plugins.metadefs.storage import MetadefStorage
 from glance_plugins.wsgi import make_app
 from tests.support.client import ADMIN, Client
 from tests.support.config import open_glance
@@ -15,7 +15,7 @@ class Site:
         self.etc = folder / "etc"
         self.glance = open_glance(folder, database=database)
         self.admin = Client(make_app(self.glance), ADMIN)
-        self.storage = self.glance.context.shared(Storage)
+        self.storage = self.glance.context.shared(MetadefStorage)
         self.ignores_case = (database or "").startswith("mysql")
 
     def manage(self, *arguments):

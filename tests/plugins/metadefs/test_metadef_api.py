@@ -6,9 +6,9 @@ import pytest
 from glance_core import Caller, Session
 from glance_core.errors import Forbidden
 from glance_plugins.metadefs import entries, namespaces
-from glance_plugins.metadefs.access import Access
+from glance_plugins.metadefs.access import NamespaceAccess
 from glance_plugins.metadefs.kinds import TAGS
-from glance_plugins.metadefs.model import Entry
+from glance_plugins.metadefs.model import NamespaceEntry
 from tests.plugins.metadefs.samples import DISKS, NAMESPACES, WORD, create, disks, names
 from tests.support.client import ADMIN, MEMBER, identity
 
@@ -146,12 +146,14 @@ def test_creating_a_namespace_needs_the_right_to_add_its_entries(make_api):
 
 def test_a_read_only_caller_changes_nothing(site):
     create(site.admin, disks())
-    access = Access(site.storage, site.glance.acting_as(Caller(project_id="p0", roles={"admin"}, read_only=True)))
+    access = NamespaceAccess(
+        site.storage, site.glance.acting_as(Caller(project_id="p0", roles={"admin"}, read_only=True))
+    )
 
     with pytest.raises(Forbidden, match="read-only"):
         namespaces.create(access, {"namespace": "New"})
     with pytest.raises(Forbidden, match="read-only"):
-        entries.create(access, TAGS, "Disks", Entry("new"))
+        entries.create(access, TAGS, "Disks", NamespaceEntry("new"))
 
 
 def test_a_change_is_judged_again_if_the_namespace_changes_hands_meanwhile(make_api, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 from glance_core import Caller
 from glance_core.errors import ConfigError, LimitExceeded
 from glance_core.ports import Usage
-from glance_plugins import quotas as limits
+from glance_plugins.quotas import factory
 from tests.support.client import OCTETS, until
 from tests.support.disks import MIB
 from tests.support.keystone import LIMITS, REGION
@@ -29,7 +29,7 @@ def limited(server, new_user):
 
 @pytest.fixture
 def quotas(make_glance, keystone_config):
-    return limits.factory(make_glance(keystone_config()).context)
+    return factory(make_glance(keystone_config()).context)
 
 
 def refuses(answer, name):

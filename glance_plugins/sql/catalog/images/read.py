@@ -1,4 +1,4 @@
-"""Turning rows into images. Their properties, tags and locations are gathered by the same statement, or by one more."""
+"""Turning rows into images. Their properties, tags and locations are aggregated by the same statement, or by one more."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ FIELDS = (
 _STATUSES, _VISIBILITIES = {str(each): each for each in Status}, {str(each): each for each in Visibility}
 _PROPERTY, _TAG, _LOCATION = 0, 1, 2
 _IDS_PER_STATEMENT = 1000
-_WORTH_GATHERING_ON_MYSQL = 100  # images; it makes a table on disk for each aggregate of a TEXT column
+_WORTH_AGGREGATING_ON_MYSQL = 100  # images; it makes a table on disk for each aggregate of a TEXT column
 
 
 def _details(of_image: Callable[[ColumnElement[str]], ColumnElement[bool]], *columns: list[Any]) -> list[Select[Any]]:
@@ -60,7 +60,7 @@ def _detail_rows(of_image: Callable[[ColumnElement[str]], ColumnElement[bool]]) 
 _IDS = bindparam("ids", expanding=True, type_=images.c.id.type)
 _DETAILS_OF_ONE = _detail_rows(lambda image_id: image_id == bindparam("id"))
 _DETAILS_OF_MANY = _detail_rows(lambda image_id: image_id.in_(_IDS))
-_GATHERED = _details(
+_AGGREGATES = _details(
     lambda image_id: image_id == images.c.id,
     [JsonObject(image_properties.c.name, image_properties.c.value)],
     [JsonTexts(image_tags.c.value)],
@@ -68,37 +68,37 @@ _GATHERED = _details(
 )
 
 
-def all_images(*, gathered: bool) -> Select[Any]:
-    details = [each.scalar_subquery() for each in _GATHERED] if gathered else []
+def all_images(*, aggregated: bool) -> Select[Any]:
+    details = [each.scalar_subquery() for each in _AGGREGATES] if aggregated else []
     return select(*(images.c[name] for name in FIELDS), *details)
 
 
 @cache
-def _by_id(*, gathered: bool, or_deleted: bool) -> Select[Any]:
-    statement = all_images(gathered=gathered).where(images.c.id == bindparam("id"))
+def _by_id(*, aggregated: bool, or_deleted: bool) -> Select[Any]:
+    statement = all_images(aggregated=aggregated).where(images.c.id == bindparam("id"))
     return statement if or_deleted else statement.where(live(images))
 
 
-def gathers(connection: Connection, count: int) -> bool:
-    """Is that the faster way to read so many images?"""
-    return connection.dialect.name != "mysql" or count >= _WORTH_GATHERING_ON_MYSQL
+def should_aggregate(connection: Connection, count: int) -> bool:
+    """Is that the faster direction to read so many images?"""
+    return connection.dialect.name != "mysql" or count >= _WORTH_AGGREGATING_ON_MYSQL
 
 
 def read_image(connection: Connection, image_id: str, *, or_deleted: bool = False) -> Image | None:
-    statement = _by_id(gathered=gathers(connection, 1), or_deleted=or_deleted)
+    statement = _by_id(aggregated=should_aggregate(connection, 1), or_deleted=or_deleted)
     rows = connection.execute(statement, {"id": image_id}).all()
-    return complete(connection, rows)[0] if rows else None
+    return images_from_rows(connection, rows)[0] if rows else None
 
 
-def complete(connection: Connection, rows: Sequence[Sequence[Any]]) -> list[Image]:
+def images_from_rows(connection: Connection, rows: Sequence[Sequence[Any]]) -> list[Image]:
     """Make images of rows that were selected with `all_images`."""
-    gathered = [gathered_details(row) for row in rows]
-    read = read_details(connection, [row[0] for row, each in zip(rows, gathered, strict=True) if each is None])
-    return [_image(row, each or read[row[0]]) for row, each in zip(rows, gathered, strict=True)]
+    aggregated = [aggregated_details(row) for row in rows]
+    read = read_details(connection, [row[0] for row, each in zip(rows, aggregated, strict=True) if each is None])
+    return [_image(row, each or read[row[0]]) for row, each in zip(rows, aggregated, strict=True)]
 
 
-def gathered_details(row: Sequence[Any]) -> Details | None:
-    """None if they were not asked for, or are more than the database gathers."""
+def aggregated_details(row: Sequence[Any]) -> Details | None:
+    """None if they were not asked for, or are more than the database should_aggregate."""
     if len(row) == len(FIELDS):
         return None
     try:
@@ -109,7 +109,7 @@ def gathered_details(row: Sequence[Any]) -> Details | None:
 
 
 def read_details(connection: Connection, ids: Sequence[str]) -> dict[str, Details]:
-    """The plain way, with a row for each."""
+    """The plain direction, with a row for each."""
     found: dict[str, Details] = {image_id: ({}, [], []) for image_id in ids}
     for start in range(0, len(ids), _IDS_PER_STATEMENT):
         if len(ids) == 1:
@@ -128,7 +128,7 @@ def read_details(connection: Connection, ids: Sequence[str]) -> dict[str, Detail
 
 
 def _image(row: Sequence[Any], details: Details) -> Image:
-    """Spelled out, in the order of FIELDS: by way of a dictionary it would take twice as long."""
+    """Spelled out, in the order of FIELDS: by direction of a dictionary it would take twice as long."""
     properties, tags, locations = details
     return Image(
         id=row[0],

@@ -1,4 +1,4 @@
-"""A listing as a shape and its values. Statements are built for shapes, and kept: building costs more than running."""
+"""A listing as a template and its values. Statements are built for shapes, and kept: building costs more than running."""
 
 import operator
 from datetime import datetime
@@ -41,7 +41,7 @@ _IN_PLACE_OF_NULL: dict[str, object] = {"name": "", "disk_format": "", "containe
 _UPDATED_AT = func.coalesce(images.c.updated_at, images.c.created_at)
 
 
-class Shape(NamedTuple):
+class QueryTemplate(NamedTuple):
     """All that a listing's SQL depends on."""
 
     tests: tuple[tuple[str, str], ...]  # a field and an operator; for a flag, "true" or "false"
@@ -54,8 +54,8 @@ class Shape(NamedTuple):
     has_marker: bool
 
 
-def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[Shape, dict[str, object]]:
-    """Return the shape, and the values of the parameters that its conditions name."""
+def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[QueryTemplate, dict[str, object]]:
+    """Return the template, and the values of the parameters that its conditions name."""
     values: dict[str, object] = {"project": _matchable(viewer.project_id), "limit": query.limit}
     tests = []
     for number, condition in enumerate(query.filters):
@@ -71,7 +71,7 @@ def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[Shape
         values[f"name{number}"], values[f"text{number}"] = _matchable(name), _matchable(text)
     if after is not None:
         values |= {f"after_{name}": _sort_value(after, name) for name, _ in query.order}
-    shape = Shape(
+    template = QueryTemplate(
         tests=tuple(tests),
         tags=len(query.tags),
         properties=len(query.properties),
@@ -81,57 +81,57 @@ def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[Shape
         is_admin=viewer.is_admin,
         has_marker=after is not None,
     )
-    return shape, values
+    return template, values
 
 
-def row_conditions(shape: Shape) -> list[Condition]:
+def row_conditions(template: QueryTemplate) -> list[Condition]:
     """What the image's own row must meet, apart from being live and visible."""
-    conditions = [images.c.status != str(Status.KILLED), *(_test(n, *test) for n, test in enumerate(shape.tests))]
-    if shape.has_marker:
-        conditions.append(following(sort_keys(shape), [bindparam(f"after_{name}") for name, _ in shape.order]))
+    conditions = [images.c.status != str(Status.KILLED), *(_test(n, *test) for n, test in enumerate(template.tests))]
+    if template.has_marker:
+        conditions.append(following(sort_keys(template), [bindparam(f"after_{name}") for name, _ in template.order]))
     return conditions
 
 
-def required_details(shape: Shape) -> list[Select[Any]]:
+def required_details(template: QueryTemplate) -> list[Select[Any]]:
     """Each of these must find a row."""
-    tags = [_rows(image_tags, image_tags.c.value == bindparam(f"tag{n}")) for n in range(shape.tags)]
+    tags = [_rows(image_tags, image_tags.c.value == bindparam(f"tag{n}")) for n in range(template.tags)]
     # The exact name, or another spelling would get past the protection of a property and tell its value.
     name, value = image_properties.c.name, image_properties.c.value
     properties = [
         _rows(image_properties, is_exactly(name, bindparam(f"name{n}")), value == bindparam(f"text{n}"))
-        for n in range(shape.properties)
+        for n in range(template.properties)
     ]
     return [*tags, *properties]
 
 
-def of_viewer(shape: Shape) -> list[Condition]:
+def of_viewer(template: QueryTemplate) -> list[Condition]:
     """The rows of image_members that put an image in the viewer's list."""
-    status = [] if shape.member_status == "all" else [image_members.c.status == shape.member_status]
+    status = [] if template.member_status == "all" else [image_members.c.status == template.member_status]
     return [image_members.c.member == PROJECT, *status]
 
 
-def membership(shape: Shape) -> Select[Any]:
-    return _rows(image_members, *of_viewer(shape))
+def membership(template: QueryTemplate) -> Select[Any]:
+    return _rows(image_members, *of_viewer(template))
 
 
-def probed(rows: Select[Any]) -> Condition:
+def exists_per_row(rows: Select[Any]) -> Condition:
     """As EXISTS, but no planner turns it into a join: it is asked image by image."""
     return rows.limit(literal_column("1")).scalar_subquery().is_not(None)
 
 
-def asked_visibility(shape: Shape) -> Condition:
-    if shape.visibility is None:
+def asked_visibility(template: QueryTemplate) -> Condition:
+    if template.visibility is None:
         return or_(OWNED, images.c.visibility != "community")
-    return true() if shape.visibility == "all" else images.c.visibility == shape.visibility
+    return true() if template.visibility == "all" else images.c.visibility == template.visibility
 
 
-def sort_keys(shape: Shape) -> list[Key]:
+def sort_keys(template: QueryTemplate) -> list[Key]:
     def key(name: str) -> ColumnElement[Any]:
         if name in _IN_PLACE_OF_NULL:
             return func.coalesce(images.c[name], _IN_PLACE_OF_NULL[name])
         return _UPDATED_AT if name == "updated_at" else images.c[name]
 
-    return [(key(name), direction) for name, direction in shape.order]
+    return [(key(name), direction) for name, direction in template.order]
 
 
 def _rows(table: Table, *conditions: Condition) -> Select[Any]:

@@ -3,7 +3,7 @@
 What a member sees is the union of three sets: the public images, its own, and those shared with it. The first two are
 walked in order along an index, each no further than a page. The third has no index in that order. It is found from the
 viewer's memberships, unless those are many and a full page of public images shows how far back the page can reach.
-Then the shared images up to that `horizon` are walked, and asked one by one.
+Then the shared images up to that `cutoff` are walked, and asked one by one.
 """
 
 from typing import Any
@@ -16,11 +16,11 @@ from glance_plugins.sql.catalog.images.search_filters import (
     OWNED,
     PROJECT,
     Condition,
-    Shape,
+    QueryTemplate,
     asked_visibility,
+    exists_per_row,
     membership,
     of_viewer,
-    probed,
     required_details,
     row_conditions,
     sort_keys,
@@ -28,73 +28,82 @@ from glance_plugins.sql.catalog.images.search_filters import (
 from glance_plugins.sql.connection.expressions import ordered
 
 MANY_MEMBERSHIPS = 250
-MANY_UNDER_A_FILTER = 1000  # a tag or a property moves the horizon back, and the walk to it costs more
+MANY_UNDER_A_FILTER = 1000  # a tag or a property moves the cutoff back, and the walk to it costs more
 
-_ORDERS = {(("created_at", way), ("id", way)) for way in ("asc", "desc")}
+_ORDERS = {(("created_at", direction), ("id", direction)) for direction in ("asc", "desc")}
 _SELECTIVE = {"id", "name", "owner", "checksum", "os_hash_value"}  # their own indexes lead to fewer rows
 _MAX_DETAILS = 8
 _BY_TIME, _BY_VISIBILITY, _BY_OWNER = (f"ix_glance_core_images_{name}" for name in ("listed", "visibility", "owner"))
-_HORIZON = bindparam("horizon", type_=images.c.created_at.type)
+_CUTOFF = bindparam("cutoff", type_=images.c.created_at.type)
 
 
-def can_walk(shape: Shape) -> bool:
-    fields = {field for field, _ in shape.tests}
-    is_simple = fields.isdisjoint(_SELECTIVE) and shape.tags + shape.properties <= _MAX_DETAILS
-    return shape.order in _ORDERS and "os_hidden" in fields and is_simple
+def can_scan_indexes(template: QueryTemplate) -> bool:
+    fields = {field for field, _ in template.tests}
+    is_simple = fields.isdisjoint(_SELECTIVE) and template.tags + template.properties <= _MAX_DETAILS
+    return template.order in _ORDERS and "os_hidden" in fields and is_simple
 
 
-def may_have_horizon(shape: Shape) -> bool:
-    return can_walk(shape) and not shape.is_admin and shape.visibility in (None, "all")
+def may_have_cutoff(template: QueryTemplate) -> bool:
+    return can_scan_indexes(template) and not template.is_admin and template.visibility in (None, "all")
 
 
-def horizon(shape: Shape) -> Select[Any]:
+def cutoff(template: QueryTemplate) -> Select[Any]:
     """The time of the last image in a full page of public ones. No row if there is none, or if it is of no use."""
     memberships = select(image_members.c.member).where(image_members.c.member == PROJECT)
-    many = MANY_UNDER_A_FILTER if shape.tags or shape.properties else MANY_MEMBERSHIPS
-    has_many = probed(memberships.offset(literal_column(str(many))))
-    public = _walk(shape, _BY_VISIBILITY, images.c.visibility == "public").with_only_columns(images.c.created_at)
-    return select(public.limit(literal_column("1")).offset(bindparam("last")).scalar_subquery()).where(has_many)
+    many = MANY_UNDER_A_FILTER if template.tags or template.properties else MANY_MEMBERSHIPS
+    has_many = exists_per_row(memberships.offset(literal_column(str(many))))
+    public = _index_scan(template, _BY_VISIBILITY, images.c.visibility == "public")
+    times = public.with_only_columns(images.c.created_at)
+    return select(times.limit(literal_column("1")).offset(bindparam("last")).scalar_subquery()).where(has_many)
 
 
-def walked_page(shape: Shape, *, has_horizon: bool) -> Subquery:
+def indexed_page(template: QueryTemplate, *, has_cutoff: bool) -> Subquery:
     """The page's sort keys."""
-    if shape.is_admin and shape.visibility in (None, "all"):
-        return _walk(shape, _BY_TIME, _unindexed(asked_visibility(shape))).subquery()
-    if shape.is_admin or shape.visibility in ("public", "community"):
-        return _walk(shape, _BY_VISIBILITY, asked_visibility(shape)).subquery()
+    if template.is_admin and template.visibility in (None, "all"):
+        return _index_scan(template, _BY_TIME, _unindexed(asked_visibility(template))).subquery()
+    if template.is_admin or template.visibility in ("public", "community"):
+        return _index_scan(template, _BY_VISIBILITY, asked_visibility(template)).subquery()
 
-    created_at, way = sort_keys(shape)[0]
-    near = [created_at >= _HORIZON if way == "desc" else created_at <= _HORIZON] if has_horizon else []
-    open_to_all = {None: ["public"], "all": ["public", "community"]}.get(shape.visibility, [])
-    parts = [_walk(shape, _BY_VISIBILITY, images.c.visibility == each, *near) for each in open_to_all]
-    parts.append(_walk(shape, _BY_OWNER, OWNED, _unindexed(asked_visibility(shape)), *near))
-    if has_horizon:
-        parts.append(_walk(shape, _BY_VISIBILITY, images.c.visibility == "shared", probed(membership(shape)), *near))
-    elif shape.visibility != "private":
-        parts.append(_from_memberships(shape))
+    created_at, direction = sort_keys(template)[0]
+    near = [created_at >= _CUTOFF if direction == "desc" else created_at <= _CUTOFF] if has_cutoff else []
+    open_to_all = {None: ["public"], "all": ["public", "community"]}.get(template.visibility, [])
+    parts = [_index_scan(template, _BY_VISIBILITY, images.c.visibility == each, *near) for each in open_to_all]
+    parts.append(_index_scan(template, _BY_OWNER, OWNED, _unindexed(asked_visibility(template)), *near))
+    if has_cutoff:
+        is_member = exists_per_row(membership(template))
+        parts.append(_index_scan(template, _BY_VISIBILITY, images.c.visibility == "shared", is_member, *near))
+    elif template.visibility != "private":
+        parts.append(_from_memberships(template))
     found = union(*(select(part.subquery()) for part in parts)).subquery()
-    return select(found).order_by(*ordered([(found.c[name], way) for name, _ in shape.order])).limit(LIMIT).subquery()
-
-
-def _walk(shape: Shape, index: str, *conditions: Condition) -> Select[Any]:
-    hidden = true() if ("os_hidden", "true") in shape.tests else false()
     return (
-        _matching(shape, images.c.deleted == false(), images.c.os_hidden == hidden, *conditions)
+        select(found)
+        .order_by(*ordered([(found.c[name], direction) for name, _ in template.order]))
+        .limit(LIMIT)
+        .subquery()
+    )
+
+
+def _index_scan(template: QueryTemplate, index: str, *conditions: Condition) -> Select[Any]:
+    hidden = true() if ("os_hidden", "true") in template.tests else false()
+    return (
+        _matching(template, images.c.deleted == false(), images.c.os_hidden == hidden, *conditions)
         .with_hint(images, f"FORCE INDEX ({index})", "mysql")
-        .order_by(*ordered(sort_keys(shape)))
+        .order_by(*ordered(sort_keys(template)))
         .limit(LIMIT)
     )
 
 
-def _from_memberships(shape: Shape) -> Select[Any]:
-    shared = select(image_members.c.image_id).where(*of_viewer(shape), _unindexed(image_members.c.deleted == false()))
+def _from_memberships(template: QueryTemplate) -> Select[Any]:
+    shared = select(image_members.c.image_id).where(
+        *of_viewer(template), _unindexed(image_members.c.deleted == false())
+    )
     is_listable = _unindexed((images.c.visibility == "shared") & (images.c.deleted == false()))
-    return _matching(shape, images.c.id.in_(shared), is_listable).with_hint(images, "FORCE INDEX (PRIMARY)", "mysql")
+    return _matching(template, images.c.id.in_(shared), is_listable).with_hint(images, "FORCE INDEX (PRIMARY)", "mysql")
 
 
-def _matching(shape: Shape, *conditions: Condition) -> Select[Any]:
-    details = map(probed, required_details(shape))
-    return select(images.c.created_at, images.c.id).where(*conditions, *row_conditions(shape), *details)
+def _matching(template: QueryTemplate, *conditions: Condition) -> Select[Any]:
+    details = map(exists_per_row, required_details(template))
+    return select(images.c.created_at, images.c.id).where(*conditions, *row_conditions(template), *details)
 
 
 def _unindexed(condition: Condition) -> Condition:

@@ -20,13 +20,13 @@ locations = baseline.image_locations.to_metadata(MetaData())
 locations.append_column(Column("store", String(LONGEST_ID)))  # empty if the metadata names none
 locations.append_column(Column("store_source", Text))
 
-IS_UNSETTLED = or_(
+STORE_IS_STALE = or_(
     locations.c.store_source.is_(None),
     Verbatim(locations.c.store_source) != Verbatim(func.coalesce(locations.c.meta_data, "")),
 )
-UNSETTLED_ROWS = select(locations.c.id, locations.c.meta_data).where(IS_UNSETTLED)
-_UNSETTLED_OF_IMAGE = UNSETTLED_ROWS.where(locations.c.image_id == bindparam("image"))
-_SETTLE = update(locations).where(locations.c.id == bindparam("key"))
+STALE_ROWS = select(locations.c.id, locations.c.meta_data).where(STORE_IS_STALE)
+_STALE_ROWS_OF_IMAGE = STALE_ROWS.where(locations.c.image_id == bindparam("image"))
+_UPDATE_ROW = update(locations).where(locations.c.id == bindparam("key"))
 
 
 def store_columns(metadata: str | None) -> dict[str, str]:
@@ -39,10 +39,10 @@ def store_columns(metadata: str | None) -> dict[str, str]:
     return {"store": store if is_plain and max(store, default="") <= "\uffff" else "", "store_source": metadata or ""}
 
 
-def settle(connection: Connection, rows: Sequence[Row[*tuple[Any, ...]]]) -> None:
-    connection.execute(_SETTLE, [{"key": key, **store_columns(metadata)} for key, metadata in rows])
+def fill_store_column(connection: Connection, rows: Sequence[Row[*tuple[Any, ...]]]) -> None:
+    connection.execute(_UPDATE_ROW, [{"key": key, **store_columns(metadata)} for key, metadata in rows])
 
 
-def settle_image(connection: Connection, image_id: str) -> None:
-    if rows := connection.execute(_UNSETTLED_OF_IMAGE, {"image": image_id}).all():
-        settle(connection, rows)
+def refresh_store_column(connection: Connection, image_id: str) -> None:
+    if rows := connection.execute(_STALE_ROWS_OF_IMAGE, {"image": image_id}).all():
+        fill_store_column(connection, rows)

@@ -13,7 +13,7 @@ from glance_core.ports.repository import REMOVED
 from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
 from glance_plugins.sql.catalog.images.read import FIELDS
 from glance_plugins.sql.catalog.images.store_column import locations as image_locations
-from glance_plugins.sql.catalog.images.store_column import settle_image, store_columns
+from glance_plugins.sql.catalog.images.store_column import refresh_store_column, store_columns
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.expressions import live
 
@@ -65,7 +65,7 @@ def write_changes(connection: Connection, old: Image, new: Image, cipher: UrlCip
     if new.locations != old.locations:
         _write_locations(connection, old, new, cipher)
     if old.locations:
-        settle_image(connection, new.id)
+        refresh_store_column(connection, new.id)
 
 
 def deletion(now: datetime) -> dict[str, object]:
@@ -109,7 +109,7 @@ def _write_tags(connection: Connection, old: Image, new: Image) -> None:
     if removed := old.tags - new.tags:
         # Matched here, because MySQL would ignore case and take "LTS" along with "lts".
         rows = connection.execute(_TAG_ROWS, {"image": new.id})
-        _retire(connection, image_tags, new, [row_id for row_id, tag in rows if tag in removed])
+        _soft_delete(connection, image_tags, new, [row_id for row_id, tag in rows if tag in removed])
     _insert_children(connection, image_tags, new, [{"value": tag} for tag in sorted(new.tags - old.tags)])
 
 
@@ -123,7 +123,7 @@ def _write_locations(connection: Connection, old: Image, new: Image, cipher: Url
             kept += 1
         else:
             gone.append(row_id)
-    _retire(connection, image_locations, new, gone, status="deleted")
+    _soft_delete(connection, image_locations, new, gone, status="deleted")
     _insert_children(connection, image_locations, new, _location_rows(new, kept, cipher))
 
 
@@ -132,7 +132,7 @@ def _location_rows(image: Image, start: int, cipher: UrlCipher) -> list[dict[str
     return [{"value": url, "meta_data": text, "status": "active", **store_columns(text)} for url, text in texts]
 
 
-def _retire(connection: Connection, table: Table, image: Image, ids: Sequence[int], **also: object) -> None:
+def _soft_delete(connection: Connection, table: Table, image: Image, ids: Sequence[int], **also: object) -> None:
     if ids:
         connection.execute(update(table).where(table.c.id.in_(ids)), deletion(image.updated_at) | also)
 

@@ -3,7 +3,7 @@
 from glance_core import Release
 from glance_core.ports import Phase
 from glance_plugins.sql import baseline
-from glance_plugins.sql.catalog.images import store_column as location_stores
+from glance_plugins.sql.catalog.images.store_column import STALE_ROWS, fill_store_column, locations
 from glance_plugins.sql.catalog.leases import leases
 from glance_plugins.sql.catalog.servers import servers
 from glance_plugins.sql.upgrade.revisions import listing_indexes, store_column, work_tables
@@ -14,15 +14,11 @@ _2027_1 = Release(2027, 1)
 SCHEMA = Schema(
     name="glance-core",
     release=Release.current(),
-    tables=[*baseline.metadata.tables.values(), location_stores.locations, leases, servers],
+    tables=[*baseline.metadata.tables.values(), locations, leases, servers],
     revisions=[
         Revision(name="work tables", release=_2027_1, phase=Phase.EXPAND, upgrade=work_tables.upgrade),
         Revision(name="store column", release=_2027_1, phase=Phase.EXPAND, upgrade=store_column.upgrade),
         Revision(name="listing indexes", release=_2027_1, phase=Phase.EXPAND, upgrade=listing_indexes.upgrade),
     ],
-    data_migrations=[
-        DataMigration(
-            name="location stores", release=_2027_1, rows=location_stores.UNSETTLED_ROWS, move=location_stores.settle
-        )
-    ],
+    data_migrations=[DataMigration(name="location stores", release=_2027_1, rows=STALE_ROWS, move=fill_store_column)],
 )

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 def upgrade(op: "Operations") -> None:
-    # With the status in them, a walk reads no row that it does not return.
+    # With the status in them, an index scan reads no row that it does not return.
     in_order = ["deleted", "os_hidden", "created_at", "id", "status"]
     op.create_index("ix_glance_core_images_listed", "images", in_order)
     op.create_index("ix_glance_core_images_visibility", "images", ["visibility", *in_order])

@@ -1,4 +1,4 @@
-"""The tuned listing, which walks indexes, against the model."""
+"""The listing that scans indexes gives the same pages as the model."""
 
 import itertools
 import random
@@ -10,8 +10,7 @@ from sqlalchemy import event
 
 from glance_core import Filter, MemberStatus, Status, Visibility
 from glance_core.model.visibility import Viewer
-from glance_plugins.sql.catalog.images import search as image_search
-from glance_plugins.sql.catalog.images import search_indexed as image_walks
+from glance_plugins.sql.catalog.images import search, search_indexed
 from tests.plugins.sql.records import NOON, add_image, change, find, paged, share
 from tests.support.listing_model import is_listed
 
@@ -26,11 +25,11 @@ CONDITIONS = [
 
 @pytest.fixture(autouse=True)
 def two_memberships_are_many(monkeypatch):
-    monkeypatch.setattr(image_walks, "MANY_MEMBERSHIPS", 1)
-    monkeypatch.setattr(image_walks, "MANY_UNDER_A_FILTER", 1)
-    image_search._horizon.cache_clear()
+    monkeypatch.setattr(search_indexed, "MANY_MEMBERSHIPS", 1)
+    monkeypatch.setattr(search_indexed, "MANY_UNDER_A_FILTER", 1)
+    search._cutoff.cache_clear()
     yield
-    image_search._horizon.cache_clear()
+    search._cutoff.cache_clear()
 
 
 @pytest.fixture
@@ -75,7 +74,7 @@ def fill(repository, rng):
     return images, memberships
 
 
-def test_every_page_of_a_walk_is_the_models(repository, statements):
+def test_every_page_of_an_index_scan_is_the_models(repository, statements):
     rng = random.Random(1)
     images, memberships = fill(repository, rng)
     viewers = [Viewer("p1", True), *(Viewer(project, False) for project in (*PROJECTS, None))]
@@ -96,10 +95,10 @@ def test_every_page_of_a_walk_is_the_models(repository, statements):
             found = paged(lambda after, c=conditions, query=query: find(repository, *c, after=after, **query))
 
             assert found == expected, (conditions, query)
-    assert {params["horizon"] is None for params in statements if "horizon" in params} == {True, False}
+    assert {params["cutoff"] is None for params in statements if "cutoff" in params} == {True, False}
 
 
-def test_a_shared_image_that_ties_with_the_horizon_is_on_the_page(repository):
+def test_a_shared_image_that_ties_with_the_cutoff_is_on_the_page(repository):
     public = [add_image(repository, id=name, owner="p2", visibility=Visibility.PUBLIC) for name in "bd"]
     shared = [add_image(repository, id=name, owner="p2") for name in "ac"]
     for image in shared:

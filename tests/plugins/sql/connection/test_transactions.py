@@ -103,7 +103,7 @@ def test_other_errors_are_not_retried_and_tell_the_user_nothing(database):
 
 
 def test_an_image_is_read_whole_while_another_writer_deletes_it(repository, database, url, monkeypatch):
-    monkeypatch.setattr("glance_plugins.sql.catalog.images.read.gathers", lambda connection, count: False)
+    monkeypatch.setattr("glance_plugins.sql.catalog.images.read.should_aggregate", lambda connection, count: False)
     image = add_image(repository, properties={"guard": "on"})
 
     def delete_between_statements(connection, cursor, statement, *rest):

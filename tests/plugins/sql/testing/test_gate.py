@@ -5,8 +5,7 @@ from glance_core import Release
 from glance_core.ports import Phase
 from glance_plugins.sql import DataMigration, Revision, Schema
 from glance_plugins.sql.testing import MigrationGate
-from glance_plugins.sql.upgrade import render as scripts
-from glance_plugins.sql.upgrade import revisions
+from glance_plugins.sql.upgrade import render, revisions
 
 R0, R1, R2, R3 = map(Release.parse, ("2027.1", "2027.2", "2028.1", "2028.2"))
 OLD = Table("notes", MetaData(), Column("id", Integer, primary_key=True), Column("body", String(9)))
@@ -22,7 +21,7 @@ def create(op):
     op.create_table("notes", Column("id", Integer, primary_key=True), Column("body", String(9)))
 
 
-def judge(upgrade, *, release=R1, phase=Phase.EXPAND, last_used=None, tables=(), data_migrations=()):
+def checker(upgrade, *, release=R1, phase=Phase.EXPAND, last_used=None, tables=(), data_migrations=()):
     change = (lambda op: op.execute(upgrade)) if isinstance(upgrade, str) else upgrade
     history = [
         Revision(name="first", release=R0, phase=Phase.EXPAND, upgrade=create),
@@ -141,7 +140,7 @@ UNSAFE = {
 @pytest.mark.parametrize(("cause", "upgrade"), [(cause, each) for cause, all_ in UNSAFE.items() for each in all_])
 def test_the_gate_fails_an_unsafe_expansion(cause, upgrade):
     with pytest.raises(AssertionError, match=f"2027.2 second: .*{cause}"):
-        judge(upgrade)
+        checker(upgrade)
 
 
 @pytest.mark.parametrize(
@@ -165,13 +164,13 @@ def test_the_gate_fails_an_unsafe_expansion(cause, upgrade):
     ],
 )
 def test_the_gate_passes_an_addition(upgrade):
-    judge(upgrade)
+    checker(upgrade)
 
 
 @pytest.mark.parametrize("drop", [lambda op: op.drop_column("notes", "body"), "DROP TABLE notes"])
 class TestContraction:
     def test_passes_two_releases_after_the_last_use(self, drop):
-        judge(drop, phase=Phase.CONTRACT, release=R2, last_used=R0)
+        checker(drop, phase=Phase.CONTRACT, release=R2, last_used=R0)
 
     @pytest.mark.parametrize(
         ("facts", "cause"),
@@ -185,28 +184,28 @@ class TestContraction:
     )
     def test_fails_any_sooner(self, drop, facts, cause):
         with pytest.raises(AssertionError, match=cause):
-            judge(drop, phase=Phase.CONTRACT, **facts)
+            checker(drop, phase=Phase.CONTRACT, **facts)
 
     def test_counts_a_data_migration_as_a_use(self, drop):
         reader = DataMigration(name="copy", release=R1, rows=select(OLD.c.id, OLD.c.body), move=print)
 
         with pytest.raises(AssertionError, match=r"2027\.2 uses it"):
-            judge(drop, phase=Phase.CONTRACT, release=R2, last_used=R0, data_migrations=[reader])
+            checker(drop, phase=Phase.CONTRACT, release=R2, last_used=R0, data_migrations=[reader])
 
 
 @pytest.mark.parametrize("upgrade", ["DROP TABLE tasks", 'ALTER TABLE "images" DROP "name"'])
 def test_a_plugin_may_not_drop_what_the_core_uses(upgrade):
     with pytest.raises(AssertionError, match="still have it"):
-        judge(upgrade, phase=Phase.CONTRACT, release=R3, last_used=R0)
+        checker(upgrade, phase=Phase.CONTRACT, release=R3, last_used=R0)
 
 
-@pytest.mark.parametrize("dialect", scripts.DIALECTS)
+@pytest.mark.parametrize("dialect", render.DIALECTS)
 def test_the_runner_is_given_one_bare_statement_at_a_time(dialect):
     trigger = "CREATE TRIGGER t AFTER INSERT ON a BEGIN DELETE FROM b; END"
     sql = f"-- it's first\nCREATE INDEX ix ON a (s); /* ; */ INSERT INTO a VALUES ('; -- x');; {trigger};"
     revision = Revision(name="raw", release=R0, phase=Phase.EXPAND, upgrade=lambda op: op.execute(sql))
 
-    assert scripts.statements(revision, dialect) == [
+    assert render.statements(revision, dialect) == [
         "CREATE INDEX ix ON a (s)",
         "INSERT INTO a VALUES ('; -- x')",
         trigger,
@@ -216,4 +215,4 @@ def test_the_runner_is_given_one_bare_statement_at_a_time(dialect):
 @pytest.mark.parametrize("upgrade", ["ALTER TABLE notes RENAME TO remarks", "UPDATE notes SET body = ''"])
 def test_a_contraction_may_only_drop(upgrade):
     with pytest.raises(AssertionError, match=r"a rename|a bulk data change"):
-        judge(upgrade, phase=Phase.CONTRACT, release=R3, last_used=R0)
+        checker(upgrade, phase=Phase.CONTRACT, release=R3, last_used=R0)

@@ -11,19 +11,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from glance_core import Image
-from glance_plugins.cache.folder import Folder
+from glance_plugins.cache.folder import CacheFolder
 
 LOG = logging.getLogger(__name__)
 ABANDONED_SECONDS = 300  # Glance takes no lock, so an unlocked file may still have a writer
 
 
-class Filling:
+class CacheWriter:
     """Making one raises `FileExistsError` if the image has a writer already, or another `OSError`.
 
     After that nothing raises: a failure is logged and ends the attempt, and later calls do nothing.
     """
 
-    def __init__(self, folder: Folder, image: Image, expected: tuple[str, str], on_cached: Callable[[], None]) -> None:
+    def __init__(
+        self, folder: CacheFolder, image: Image, expected: tuple[str, str], on_cached: Callable[[], None]
+    ) -> None:
         self._folder, self._image, self._on_cached = folder, image, on_cached
         self._hash, self._expected = hashlib.new(expected[0], usedforsecurity=False), expected[1]
         self.written = 0
