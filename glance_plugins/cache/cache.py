@@ -22,6 +22,8 @@ _CLOCK_SKEW_SECONDS = 300
 
 
 class Cache:
+    """Serves, fills, lists and prunes the cached files."""
+
     def __init__(self, context: PluginContext, options: SimpleNamespace) -> None:
         self._max_size: int = options.image_cache_max_size
         self._stall_seconds: int = options.image_cache_stall_time
@@ -44,7 +46,7 @@ class Cache:
         return source if writer is None else CachingReader(source, writer, image.size or 0)
 
     def why_uncacheable(self, image: Image) -> str | None:
-        """Why the image can never enter this cache."""
+        """Return why the image can never enter this cache, or None if it can."""
         if not is_image_id(image.id):
             return "its id is not a UUID"
         if image.size is None or image.recorded_hash is None:
@@ -54,7 +56,7 @@ class Cache:
         return None
 
     def open_writer(self, image: Image) -> CacheWriter | None:
-        """None if the image has a writer already, or cannot be written."""
+        """Start to cache an image. Return None if it has a writer already, or cannot be written."""
         expected = image.recorded_hash
         if expected is None or self.why_uncacheable(image):
             return None
@@ -72,7 +74,7 @@ class Cache:
             marker.open("a").close()
 
     def entries(self) -> list[IndexEntry]:
-        """A file that the index lacks, after a crash or a change of driver, gets its entry here."""
+        """Return an entry for each cached file, adding any that the index lacks after a crash or a driver change."""
         files, entries = self.folder.cached.contents(), self.index.entries()
         if unlisted := files.keys() - {entry["image_id"] for entry in entries}:
             for image_id in unlisted:
@@ -81,14 +83,15 @@ class Cache:
         return [entry for entry in entries if entry["image_id"] in files]
 
     def remove(self, image_id: str) -> bool:
-        """Return whether the image was cached."""
+        """Remove an image's file and its entry. Return whether it was cached."""
         was_cached = self.folder.cached.remove(image_id)
         if is_image_id(image_id):
             self.index.forget(image_id)
         return was_cached
 
     def evict(self, image_id: str) -> None:
-        """Leave nothing of the image, in the order that stops one on its way in."""
+        """Remove an image from the queue and the cache, and any partial file."""
+        # In this order, which also stops an image that is being fetched.
         self.folder.queue.remove(image_id)
         self.folder.incomplete.remove(image_id)
         self.remove(image_id)
@@ -167,7 +170,7 @@ class Cache:
 
 @contextmanager
 def logging_failure(action: str) -> Iterator[None]:
-    """For work that no caller waits for, or that must not fail its caller."""
+    """Log a failure of the disk or the service, for work that no caller waits for or that must not fail its caller."""
     try:
         yield
     except (OSError, GlanceError) as error:

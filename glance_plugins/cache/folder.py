@@ -21,7 +21,7 @@ class ImageFolder:
         self.folder = folder
 
     def path(self, image_id: str) -> Path:
-        """The one place where an id becomes a path."""
+        """Return the path of an image's file. This is the one place where an id becomes a path."""
         if not is_image_id(image_id):
             raise Invalid("An image id is a UUID, such as 71c675ab-d94f-49cd-a114-e12490b328d9.")
         return self.folder / image_id
@@ -30,11 +30,11 @@ class ImageFolder:
         return is_image_id(image_id) and os.path.isfile(self.path(image_id))
 
     def contents(self) -> dict[str, os.stat_result]:
-        """By image id, oldest first."""
+        """Return each file's status by image id, oldest first."""
         return {path.name: status for path, status in self._files() if is_image_id(path.name)}
 
     def remove(self, image_id: str) -> bool:
-        """Return whether there was such a file."""
+        """Remove an image's file. Return whether there was one."""
         with suppress(FileNotFoundError):
             if self.holds(image_id):
                 self.path(image_id).unlink()
@@ -58,7 +58,7 @@ class ImageFolder:
 
 
 class CacheFolder:
-    """Glance's layout."""
+    """The cache's folder and its subfolders, laid out as Glance does."""
 
     def __init__(self, root: Path) -> None:
         self.root = root

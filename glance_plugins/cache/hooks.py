@@ -1,4 +1,4 @@
-"""The cache's place in downloads and deletions."""
+"""The hooks that serve downloads from the cache and evict deleted images."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from glance_plugins.cache.options import OPTS
 
 
 class ActiveCache:
-    """A cache in use. Only a server makes one."""
+    """A cache with its background thread. Only a server makes one."""
 
     def __init__(self, context: PluginContext) -> None:
         self.glance = context.shared(Glance)
@@ -22,7 +22,7 @@ class ActiveCache:
 
 
 class CacheHooks:
-    """They do nothing until a server attaches its cache."""
+    """The cache's hooks. They do nothing until a server attaches its cache."""
 
     def __init__(self, context: PluginContext) -> None:
         self._active: ActiveCache | None = None

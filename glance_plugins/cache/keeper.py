@@ -17,7 +17,7 @@ _STOP_SECONDS = 10
 
 
 class Keeper:
-    """One thread in each worker. It starts on first use, so a server may fork after making this."""
+    """Runs the cache's background work on one thread in each process, started on first use."""
 
     def __init__(self, cache: Cache, glance: Glance) -> None:
         self._cache, self._glance = cache, glance
@@ -34,7 +34,7 @@ class Keeper:
         self.start()
 
     def close(self) -> None:
-        """An image that is half fetched stays in the queue."""
+        """Stop the thread. An image that is half fetched stays in the queue."""
         self._closed = True
         self._wanted.put(None)
         if thread := self._thread.pop():
@@ -68,7 +68,7 @@ class Keeper:
                         self._wanted.put(image_id)
 
     def _fetch(self, image_id: str) -> None:
-        """The image stays in the queue only if a later attempt may do better."""
+        """Fetch a queued image. It stays in the queue only if a later attempt may do better."""
         folder = self._cache.folder
         try:
             if folder.queue.holds(image_id) and (folder.cached.holds(image_id) or self._attempt(image_id)):
@@ -80,7 +80,7 @@ class Keeper:
             raise
 
     def _attempt(self, image_id: str) -> bool:
-        """Return whether the attempt came to an end, good or bad."""
+        """Download an image into the cache. Return whether the attempt came to an end, good or bad."""
         images = self._glance.as_admin().images
         image = images.get(image_id)
         check_fetchable(self._cache, image)

@@ -14,7 +14,7 @@ LEGACY_RULE = "manage_image_cache"
 
 
 class CacheManagement:
-    """`active` is None where no cache is configured."""
+    """One caller's operations on the cache. `active` is None where no cache is configured."""
 
     def __init__(self, active: ActiveCache | None, session: Session) -> None:
         self._active, self._session = active, session
@@ -43,7 +43,7 @@ class CacheManagement:
                 active.keeper.fetch_soon(image.id)
 
     def evict(self, image_id: str) -> None:
-        """An image that another node has deleted can be evicted too."""
+        """Remove an image from the cache and its queue, even if another node has deleted the image."""
         folder = self._require_cache("cache_delete").cache.folder
         try:
             image = self._image(image_id)
@@ -93,7 +93,7 @@ class CacheManagement:
             return cache.clear()
 
     def _image(self, image_id: str) -> Image:
-        """The cache's rules stand alone: an admin or the owner needs no leave from `get_image`."""
+        """Return the image. An admin or the owner need not pass `get_image`, since the cache's rules stand alone."""
         if self._active is not None:
             with suppress(NotFound):
                 image = self._active.glance.as_admin().images.get(image_id)
@@ -121,7 +121,7 @@ class CacheManagement:
             yield cache
 
     def _require_cache(self, rule: str) -> ActiveCache:
-        """Only a caller whom the rule allows learns that there is none."""
+        """Return the cache, or raise `NotFound`. Only a caller whom the rule allows learns that there is none."""
         if self._active is None:
             self._require(rule)
             raise NotFound("This service has no image cache.")

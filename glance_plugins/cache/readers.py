@@ -1,4 +1,4 @@
-"""The two ways in which a download meets the cache."""
+"""The readers of a download: one from a cached file, and one that fills the cache."""
 
 import os
 from collections.abc import Callable
@@ -13,7 +13,7 @@ _QUICK_TO_SYNC_BYTES = 64 << 20
 
 
 class CachedReader:
-    """A cached file. If it fails part of the way, `recover` gives a reader of the same range to go on with."""
+    """Reads a cached file. If that fails part of the way, `recover` gives a reader of the same range to go on with."""
 
     def __init__(self, file: FileIO, request: Read, recover: Callable[[], Reader]) -> None:
         self._file, self._recover = file, recover
@@ -46,7 +46,7 @@ class CachedReader:
 
 
 class CachingReader:
-    """A store's whole image, copied into the cache on its way to the client."""
+    """Reads a whole image from a store, copying it into the cache on its way to the client."""
 
     def __init__(self, source: Reader, writer: CacheWriter, image_size: int) -> None:
         self._source, self._writer, self._image_size = source, writer, image_size

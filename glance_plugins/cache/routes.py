@@ -13,7 +13,7 @@ from glance_plugins.wsgi import Route, json_response
 
 
 def routes(context: PluginContext) -> list[Route]:
-    """Turn the cache on: only a server asks for routes."""
+    """Return the cache's routes, and turn the cache on. That is done here because only a server asks for routes."""
     flavor = (context.peek([cfg.StrOpt("flavor")], "paste_deploy").flavor or "").rpartition("+")[2]
     serves_downloads = flavor in ("caching", "cachemanagement")
     active = None

@@ -18,9 +18,10 @@ ABANDONED_SECONDS = 300  # Glance takes no lock, so an unlocked file may still h
 
 
 class CacheWriter:
-    """Making one raises `FileExistsError` if the image has a writer already, or another `OSError`.
+    """Writes one image to a partial file, and moves it into the cache once it is verified.
 
-    After that nothing raises: a failure is logged and ends the attempt, and later calls do nothing.
+    Making one raises `FileExistsError` if the image has a writer already, or another `OSError`. After that nothing
+    raises: a failure is logged and ends the attempt, and later calls do nothing.
     """
 
     def __init__(
@@ -75,7 +76,10 @@ class CacheWriter:
                     self._path.unlink()
 
     def _move_to(self, destination: Path) -> bool:
-        """Return false if the file was evicted or cleaned away, in which case its name may be another writer's."""
+        """Rename the partial file.
+
+        Return false if it was evicted or cleaned away, in which case its name may be another writer's.
+        """
         if not self._is_at(self._path):
             return False
         # Only under a name that nobody else uses can the check not be overtaken.

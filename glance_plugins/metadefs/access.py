@@ -22,7 +22,10 @@ class _ChangedMeanwhile(Exception):
 
 
 class NamespaceAccess:
-    """Policy is never asked inside a transaction: an engine may be across the network."""
+    """Reads and changes namespaces for one caller, as policy allows.
+
+    Policy is never asked inside a transaction, because its engine may be across the network.
+    """
 
     def __init__(self, storage: MetadefStorage, session: Session) -> None:
         self.storage, self.session = storage, session
@@ -62,7 +65,7 @@ class NamespaceAccess:
                 continue
 
     def require(self, rules: Sequence[str]) -> None:
-        """For use cases that concern no one namespace."""
+        """Require `rules` for a use case that concerns no single namespace."""
         target = {"project_id": self.session.caller.project_id}
         self._require(rules, target, NotFound("No metadata definitions were found."))
 

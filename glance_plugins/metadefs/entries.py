@@ -62,7 +62,7 @@ def create(access: NamespaceAccess, kind: Kind, namespace_name: str, entry: Name
 def create_tags(
     access: NamespaceAccess, namespace_name: str, tags: Sequence[NamespaceEntry], *, append: bool
 ) -> list[NamespaceEntry]:
-    """Unless `append`, these take the place of the namespace's tags. An empty list changes nothing."""
+    """Add tags, which replace the namespace's own unless `append` is set. An empty list changes nothing."""
 
     def write(transaction: Transaction, namespace: Namespace) -> list[NamespaceEntry]:
         if tags and not append:
@@ -109,7 +109,7 @@ def delete_all(access: NamespaceAccess, kind: Kind, namespace_name: str) -> None
 
 
 def shown(kind: Kind, transaction: Transaction, namespace: Namespace) -> list[NamespaceEntry]:
-    """A namespace's entries in the API's form and order: tags newest first, objects and properties by name."""
+    """Return a namespace's entries in the API's form and order: tags newest first, objects and properties by name."""
     entries = [normalised(kind, entry) for entry in ROWS[kind].of(transaction, namespace)]
     if kind is TAGS:
         return entries[::-1]

@@ -29,7 +29,7 @@ class EntryRows:
         return None if row is None else self._entry(row)
 
     def of(self, transaction: Transaction, namespace: Namespace) -> list[NamespaceEntry]:
-        """In the order in which they were added."""
+        """Return a namespace's entries in the order in which they were added."""
         return self.of_each(transaction, [namespace])[namespace.id]
 
     def of_each(self, transaction: Transaction, namespaces: Sequence[Namespace]) -> dict[int, list[NamespaceEntry]]:
@@ -131,7 +131,7 @@ class _ObjectRows(EntryRows):
 
 
 class _AssociationRows(EntryRows):
-    """The name is in the table of resource types, which gains a row when a name is first used."""
+    """The table of associations. Their names are in the table of resource types, which gains a row for a new name."""
 
     def _select(self) -> Select[Any]:
         return select(self.table, _TYPES.c.name).join_from(self.table, _TYPES)

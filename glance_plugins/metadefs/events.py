@@ -1,4 +1,4 @@
-"""What listeners are told, in the form of Glance's notifications."""
+"""Announcing changes to listeners, in the form of Glance's notifications."""
 
 from datetime import UTC, datetime
 

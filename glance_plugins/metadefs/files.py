@@ -71,7 +71,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _without_null_fields(document: Any) -> Any:
-    """Glance's exports have null for each field of a namespace or an entry that is not set."""
+    """Drop the null fields of a namespace and its entries. Glance's exports have null for each that is not set."""
     if not isinstance(document, dict):
         return document
     lists = {
@@ -83,7 +83,8 @@ def _without_null_fields(document: Any) -> Any:
 
 
 def _place_for(context: PluginContext, folder: Path, document: Document) -> Path:
-    """Ask the file system whether a name is taken, since it may ignore case. ASCII suits any locale."""
+    """Return the path to export a namespace to."""
+    # The file system is asked whether a name is taken, since it may ignore case. An ASCII name suits any locale.
     stems = ("".join(re.findall("[A-Za-z0-9]", document.get(key, ""))) for key in ("display_name", "namespace"))
     stem = next(filter(None, stems), "namespace")
     paths = (folder / (f"{stem}.json" if number == 1 else f"{stem}-{number}.json") for number in itertools.count(1))

@@ -8,7 +8,10 @@ from glance_plugins.metadefs.model import Document, NamespaceEntry
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
-    """`name` is the word in events and schema paths; `key` holds the entries in a namespace's document."""
+    """One kind of entry.
+
+    `name` is the word in events and schema paths; `key` holds the entries in a namespace's document.
+    """
 
     name: str
     key: str
@@ -72,7 +75,7 @@ Contents = Mapping[Kind, Sequence[NamespaceEntry]]
 
 
 def contents_of(namespace: Document) -> Contents:
-    """The entries in a namespace's document, for each kind that it mentions."""
+    """Return the entries in a namespace's document, for each kind that it mentions."""
 
     def entries(kind: Kind) -> list[NamespaceEntry]:
         if kind is PROPERTIES:
@@ -83,7 +86,7 @@ def contents_of(namespace: Document) -> Contents:
 
 
 def collection(kind: Kind, entries: Sequence[NamespaceEntry]) -> object:
-    """Entries as they stand under `kind.key` in a namespace's document."""
+    """Return entries as they stand under `kind.key` in a namespace's document."""
     if kind is PROPERTIES:
         return {entry.name: entry.fields for entry in entries}
     return [kind.document(entry) for entry in entries]

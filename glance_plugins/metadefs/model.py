@@ -1,4 +1,4 @@
-"""A namespace, the entries in it, and how a listing of either is cut."""
+"""A namespace, the entries in it, and the paging of a listing of either."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ SETTINGS = ("namespace", "display_name", "description", "visibility", "protected
 
 @dataclass(frozen=True, kw_only=True)
 class Namespace:
-    """A row as it is stored. One that came from a file may have no visibility, protection or `updated_at`."""
+    """A namespace's row. One that came from a file may have no visibility, protection or `updated_at`."""
 
     id: int
     namespace: str

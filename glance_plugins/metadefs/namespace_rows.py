@@ -18,7 +18,7 @@ _TABLE = baseline.metadef_namespaces
 
 @dataclass(frozen=True)
 class NamespaceViewer:
-    """Admins see every namespace; others see the public ones and their project's own."""
+    """Decides which namespaces a caller sees: an admin all, and others the public ones and their project's own."""
 
     project_id: str | None
     is_admin: bool

@@ -18,7 +18,7 @@ NamespaceWithContents = tuple[Namespace, Contents]
 
 
 def search(access: NamespaceAccess, filters: Filters, paging: Paging) -> list[NamespaceWithContents]:
-    """A page of namespaces with their associations. It is short only if it is the last."""
+    """Return a page of namespaces with their associations. It is short only if it is the last."""
     access.require(["get_metadef_namespaces", ASSOCIATIONS.list_rule])
     viewer = access.viewer
 
@@ -36,7 +36,10 @@ def search(access: NamespaceAccess, filters: Filters, paging: Paging) -> list[Na
 
 
 def get(access: NamespaceAccess, name: str, resource_type: str | None = None) -> NamespaceWithContents:
-    """With `resource_type`, properties have the names that they take on such a resource."""
+    """Return a namespace with its entries.
+
+    With `resource_type`, properties have the names that they take on such a resource.
+    """
 
     def fetch(transaction: Transaction, namespace: Namespace) -> Contents:
         return {kind: entries.shown(kind, transaction, namespace) for kind in KINDS}

@@ -24,7 +24,10 @@ _ATTEMPTS = 5
 
 @dataclass(frozen=True)
 class Transaction:
-    """With `from_files`, new rows have no `updated_at` and new resource types are protected, as in Glance."""
+    """An open transaction on the metadef tables.
+
+    With `from_files`, new rows have no `updated_at` and new resource types are protected, as in Glance.
+    """
 
     connection: Connection
     now: Callable[[], datetime]
@@ -41,6 +44,8 @@ class Transaction:
 
 
 class MetadefStorage:
+    """Runs transactions on the metadef tables."""
+
     def __init__(self, context: PluginContext) -> None:
         self.database = context.shared(Database)
 
@@ -48,7 +53,10 @@ class MetadefStorage:
         return self.database.read(lambda connection: work(Transaction(connection, self.database.now)))
 
     def write(self, work: Callable[[Transaction], Result], *, from_files: bool = False) -> Result:
-        """`work` looks before it inserts. If it loses a race, the next attempt sees the winner's row."""
+        """Run `work` in a transaction, and again if it meets a duplicate key.
+
+        `work` must look before it inserts. If it loses a race, the next attempt then sees the winner's row.
+        """
         for _ in range(_ATTEMPTS):
             with suppress(DuplicateKey):
                 return self.database.write(lambda each: work(Transaction(each, self.database.now, from_files)))

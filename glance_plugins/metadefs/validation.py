@@ -1,4 +1,4 @@
-"""What a request or a file may hold.
+"""Checking the contents of a request or a file.
 
 This is narrower than the published schemas, which allow definitions that Glance stores and then fails to show.
 """
@@ -136,7 +136,7 @@ def _cause(error: Any) -> str:
 
 
 def _scalars(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Every key and plain value, with the path that leads to it."""
+    """Yield every key and plain value, with the path that leads to it."""
     if len(path) > MAX_DEPTH:
         raise Invalid(f"{_place(path[:4])} is nested more than {MAX_DEPTH} deep.")
     if isinstance(node, dict):

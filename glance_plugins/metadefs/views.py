@@ -24,7 +24,7 @@ def namespace_view(namespace: Namespace, contents: Contents) -> View:
 
 
 def new_namespace_view(namespace: Namespace, contents: Contents) -> View:
-    """The entries come back as they were given, with no times or links."""
+    """Return the view of a namespace just created. Its entries are as they were given, with no times or links."""
     return namespace_view(namespace, {}) | {kind.key: collection(kind, entries) for kind, entries in contents.items()}
 
 

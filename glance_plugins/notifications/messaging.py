@@ -31,7 +31,7 @@ class Messaging:
 
     @contextmanager
     def connected(self) -> Iterator[Send]:
-        """The connection itself is made, and made again, as messages are sent."""
+        """Yield a function that sends a notification. It connects to the broker, and reconnects, as it needs to."""
         transport = oslo_messaging.get_notification_transport(self._conf)
         try:
             notifier = oslo_messaging.Notifier(transport, publisher_id=self._publisher_id, retry=self._retry)

@@ -18,7 +18,10 @@ Connect = Callable[[], AbstractContextManager[Send]]
 
 
 class Outbox:
-    """Each process gets its own queue and thread on first use, since neither would survive a fork."""
+    """Queues notifications and sends them in the background.
+
+    Each process gets its own queue and thread on first use.
+    """
 
     def __init__(self, connect: Connect, capacity: int, flush_seconds: float) -> None:
         self._flush_seconds = flush_seconds
@@ -75,7 +78,7 @@ class _Sender:
                 time.sleep(RECONNECT_SECONDS)
 
     def _next(self) -> Notification | None:
-        """None once the sender is closed and has nothing left."""
+        """Wait for a notification and return it. Return None once the sender is closed and has nothing left."""
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed)
             return self._waiting[0] if self._waiting else None

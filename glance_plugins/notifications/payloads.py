@@ -1,4 +1,4 @@
-"""What a notification says. Fields are picked by name, so no token, location or task input can slip in."""
+"""The payloads of notifications. Fields are picked by name, so no token, location or task input can slip in."""
 
 import copy
 import re
@@ -71,7 +71,7 @@ def _download(image: Image, event: Event) -> dict[str, object]:
 
 
 def _task(task: Task) -> dict[str, object]:
-    """Glance leaves the result and the message empty, and gives the present time for no expiry."""
+    """Return a task's payload as Glance does: with no result or message, and the present time for no expiry."""
     expiry = _time(task.expires_at or datetime.now(UTC))
     return {
         "id": task.id,

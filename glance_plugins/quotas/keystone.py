@@ -17,7 +17,10 @@ _DEFAULTS = {"timeout": 10, "service_type": "identity", "version": "3", "connect
 
 
 class KeystoneLimits:
-    """Limits are read for every check, so that a change holds at once. Nothing connects before the first."""
+    """Reads a project's limits from Keystone for every check, so that a change holds at once.
+
+    Nothing connects before the first check.
+    """
 
     def __init__(self, context: PluginContext) -> None:
         self._options = context.options(OPTS, SECTION)
@@ -30,7 +33,7 @@ class KeystoneLimits:
         self._scope: dict[str, str | None] = {}
 
     def of_project(self, project_id: str, names: Collection[str]) -> dict[str, int]:
-        """The project's own limit, or else the registered one, or else 0."""
+        """Return each named limit: the project's own, or else the registered one, or else 0."""
         try:
             scope = self._scope = self._scope or self._find_scope()
             own = self._get("limits", **scope, project_id=project_id)["limits"]

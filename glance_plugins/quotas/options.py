@@ -1,4 +1,4 @@
-"""Which catalog entry the limits are registered for. The names are oslo.limit's."""
+"""The options that name the endpoint for which the limits are registered. Their names are oslo.limit's."""
 
 from oslo_config import cfg
 

@@ -12,7 +12,10 @@ Measure = Callable[[str], Usage]
 
 
 class Quotas:
-    """`limits` returns a project's limits by name. A negative one means no limit."""
+    """The hooks that enforce and report quotas.
+
+    `limits` returns a project's limits by name. A negative one means no limit.
+    """
 
     def __init__(self, limits: Callable[[str, Collection[str]], Mapping[str, int]]) -> None:
         self._limits = limits

@@ -17,13 +17,17 @@ DEFAULT_TIMEOUT = 30
 
 
 def is_set(conf: cfg.ConfigOpts, section: str, name: str) -> bool:
-    """Castellan's default addresses are on localhost, where anything may be listening."""
+    """Return whether the operator set an option."""
+    # A default does not count: Castellan's addresses default to localhost, where anything may be listening.
     where = conf.get_location(name, section)
     return bool(conf[section][name]) and where is not None and where.location is not cfg.Locations.opt_default
 
 
 class RequestContext(context.RequestContext):
-    """Given a plain context, Castellan would trade the token for a new one at a default address."""
+    """A request context that authenticates with the caller's own token.
+
+    Given a plain context, Castellan would trade the token for a new one at a default address.
+    """
 
     def __init__(self, conf: cfg.ConfigOpts, caller: Caller, catalog: str | None) -> None:
         super().__init__(auth_token=caller.token, user_id=caller.user_id, project_id=caller.project_id)
@@ -50,7 +54,7 @@ class _CallerToken(plugin.BaseAuthPlugin):
         return self._caller.token
 
     def get_endpoint(self, session: Session, **wanted: Any) -> str | None:
-        """Called unless [barbican] barbican_endpoint is set."""
+        """Find the key manager in the service catalog. This is not called if [barbican] barbican_endpoint is set."""
         try:
             if self._catalog:
                 return ServiceCatalogV2(json.loads(self._catalog)).url_for(**wanted)
@@ -67,7 +71,7 @@ class _CallerToken(plugin.BaseAuthPlugin):
 
 
 def _refuse_redirect_to_another_host(response: Any, **options: Any) -> None:
-    """keystoneauth would follow it, with the token."""
+    """Raise `Unavailable` for a redirect to another host, which keystoneauth would follow with the token."""
     if 300 < response.status_code < 400:
         target = urljoin(response.url, response.headers.get("Location", ""))
         if urlsplit(target)[:2] != urlsplit(response.url)[:2]:
@@ -76,7 +80,7 @@ def _refuse_redirect_to_another_host(response: Any, **options: Any) -> None:
 
 
 def _report_rejected_token(response: Any, **options: Any) -> None:
-    """barbicanclient cannot parse the body of this answer, and raises a bare KeyError."""
+    """Raise `Invalid` for a 401. barbicanclient cannot parse its body, and would raise a bare KeyError."""
     if response.status_code == 401 and "X-Auth-Token" in response.request.headers:
         response.close()
         raise Invalid("the key manager does not accept the request's token.")

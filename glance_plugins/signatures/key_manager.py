@@ -18,7 +18,10 @@ LOG = logging.getLogger(__name__)
 
 
 class KeyManager:
-    """Raises `Invalid` if the caller or the secret is at fault, and `Unavailable` otherwise."""
+    """Reads and deletes secrets as the caller.
+
+    It raises `Invalid` if the caller or the secret is at fault, and `Unavailable` otherwise.
+    """
 
     def __init__(self, conf: cfg.ConfigOpts, *, trust_catalog: bool) -> None:
         self._conf, self._trust_catalog = conf, trust_catalog
@@ -31,7 +34,7 @@ class KeyManager:
             raise Unavailable("No key manager is configured: [vault] vault_url is not set.")
 
     def certificate(self, caller: Caller, secret_id: str) -> bytes:
-        """Return it as DER."""
+        """Fetch a certificate, as DER."""
         with _translating_errors(secret_id):
             try:
                 secret = self._backend.get(self._context(caller), secret_id)

@@ -1,4 +1,7 @@
-"""The hooks. Castellan and cryptography are imported only when an image needs them."""
+"""The hooks that verify signatures and delete encryption keys.
+
+Castellan and cryptography are imported only when an image needs them.
+"""
 
 import logging
 import threading

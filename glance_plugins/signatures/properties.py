@@ -61,7 +61,7 @@ def _decoded(text: str) -> bytes:
 
 
 def _secret_id(name: str, text: str) -> str:
-    """The id becomes part of a URL that is called with credentials, so nothing but a UUID may pass."""
+    """Return `text` if it is a UUID. Nothing else may pass, since it becomes part of a URL called with credentials."""
     if not _UUID.fullmatch(text):
         raise Invalid(f"{name} must be a UUID.")
     return text

@@ -32,7 +32,10 @@ _KEY_CLASSES: dict[str, type[PublicKey]] = {
 
 
 class Verifier:
-    """A stream tap. `fetch_certificate` returns DER, and is called only if the properties make sense."""
+    """A stream tap that verifies an image's signature.
+
+    `fetch_certificate` returns DER, and is called only if the properties make sense.
+    """
 
     def __init__(self, image_id: str, signature: Signature, fetch_certificate: Callable[[], bytes]) -> None:
         self._image_id, self._signature = image_id, signature

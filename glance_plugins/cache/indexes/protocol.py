@@ -1,10 +1,10 @@
-"""What is known of the cached files beyond their bytes. The files alone say what is cached."""
+"""The interface of an index, which holds the hits and times of cached files. The files alone say what is cached."""
 
 from typing import NotRequired, Protocol, TypedDict
 
 
 class IndexEntry(TypedDict):
-    """As the API shows it. Times are seconds since 1970."""
+    """One cached image, as the API shows it. Times are seconds since 1970."""
 
     image_id: str
     size: int
@@ -16,7 +16,7 @@ class IndexEntry(TypedDict):
 
 
 class Index(Protocol):
-    """Any call may raise `OSError` or a `GlanceError`."""
+    """Keeps an entry for each cached image. Any call may raise `OSError` or a `GlanceError`."""
 
     def entries(self) -> list[IndexEntry]: ...
 
@@ -24,6 +24,6 @@ class Index(Protocol):
         """Begin an entry with no hits, in place of any that the image has."""
 
     def count_hit(self, image_id: str) -> bool:
-        """Return whether the image has an entry."""
+        """Count a download, and set the time of last use. Return whether the image has an entry."""
 
     def forget(self, image_id: str) -> None: ...

@@ -44,7 +44,8 @@ class SqliteIndex:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        """A connection for each use: none may cross a fork, and an operator may have removed the file."""
+        """Open a transaction on a new connection."""
+        # None is kept: it must not cross a fork, and an operator may have removed the file.
         try:
             with closing(sqlite3.connect(self._path, timeout=_BUSY_SECONDS)) as database, database:
                 database.execute(_TABLE)

@@ -50,7 +50,7 @@ class XattrIndex:
         return True
 
     def forget(self, image_id: str) -> None:
-        """The entry went with the file."""
+        """Do nothing, since the entry went with the file."""
 
     def _hits(self, image_id: str) -> int:
         with suppress(OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Walking the whole catalog, for the commands that compare it with the stores."""
+"""Reading the whole catalog in batches, for the commands that compare it with the stores."""
 
 from collections.abc import Collection, Sequence
 from typing import Any

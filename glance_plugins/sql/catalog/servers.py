@@ -1,4 +1,4 @@
-"""Which releases are serving the database now."""
+"""The record of which releases are serving the database now."""
 
 import socket
 from collections.abc import Mapping
@@ -46,7 +46,7 @@ class SqlServers:
 
 
 def live_servers(connection: Connection, owner: str) -> set[tuple[Release, str]]:
-    """Each release, with the hosts that run it."""
+    """Return each release that is being served, paired with each host that runs it."""
     alive = select(servers.c.release_name, servers.c.host).where(
         servers.c.owner == owner, servers.c.expires_at > database_time(connection)
     )

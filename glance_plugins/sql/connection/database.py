@@ -1,4 +1,4 @@
-"""Transactions: retried as a whole, with the drivers' errors turned into ours."""
+"""Transactions, each retried as a whole, with the drivers' errors turned into ours."""
 
 import itertools
 import logging
@@ -40,7 +40,7 @@ class Database:
         self._write_lock: AbstractContextManager[object] = threading.Lock() if is_sqlite else nullcontext()
 
     def now(self) -> datetime:
-        """The present time, no finer than this database keeps it."""
+        """Return the present time, no finer than this database keeps it."""
         now = datetime.now(UTC)
         return now.replace(microsecond=0) if self.engine.dialect.name == "mysql" else now
 
@@ -52,7 +52,10 @@ class Database:
             return self._retrying(work, writes=True)
 
     def wait_until_reachable(self) -> None:
-        """At start-up: try as often as [database] max_retries says, then raise `ConfigError` with the cause."""
+        """Wait at start-up for the database to answer.
+
+        Try as often as [database] max_retries says, then raise `ConfigError` with the cause.
+        """
         options = self._context.options(database_opts, SECTION)
         for attempt in itertools.count(1):
             try:

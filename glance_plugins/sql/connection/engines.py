@@ -86,7 +86,9 @@ def _set_up_mysql(connection: DBAPIConnection, record: object) -> None:
 
 
 def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:
-    """oslo.db would open the file anew for each request, and begin transactions in a way that writers lose."""
+    """Make a pooled engine for SQLite."""
+    # Not through oslo.db, which opens the file anew for each request and begins transactions in a way that writers
+    # lose.
     engine = create_engine(
         url,
         poolclass=QueuePool,

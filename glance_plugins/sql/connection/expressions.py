@@ -39,7 +39,7 @@ def equals(column: ColumnElement[Any], *texts: str) -> ColumnElement[bool]:
 
 
 def is_exactly(column: ColumnElement[Any], text: ColumnElement[Any]) -> ColumnElement[bool]:
-    """With this, MySQL too minds case, accents and end spaces."""
+    """Compare two texts exactly, so that MySQL too minds case, accents and trailing spaces."""
     return and_(column == text, Verbatim(column) == text)
 
 
@@ -69,7 +69,7 @@ def ordered(keys: Sequence[Key]) -> list[ColumnElement[Any]]:
 
 
 def following(keys: Sequence[Key], marker: Sequence[object]) -> ColumnElement[bool]:
-    """The rows that come after the one whose keys have the values in `marker`."""
+    """Match the rows that come after the one whose keys have the values in `marker`."""
     (key, direction), value = keys[0], type_coerce(marker[0], keys[0][0].type)
     beyond, reached = (key > value, key >= value) if direction == "asc" else (key < value, key <= value)
     if len(keys) == 1:

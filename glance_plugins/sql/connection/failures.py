@@ -28,12 +28,15 @@ class DuplicateKey(Conflict):
 
 
 def describe(error: BaseException | None) -> str:
-    """One line for the operator. It may name hosts and accounts, so it is not for users."""
+    """Return the driver's error as one line for the operator.
+
+    It may name hosts and accounts, so it is not for users.
+    """
     return str(_driver_error(error)).strip().partition("\n")[0]
 
 
 def is_unreachable(error: BaseException | None) -> bool:
-    """Is the server absent or still starting, rather than refusing us?"""
+    """Return whether the server is absent or still starting, rather than refusing us."""
     text = str(_driver_error(error))
     return isinstance(error, oslo.DBConnectionError) or any(words in text for words in _POSTGRESQL_UNREACHABLE)
 
@@ -79,7 +82,7 @@ def _driver_error(error: BaseException | None) -> BaseException | None:
 
 
 def _code(error: Exception) -> object:
-    """SQLite's name for the error, MySQL's number or PostgreSQL's SQLSTATE."""
+    """Return SQLite's name for the error, MySQL's number or PostgreSQL's SQLSTATE."""
     cause = _driver_error(error)
     first_argument = next(iter(getattr(cause, "args", ())), None)
     if isinstance(first_argument, int):

@@ -1,4 +1,7 @@
-"""Which statements may run while servers of two releases use the tables. What is not known to be safe is refused."""
+"""Checks that statements may run while servers of two releases use the tables.
+
+What is not known to be safe is refused.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -41,7 +44,7 @@ _CONSTANT_DEFAULT = re.compile(
 
 
 def unsafe_changes(schema: Schema) -> list[str]:
-    """Each problem once, whichever database's SQL shows it."""
+    """Return the problems in a schema's revisions, each once, whichever database's SQL shows it."""
     problems = []
     for dialect in render.DIALECTS:
         checker = _StatementChecker(schema)
@@ -58,7 +61,7 @@ def unsafe_changes(schema: Schema) -> list[str]:
 
 @dataclass
 class _StatementChecker:
-    """Sees the statements in order, and so knows in which release each table and column came."""
+    """Checks statements in order, remembering the release that added each table and column."""
 
     schema: Schema
     added: dict[str, Release] = field(default_factory=dict)  # by `table` or `table.column`
@@ -160,7 +163,10 @@ def _names(elements: Iterable[object]) -> set[str]:
 
 
 def _plain(sql: str, dialect: str) -> str:
-    """One space between tokens, and strings emptied. In lower case but for quoted names, so that none is a keyword."""
+    """Normalise a statement: one space between tokens, strings emptied, and lower case.
+
+    Quoted names are put in upper case, so that none is taken for a keyword.
+    """
     words = []
     for kind, text in render.tokens(sql, dialect):
         if kind == "name":

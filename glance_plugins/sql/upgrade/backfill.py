@@ -21,7 +21,10 @@ def count_rows(database: Database, migration: DataMigration) -> int:
 
 
 def move_rows(database: Database, name: str, migration: DataMigration, limit: int | None) -> Iterator[RowProgress]:
-    """One pass in the order of the key, so that it ends however fast older servers write, in linear time."""
+    """Run a data migration on up to `limit` rows, yielding the progress after each chunk.
+
+    It makes one pass in the order of the key, so that it ends in linear time however fast older servers write.
+    """
     key = migration.rows.selected_columns[0]
     keys = migration.rows.with_only_columns(key).order_by(key)
     progress = RowProgress(name=name, found=0, moved=0)
@@ -34,7 +37,7 @@ def move_rows(database: Database, name: str, migration: DataMigration, limit: in
                 break
             moved = progress.moved + database.write(partial(_move_chunk, migration=migration, keys=chunk))
             yield (progress := replace(progress, found=max(progress.found, moved), moved=moved))
-    except Exception as error:  # a plugin's code: the other migrations still get their turn
+    except Exception as error:  # a plugin's code: the other migrations still run
         yield replace(progress, error=f"{type(error).__name__}: {one_line(error)}")
 
 

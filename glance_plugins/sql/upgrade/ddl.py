@@ -32,7 +32,10 @@ _MYSQL_ONLINE = re.compile(r"\s*(?:(ALTER\s+TABLE)|CREATE\s+(?:UNIQUE\s+)?INDEX)
 
 
 class SchemaEditor:
-    """A connection that holds the turn to upgrade. The turn ends with it, however the process ends."""
+    """Changes tables over a connection that holds the upgrade lock.
+
+    The lock ends with the connection or the process.
+    """
 
     def __init__(self, connection: Connection, wait_seconds: float) -> None:
         self._connection, self._wait_seconds = connection, wait_seconds
@@ -69,7 +72,7 @@ class SchemaEditor:
                 raise
 
     def _build_concurrently(self, create: str, name: str, rest: str) -> None:
-        """This waits for older transactions, but no request waits for it."""
+        """Build a PostgreSQL index without blocking requests. The build itself waits for older transactions."""
         connection = self._connection
         connection.execution_options(isolation_level="AUTOCOMMIT")
         try:
@@ -105,13 +108,16 @@ class SchemaEditor:
 
 @contextmanager
 def upgrade_lock(engine: Engine, wait_seconds: float) -> Iterator[SchemaEditor]:
-    """Wait until no other upgrade runs. `engine` is disposed of: its connection has settings of its own."""
+    """Take the upgrade lock, waiting until no other upgrade runs.
+
+    `engine` is disposed of afterwards, because its connection has settings of its own.
+    """
     with ExitStack() as stack:
         stack.callback(engine.dispose)
         try:
             connection = stack.enter_context(engine.connect())
             if engine.dialect.name == "sqlite":
-                # Of the folder: closing a descriptor of the file itself would drop SQLite's own locks.
+                # Lock the folder: closing a descriptor of the file itself would drop SQLite's own locks.
                 folder = os.open(Path(engine.url.database or "").resolve().parent, os.O_RDONLY)
                 stack.callback(os.close, folder)
                 fcntl.flock(folder, fcntl.LOCK_EX)
@@ -123,7 +129,8 @@ def upgrade_lock(engine: Engine, wait_seconds: float) -> Iterator[SchemaEditor]:
 
 
 def _wait_for_lock(connection: Connection) -> None:
-    """By polling: a statement that waited would in turn hold up PostgreSQL's index builds."""
+    """Take the database server's upgrade lock."""
+    # By polling: a statement that waited would hold up PostgreSQL's index builds.
     connection.exec_driver_sql(_SHORT_WAIT[connection.dialect.name])
     has_waited = False
     while True:

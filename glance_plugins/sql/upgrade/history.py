@@ -1,4 +1,7 @@
-"""Which steps of each schema a database has had. Cheap enough for every start: it does not import alembic."""
+"""The record of the steps that a database has had, for each schema.
+
+It is cheap enough for every start-up, since it does not import alembic.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -46,7 +49,7 @@ ledger = Table(
 
 
 class Step(NamedTuple):
-    """A revision, or with none the end of a phase."""
+    """One step of an upgrade: a revision, or the end of a phase if `revision` is None."""
 
     release: Release
     phase: Phase
@@ -72,7 +75,7 @@ class History:
         return [step for step in self._steps() if step.phase in (phases or Phase) and not self._is_done(step)]
 
     def data_migrations(self) -> list[DataMigration]:
-        """Those that apply now: from their release's expansion to the next one's."""
+        """Return the data migrations that apply now: each does from its release's expansion to the next one's."""
         return [
             each
             for each in self.schema.data_migrations
@@ -84,7 +87,7 @@ class History:
         return any(row.run_by != str(self.schema.release) for row in self.rows.values())
 
     def version(self) -> str | None:
-        """The last phase that has ended, such as 2027_1_expand."""
+        """Return the last phase that has ended, such as 2027_1_expand."""
         ended = [key for key, row in self.rows.items() if not row.revision]
         if not ended:
             return None
@@ -92,7 +95,7 @@ class History:
         return f"{release.replace('.', '_')}_{phase}"
 
     def refuse_if_too_new(self) -> None:
-        """A release serves its own schema and the next one's. The one after that may drop what it needs."""
+        """Raise `ConfigError` if the database is two or more releases ahead, and so may lack what this one needs."""
         newest = max((Release.parse(row.release_name) for row in self.rows.values()), default=self.schema.release)
         if newest > self.schema.release.next():
             raise ConfigError(
@@ -123,7 +126,7 @@ class History:
 
 
 def installed_schemas(context: PluginContext) -> dict[str, Schema]:
-    """By name, the core's first."""
+    """Return the installed schemas by name, the core's first."""
     schemas = {CORE: revisions.SCHEMA}
     for schema in context.load_all(GROUP):
         if not isinstance(schema, Schema) or schema.name in schemas:
@@ -133,7 +136,10 @@ def installed_schemas(context: PluginContext) -> dict[str, Schema]:
 
 
 def read_histories(connection: Connection, schemas: Mapping[str, Schema]) -> Sequence[History]:
-    """Raise `ConfigError` for a database that this release can neither serve nor upgrade."""
+    """Read each schema's history.
+
+    Raise `ConfigError` for a database that this release can neither serve nor upgrade.
+    """
     tables = inspect(connection).get_table_names()
     rows = connection.execute(select(ledger)).all() if ledger.name in tables else []
     version = glance_version(connection)

@@ -1,4 +1,4 @@
-"""A revision as SQL. The runner and the gate both work from this text, so the gate judges what will run."""
+"""Rendering a revision as SQL. The runner and `MigrationGate` both use this text, so what is checked is what runs."""
 
 import re
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _HAS_A_BODY = re.compile(
 
 
 class _Statements(StringIO):
-    """Alembic writes each statement in one piece."""
+    """An output buffer that collects alembic's statements. Alembic writes each in one piece."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ def statements(revision: Revision, dialect: str) -> list[str]:
 
 
 def tokens(sql: str, dialect: str) -> Iterator[tuple[str | None, str]]:
-    """Each piece of the text, after its kind: comment, string, name, code or none."""
+    """Yield each token as its kind and its text. The kind is comment, string, name, code or None."""
     comment, string, name = _QUOTING[dialect]
     for token in re.finditer(f"(?P<comment>{comment})|(?P<string>{string})|(?P<name>{name})|{_OTHER}", sql, re.DOTALL):
         if token.lastgroup == "unclosed":
@@ -62,7 +62,7 @@ def tokens(sql: str, dialect: str) -> Iterator[tuple[str | None, str]]:
 
 
 def _split(sql: str, dialect: str) -> list[str]:
-    """Without comments, which would hide from the runner what kind of statement each is."""
+    """Split SQL into statements, dropping comments, which would hide from the runner what kind each is."""
     parts = [""]
     for kind, text in tokens(sql, dialect):
         if text == ";" and not _HAS_A_BODY.match(parts[-1]):

@@ -101,7 +101,10 @@ class AlembicRunner:
             self._refuse_older_servers(history.owner, Step(release, phase))
 
     def _refuse_older_servers(self, owner: str, step: Step) -> None:
-        """Two releases may serve side by side, until the later one contracts."""
+        """Raise `Conflict` if the step would break a running server.
+
+        Two releases may serve until the later one contracts.
+        """
 
         def hosts(connection: Connection) -> set[tuple[Release, str]]:
             return live_servers(connection, owner) if inspect(connection).has_table(servers.name) else set()
@@ -171,7 +174,7 @@ def _position(phase: Phase) -> int:
 
 
 def _create_baseline(connection: Connection) -> None:
-    """Our ledger, and the tables of Glance 2026.2 unless Glance has made them."""
+    """Create our ledger, and the tables of Glance 2026.2 unless Glance has made them."""
     ledger.create(connection, checkfirst=True)
     if glance_version(connection):
         return

@@ -1,4 +1,4 @@
-"""How the core and each plugin describe their tables' history."""
+"""The types in which the core and each plugin describe the history of their tables."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ class Revision:
 
 @dataclass(frozen=True, kw_only=True)
 class DataMigration:
-    """Rows that a release keeps in a new form.
+    """A change of existing rows to the form in which a release keeps them.
 
     `rows` selects those still in the old form from one table, with its primary key first. `move` is given a
     chunk of them, locked, and must change them so that `rows` no longer finds them.
@@ -52,7 +52,7 @@ class DataMigration:
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    """What a `glance_core.migrations` plugin returns.
+    """A set of tables and their history, as a `glance_core.migrations` plugin returns it.
 
     The database knows it by `name`, for good. `release` is the plugin's own, and `tables` are as its code uses
     them. Revisions run in the order of release and phase, and then as listed.

@@ -34,7 +34,7 @@ def barbican(request):
 
 @pytest.fixture(scope="module")
 def user(barbican, new_user):
-    """Made after Barbican, so that the token's catalog has it."""
+    """A user made after Barbican, so that the token's catalog has it."""
     return new_user()
 
 

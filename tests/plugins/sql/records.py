@@ -46,7 +46,7 @@ def find(repository, *filters, viewer=ADMIN, after=None, sort=(), **asked):
 
 
 def paged(fetch):
-    """Every item that `fetch(after)` leads to."""
+    """Return every item that `fetch(after)` leads to."""
     items = []
     while page := fetch(items[-1] if items else None):
         items += page

@@ -1,4 +1,4 @@
-"""Gathering rows into one JSON text, which a driver delivers many times faster than the rows themselves."""
+"""Aggregates that turn rows into one JSON text, which a driver delivers many times faster than the rows."""
 
 from typing import Any, ClassVar
 
@@ -8,7 +8,8 @@ from sqlalchemy.sql.functions import FunctionElement
 
 
 def _concatenated(opening: str, item: str, closing: str) -> str:
-    """MySQL cuts a long text short without an error. Then the closing bracket is left out, so that it is no JSON."""
+    """Return MySQL's SQL for joining items between two brackets."""
+    # MySQL cuts a long text short without an error. The closing bracket is then left out, so that it is not JSON.
     items = f"IFNULL(GROUP_CONCAT({item}), '')"
     return f"CONCAT('{opening}', {items}, IF(LENGTH({items}) + 4 < @@group_concat_max_len, '{closing}', ''))"
 
@@ -19,7 +20,7 @@ class _Aggregate(FunctionElement[str]):
 
 
 class JsonObject(_Aggregate):
-    """Of a column of names and one of texts."""
+    """A JSON object made from a column of names and a column of texts."""
 
     inherit_cache = True
     sql: ClassVar = {
@@ -30,7 +31,7 @@ class JsonObject(_Aggregate):
 
 
 class JsonTexts(_Aggregate):
-    """A list of one column's texts, none of them NULL."""
+    """A JSON list of one column's texts, none of them NULL."""
 
     inherit_cache = True
     sql: ClassVar = {
@@ -41,7 +42,7 @@ class JsonTexts(_Aggregate):
 
 
 class JsonRows(_Aggregate):
-    """A list that has a list for each row."""
+    """A JSON list that has a list for each row."""
 
     inherit_cache = True
     sql: ClassVar = {

@@ -1,4 +1,7 @@
-"""Turning rows into images. Their properties, tags and locations are aggregated by the same statement, or by one more."""
+"""Turning rows into images.
+
+Their details (properties, tags and locations) come as JSON aggregates in the same statement, or as rows of one more.
+"""
 
 import json
 from collections.abc import Callable, Sequence
@@ -80,7 +83,7 @@ def _by_id(*, aggregated: bool, or_deleted: bool) -> Select[Any]:
 
 
 def should_aggregate(connection: Connection, count: int) -> bool:
-    """Is that the faster direction to read so many images?"""
+    """Return whether JSON aggregates are the faster way to read the details of `count` images."""
     return connection.dialect.name != "mysql" or count >= _WORTH_AGGREGATING_ON_MYSQL
 
 
@@ -98,7 +101,7 @@ def images_from_rows(connection: Connection, rows: Sequence[Sequence[Any]]) -> l
 
 
 def aggregated_details(row: Sequence[Any]) -> Details | None:
-    """None if they were not asked for, or are more than the database should_aggregate."""
+    """Return the details in a row's aggregates, or None if it has none or the database cut them short."""
     if len(row) == len(FIELDS):
         return None
     try:
@@ -109,7 +112,7 @@ def aggregated_details(row: Sequence[Any]) -> Details | None:
 
 
 def read_details(connection: Connection, ids: Sequence[str]) -> dict[str, Details]:
-    """The plain direction, with a row for each."""
+    """Read the details of these images without aggregates, as one row for each detail."""
     found: dict[str, Details] = {image_id: ({}, [], []) for image_id in ids}
     for start in range(0, len(ids), _IDS_PER_STATEMENT):
         if len(ids) == 1:
@@ -128,7 +131,8 @@ def read_details(connection: Connection, ids: Sequence[str]) -> dict[str, Detail
 
 
 def _image(row: Sequence[Any], details: Details) -> Image:
-    """Spelled out, in the order of FIELDS: by direction of a dictionary it would take twice as long."""
+    """Make an image of a row in the order of FIELDS."""
+    # Spelled out, because going through a dictionary takes twice as long.
     properties, tags, locations = details
     return Image(
         id=row[0],

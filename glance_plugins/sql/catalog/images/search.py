@@ -33,7 +33,8 @@ def _cutoff(template: QueryTemplate) -> Select[Any]:
 
 @lru_cache(CACHED_TEMPLATES)
 def _images(template: QueryTemplate, has_cutoff: bool, aggregated: bool) -> Select[Any]:
-    """The page is chosen first, so that only its images have their details aggregated."""
+    """Build the statement for a page of images."""
+    # The page is chosen first, so that only its images have their details aggregated.
     page = (
         search_indexed.indexed_page(template, has_cutoff=has_cutoff)
         if search_indexed.can_scan_indexes(template)
@@ -45,7 +46,7 @@ def _images(template: QueryTemplate, has_cutoff: bool, aggregated: bool) -> Sele
 
 
 def _sorted_page(template: QueryTemplate) -> Subquery:
-    """The plain direction to a page's sort keys, for any order."""
+    """Select a page's sort keys by sorting every match. This works for any order."""
     keys, details = search_filters.sort_keys(template), search_filters.required_details(template)
     return (
         select(*(key.label(name) for (key, _), (name, _) in zip(keys, template.order, strict=True)))
@@ -61,7 +62,7 @@ def _sorted_page(template: QueryTemplate) -> Subquery:
 
 
 def _listed(template: QueryTemplate) -> Condition:
-    """The SQL form of the model's `is_listed`."""
+    """Match the images that the viewer may see, among those of the visibility asked for."""
     visibility, asked = images.c.visibility, search_filters.asked_visibility(template)
     if template.is_admin:
         return asked

@@ -1,4 +1,7 @@
-"""A listing as a template and its values. Statements are built for shapes, and kept: building costs more than running."""
+"""A listing's conditions, split into a template and its values.
+
+A statement is built once for each template and cached, because building it costs more than running it.
+"""
 
 import operator
 from datetime import datetime
@@ -42,7 +45,7 @@ _UPDATED_AT = func.coalesce(images.c.updated_at, images.c.created_at)
 
 
 class QueryTemplate(NamedTuple):
-    """All that a listing's SQL depends on."""
+    """Everything that a listing's SQL depends on, without the values of its parameters."""
 
     tests: tuple[tuple[str, str], ...]  # a field and an operator; for a flag, "true" or "false"
     tags: int
@@ -85,7 +88,7 @@ def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[Query
 
 
 def row_conditions(template: QueryTemplate) -> list[Condition]:
-    """What the image's own row must meet, apart from being live and visible."""
+    """Return the conditions on the image's own row, apart from being live and visible."""
     conditions = [images.c.status != str(Status.KILLED), *(_test(n, *test) for n, test in enumerate(template.tests))]
     if template.has_marker:
         conditions.append(following(sort_keys(template), [bindparam(f"after_{name}") for name, _ in template.order]))
@@ -93,7 +96,7 @@ def row_conditions(template: QueryTemplate) -> list[Condition]:
 
 
 def required_details(template: QueryTemplate) -> list[Select[Any]]:
-    """Each of these must find a row."""
+    """Return a subquery for each tag and property asked for. An image matches if each finds a row."""
     tags = [_rows(image_tags, image_tags.c.value == bindparam(f"tag{n}")) for n in range(template.tags)]
     # The exact name, or another spelling would get past the protection of a property and tell its value.
     name, value = image_properties.c.name, image_properties.c.value
@@ -105,7 +108,7 @@ def required_details(template: QueryTemplate) -> list[Select[Any]]:
 
 
 def of_viewer(template: QueryTemplate) -> list[Condition]:
-    """The rows of image_members that put an image in the viewer's list."""
+    """Match the rows of image_members that put an image in the viewer's list."""
     status = [] if template.member_status == "all" else [image_members.c.status == template.member_status]
     return [image_members.c.member == PROJECT, *status]
 
@@ -115,7 +118,7 @@ def membership(template: QueryTemplate) -> Select[Any]:
 
 
 def exists_per_row(rows: Select[Any]) -> Condition:
-    """As EXISTS, but no planner turns it into a join: it is asked image by image."""
+    """Test that `rows` finds a row. Unlike EXISTS, no planner turns this into a join."""
     return rows.limit(literal_column("1")).scalar_subquery().is_not(None)
 
 
@@ -161,7 +164,8 @@ def _test(number: int, field: str, op: str) -> Condition:
 
 
 def _matchable(text: str | None) -> str | None:
-    """A text that could never be stored would make the driver fail. NULL equals nothing."""
+    """Return the text, or None if it could never be stored."""
+    # Such a text would make the driver fail, and NULL equals nothing.
     return text if text is not None and is_storable(text) else None
 
 

@@ -1,9 +1,9 @@
 """The page of a listing in order of creation, at a cost that does not grow with the catalog.
 
 What a member sees is the union of three sets: the public images, its own, and those shared with it. The first two are
-walked in order along an index, each no further than a page. The third has no index in that order. It is found from the
-viewer's memberships, unless those are many and a full page of public images shows how far back the page can reach.
-Then the shared images up to that `cutoff` are walked, and asked one by one.
+scanned in order along an index, each no further than a page. The third has no index in that order. It is found from the
+viewer's memberships, unless those are many and a full page of public images shows how far back the page can reach. Then
+the shared images up to that time, the `cutoff`, are scanned, and each is checked for a membership.
 """
 
 from typing import Any
@@ -28,7 +28,7 @@ from glance_plugins.sql.catalog.images.search_filters import (
 from glance_plugins.sql.connection.expressions import ordered
 
 MANY_MEMBERSHIPS = 250
-MANY_UNDER_A_FILTER = 1000  # a tag or a property moves the cutoff back, and the walk to it costs more
+MANY_UNDER_A_FILTER = 1000  # a tag or a property moves the cutoff back, and the scan up to it costs more
 
 _ORDERS = {(("created_at", direction), ("id", direction)) for direction in ("asc", "desc")}
 _SELECTIVE = {"id", "name", "owner", "checksum", "os_hash_value"}  # their own indexes lead to fewer rows
@@ -48,7 +48,10 @@ def may_have_cutoff(template: QueryTemplate) -> bool:
 
 
 def cutoff(template: QueryTemplate) -> Select[Any]:
-    """The time of the last image in a full page of public ones. No row if there is none, or if it is of no use."""
+    """Select the creation time of the last image in a full page of public ones.
+
+    It gives NULL if there is no full page, and no row if the viewer has too few memberships to need a cutoff.
+    """
     memberships = select(image_members.c.member).where(image_members.c.member == PROJECT)
     many = MANY_UNDER_A_FILTER if template.tags or template.properties else MANY_MEMBERSHIPS
     has_many = exists_per_row(memberships.offset(literal_column(str(many))))
@@ -58,7 +61,7 @@ def cutoff(template: QueryTemplate) -> Select[Any]:
 
 
 def indexed_page(template: QueryTemplate, *, has_cutoff: bool) -> Subquery:
-    """The page's sort keys."""
+    """Select a page's sort keys by scanning indexes."""
     if template.is_admin and template.visibility in (None, "all"):
         return _index_scan(template, _BY_TIME, _unindexed(asked_visibility(template))).subquery()
     if template.is_admin or template.visibility in ("public", "community"):
@@ -107,5 +110,5 @@ def _matching(template: QueryTemplate, *conditions: Condition) -> Select[Any]:
 
 
 def _unindexed(condition: Condition) -> Condition:
-    """The same test, in a form that tempts no planner into another index."""
+    """Return the same condition in a form for which no planner chooses another index."""
     return condition.self_group().is_(true())

@@ -30,6 +30,7 @@ _UPDATE_ROW = update(locations).where(locations.c.id == bindparam("key"))
 
 
 def store_columns(metadata: str | None) -> dict[str, str]:
+    """Return the values of `store` and `store_source` for a location with this JSON metadata."""
     try:
         store = json.loads(metadata or "{}").get("store")
     except (ValueError, AttributeError, RecursionError):

@@ -52,7 +52,7 @@ def insert_image(connection: Connection, image: Image, cipher: UrlCipher) -> Non
 
 
 def write_changes(connection: Connection, old: Image, new: Image, cipher: UrlCipher) -> None:
-    """`new.updated_at` is the time of the change."""
+    """Write what differs between `old` and `new`, with `new.updated_at` as the time of the change."""
     if new.status in REMOVED:
         _remove(connection, new)
         return
@@ -114,7 +114,8 @@ def _write_tags(connection: Connection, old: Image, new: Image) -> None:
 
 
 def _write_locations(connection: Connection, old: Image, new: Image, cipher: UrlCipher) -> None:
-    """Rows keep their order by id, so those from the first one that is out of place are written anew."""
+    """Make the location rows match `new`."""
+    # Rows are ordered by id, so those from the first one that is out of place are written anew.
     kept = 0
     gone = []
     row_ids = connection.scalars(_LOCATION_IDS, {"image": new.id}).all() if old.locations else []

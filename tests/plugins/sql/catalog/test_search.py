@@ -155,7 +155,7 @@ def test_the_largest_query_runs(repository):
 
 
 def in_order(images, sort):
-    """An absent value sorts lowest; an absent name, with the empty one."""
+    """Sort images as a listing should. An absent value sorts lowest; an absent name, with the empty one."""
     for key, direction in reversed(total_order(sort, SORT_KEYS)):
         lowest = -1 if key == "size" else ""
         values = {image.id: lowest if getattr(image, key) is None else getattr(image, key) for image in images}

@@ -1,4 +1,4 @@
-"""metadata_encryption_key."""
+"""Encrypting location URLs with metadata_encryption_key."""
 
 import pytest
 

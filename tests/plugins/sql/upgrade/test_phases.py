@@ -43,7 +43,7 @@ class Site:
         return status
 
     def install(self, release, *, move=copy, more=()):
-        """From now on, this release of a plugin is the installed one."""
+        """Make this release of a plugin the installed one."""
         schema = Schema(
             name="notes",
             release=release,
