@@ -9,6 +9,7 @@ from sqlalchemy import Column, Integer, MetaData, String, Table, select
 from glance_core import Glance, PluginContext, Release
 from glance_core.errors import ConfigError
 from glance_core.ports import Phase
+from glance_core.runtime.discovery import Loader
 from glance_plugins.cli import manage
 from glance_plugins.sql import DataMigration, Revision, Schema
 from glance_plugins.sql.upgrade import backfill, history
@@ -56,9 +57,9 @@ class Site:
         self.use(schema)
 
     def use(self, schema):
-        names, load = PluginContext._names, PluginContext.load
+        names, load = Loader.names, PluginContext.load
         patch = self._monkeypatch.setattr
-        patch(PluginContext, "_names", lambda it, group: ["notes"] if group == history.GROUP else names(it, group))
+        patch(Loader, "names", lambda it, group: ["notes"] if group == history.GROUP else names(it, group))
         patch(
             PluginContext, "load", lambda it, group, name: schema if group == history.GROUP else load(it, group, name)
         )
