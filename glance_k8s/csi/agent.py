@@ -36,6 +36,7 @@ _RANGE = re.compile(r"bytes=([0-9]{1,20})-([0-9]{0,20})")
 class DeviceError(Exception):
     def __init__(self, cause: OSError) -> None:
         super().__init__(cause.strerror)
+        # As `glance_core.errors.is_disk_full`; the agent imports the standard library alone.
         self.status = 507 if cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else 500
 
 

@@ -1,8 +1,6 @@
 """The Kubernetes API as plain JSON, and what its errors mean to the service."""
 
 import json
-import os
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +12,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
+from glance_core import PerProcess
 from glance_core.errors import StoreUnavailable
 from glance_k8s.csi.failures import full, is_over_quota
 
@@ -81,9 +80,8 @@ class Kube:
     """A kind that the cluster does not have counts as one with no objects."""
 
     def __init__(self, namespace: str, kubeconfig: str | None, seconds: float) -> None:
-        self._namespace, self._kubeconfig, self._seconds = namespace, kubeconfig, min(seconds, REQUEST_SECONDS)
-        self._lock = threading.Lock()
-        self._clients: dict[int, Any] = {}  # by process, for a child must not use its parent's connections
+        self._namespace, self._seconds = namespace, min(seconds, REQUEST_SECONDS)
+        self._client = PerProcess(lambda: _connect(kubeconfig))
 
     def get(self, kind: Kind, name: str, *, namespace: str | None = None) -> Json | None:
         return self._unless((404,), "GET", kind, f"/{name}", namespace=namespace)
@@ -117,7 +115,7 @@ class Kube:
         self._unless((404,), "DELETE", kind, f"/{name}")
 
     def close(self) -> None:
-        if client := self._clients.pop(os.getpid(), None):
+        if client := self._client.pop():
             client.close()
 
     def _unless(
@@ -163,7 +161,7 @@ class Kube:
         return self._send(method, path, body)
 
     def _send(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
-        client, media = self._client(), "merge-patch+json" if method == "PATCH" else "json"
+        client, media = self._client.get(), "merge-patch+json" if method == "PATCH" else "json"
         try:
             headers = {each["key"]: each["value"] for each in client.configuration.auth_settings().values()}
             answer = client.rest_client.pool_manager.request(
@@ -177,12 +175,6 @@ class Kube:
         except Exception as error:  # also of whatever renews the token; its text might quote one
             raise StoreUnavailable(f"The CSI store cannot reach Kubernetes: {type(error).__name__}.") from None
         return answer.status, answer.data
-
-    def _client(self) -> Any:
-        with self._lock:
-            if os.getpid() not in self._clients:
-                self._clients[os.getpid()] = _connect(self._kubeconfig)
-            return self._clients[os.getpid()]
 
 
 def _lost_race_for_quota(method: str, status: int, data: bytes) -> bool:

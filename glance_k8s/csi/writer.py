@@ -1,6 +1,5 @@
 """Writing one image to a new volume, which counts only once it has been read back."""
 
-import errno
 import hashlib
 import logging
 import tempfile
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from glance_core import Location
-from glance_core.errors import DataNotFound, GlanceError, Invalid, StoreFull, StoreUnavailable
+from glance_core.errors import DataNotFound, GlanceError, Invalid, StoreFull, StoreUnavailable, is_disk_full
 from glance_core.ports import Write
 from glance_k8s.csi.cdi import HEAD, Cdi, keeps_unchanged
 from glance_k8s.csi.failures import deleted_meanwhile
@@ -138,5 +137,5 @@ def _spooling() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = StoreFull if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else StoreUnavailable
+        kind = StoreFull if is_disk_full(error) else StoreUnavailable
         raise kind(f"The CSI store cannot spool data of unknown size: {error.strerror}.") from error

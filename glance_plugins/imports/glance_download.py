@@ -8,7 +8,7 @@ from typing import Any
 from oslo_config import cfg, types
 
 from glance_core import Downloader, PluginContext, RemoteFile, Status
-from glance_core.errors import Invalid, Unavailable
+from glance_core.errors import Invalid, Unavailable, quoted
 from glance_core.ports import Import, Payload, Workspace
 
 SECTION = "glance_download_properties"
@@ -78,7 +78,7 @@ def _endpoint(request: Import) -> str:
                 return str(endpoint[key]).rstrip("/").removesuffix("/v2")
     except (ValueError, TypeError, KeyError, AttributeError):
         raise Invalid("The caller's service catalog is malformed.") from None
-    raise Invalid(f"The caller's service catalog has no image endpoint ({key[:40]!r}) in region {region[:80]!r}.")
+    raise Invalid(f"The caller's service catalog has no image endpoint ({quoted(key)}) in region {quoted(region)}.")
 
 
 def _record(response: RemoteFile) -> dict[str, Any]:

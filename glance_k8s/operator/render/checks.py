@@ -6,7 +6,7 @@ from decimal import Decimal
 from kubernetes.utils.quantity import parse_quantity
 from oslo_policy import policy
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_k8s.operator.model import Object
 
 _SHORTHANDS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
@@ -26,7 +26,7 @@ def check(spec: Object) -> None:
     )
     for name in requests.keys() & limits.keys():
         if requests[name] > limits[name]:
-            raise Invalid(f"spec.deployment.resources: the request for {name[:40]!a} is above its limit")
+            raise Invalid(f"spec.deployment.resources: the request for {quoted(name)} is above its limit")
     for part in ("staging", "imageCache"):
         if part in spec and quantity(spec[part]["sizeLimit"], f"spec.{part}.sizeLimit") < 1 << 20:
             raise Invalid(f"spec.{part}.sizeLimit: must be at least 1Mi")
@@ -34,7 +34,7 @@ def check(spec: Object) -> None:
         raise Invalid("spec.deployment.strategy.rollingUpdate: maxSurge and maxUnavailable cannot both be 0")
     for name, rule in spec.get("policyOverrides", {}).get("rules", {}).items():
         if not _is_policy(rule):
-            raise Invalid(f"spec.policyOverrides.rules: the check of {name[:60]!a} is not in the policy language")
+            raise Invalid(f"spec.policyOverrides.rules: the check of {quoted(name)} is not in the policy language")
 
 
 def quantity(value: str | int, where: str) -> Decimal:
@@ -44,7 +44,7 @@ def quantity(value: str | int, where: str) -> Decimal:
             return amount
     except (ValueError, ArithmeticError):
         pass
-    raise Invalid(f"{where}: {str(value)[:40]!a} is not a quantity, such as 500m or 10Gi")
+    raise Invalid(f"{where}: {quoted(str(value))} is not a quantity, such as 500m or 10Gi")
 
 
 def _is_schedule(schedule: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_k8s.operator.port import SecretKey
 
 Options = dict[str, str | int | bool | SecretKey]
@@ -22,7 +22,7 @@ def escape(value: str) -> str:
 
 def check_name(name: str, where: str) -> None:
     if not _NAME.fullmatch(name):
-        raise Invalid(f"{where}: {name[:40]!a} is not a name; use up to 100 letters, digits and - . _")
+        raise Invalid(f"{where}: {quoted(name)} is not a name; use up to 100 letters, digits and - . _")
 
 
 def refuse_secret(option: str, value: str, where: str) -> None:

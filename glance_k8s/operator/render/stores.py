@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from jsonschema import Draft202012Validator, ValidationError
 from jsonschema.exceptions import best_match
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_k8s.operator.model import Build, Object, name_of
 from glance_k8s.operator.port import Backend, Mount, StoreNeeds, StoreSpec
 from glance_k8s.operator.render import ini, paths
@@ -57,7 +57,7 @@ def _needs(glance: Object, build: Build, entry: Object, backends: Backends) -> S
     if kind not in backends:
         raise Invalid(f"the operator has no backend of type {kind!r}; it has {', '.join(sorted(backends))}")
     if unknown := entry.keys() - _COMMON_FIELDS - {kind}:
-        raise Invalid(f"unknown field {min(unknown)[:40]!a}; the settings go under {kind!r}")
+        raise Invalid(f"unknown field {quoted(min(unknown))}; the settings go under {kind!r}")
     settings, backend = entry.get(kind, {}), backends[kind]
     if not isinstance(settings, dict):
         raise Invalid(f"{kind} must be an object")

@@ -30,7 +30,7 @@ ARCHIVE_CONTAINERS = ("compressed", "docker", "ova")
 class Conversion:
     def __init__(self, context: PluginContext) -> None:
         self._output_format: str = context.options(OPTS, SECTION).output_format
-        self._size_cap: int = context.conf.image_size_cap
+        self._size_cap = context.settings.image_size_cap
         self._qemu_img = QemuImg()
 
     def apply(self, payload: Payload, request: Import, workspace: Workspace, /) -> Payload:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from glance_core.errors import GlanceError, InvalidImageData, StoreFull, StoreUnavailable, Unavailable
+from glance_core.errors import GlanceError, InvalidImageData, StoreFull, StoreUnavailable, Unavailable, is_disk_full
 from glance_plugins.imports.conversion.confinement import ConfinedProgram, Limits
 
 DRIVERS = {"raw": "raw", "qcow2": "qcow2", "vmdk": "vmdk", "vhd": "vpc", "vhdx": "vhdx", "vdi": "vdi"}
@@ -45,7 +45,7 @@ class QemuImg:
         try:
             target_path.touch(0o600, exist_ok=False)  # qemu-img would let everyone read it
         except OSError as error:
-            kind = StoreFull if NO_ROOM.search(str(error.strerror)) else StoreUnavailable
+            kind = StoreFull if is_disk_full(error) else StoreUnavailable
             raise kind(f"The staging area cannot take the converted disk: {error.strerror}.") from None
         command = ["convert", "-f", DRIVERS[source_format], "-O", DRIVERS[target_format]]
         paths = [source_path.absolute(), target_path.absolute()]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import ssl
 from contextlib import suppress
@@ -13,7 +12,7 @@ import urllib3
 from oslo_config import cfg
 from urllib3 import exceptions
 
-from glance_core import PluginContext
+from glance_core import PerProcess, PluginContext
 from glance_core.errors import Unavailable
 
 SECTION = "opa"
@@ -49,8 +48,7 @@ class OpaServer:
             self._headers["Authorization"] = f"Bearer {options.token}"
         tls = {"ssl_context": _tls(context, options)} if url.scheme == "https" else {}
         self._url = url.url
-        self._connect = partial(urllib3.connection_from_url, url.url, maxsize=KEPT_CONNECTIONS, **tls)
-        self._pools: dict[int, urllib3.HTTPConnectionPool] = {}  # by process: no socket may cross a fork
+        self._pool = PerProcess(partial(urllib3.connection_from_url, url.url, maxsize=KEPT_CONNECTIONS, **tls))
 
     def decisions(self, query: bytes, count: int) -> list[bool]:
         status, body = self._post(query, limit=ANSWER_BYTES + BYTES_PER_DECISION * count)
@@ -72,11 +70,11 @@ class OpaServer:
         return result
 
     def close(self) -> None:
-        if pool := self._pools.pop(os.getpid(), None):
+        if pool := self._pool.pop():
             pool.close()
 
     def _post(self, query: bytes, *, limit: int) -> tuple[int, bytes]:
-        pool = self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), self._connect())
+        pool = self._pool.get()
         try:
             with suppress(exceptions.ProtocolError):  # OPA may just have closed a connection that was kept
                 return self._exchange(pool, query, limit)

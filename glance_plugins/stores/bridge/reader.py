@@ -4,7 +4,7 @@ import logging
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from glance_core.errors import GlanceError, StoreUnavailable
+from glance_core.errors import GlanceError, StoreUnavailable, one_line
 from glance_core.ports import Read
 
 if TYPE_CHECKING:
@@ -41,4 +41,4 @@ class BridgeReader:
             with self._failures("close the data"):
                 self._cleanup.close()
         except GlanceError as error:
-            LOG.warning("%s", " ".join([str(error), *error.__notes__]))
+            LOG.warning("%s", one_line(error))

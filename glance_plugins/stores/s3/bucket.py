@@ -1,10 +1,9 @@
 """Requests to the configured bucket. There is no way here to name another."""
 
-import os
-import threading
 from collections.abc import Iterator
 from typing import Any
 
+from glance_core import PerProcess
 from glance_core.errors import StoreUnavailable
 from glance_plugins.stores.s3.client import new_client
 from glance_plugins.stores.s3.failures import Refused, translated
@@ -16,13 +15,12 @@ Answer = dict[str, Any]
 class Bucket:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._clients: dict[int, Any] = {}  # by process, since a forked worker must not share its parent's sockets
-        self._lock = threading.Lock()
+        self._client = PerProcess(lambda: new_client(options))
 
     def call(self, operation: str, action: str, /, **arguments: object) -> Answer:
         """`operation` is a method of boto3's client; `action` is what an error says could not be done."""
         with translated(action):
-            answer: Answer = getattr(self._client(), operation)(Bucket=self._options.address.bucket, **arguments)
+            answer: Answer = getattr(self._client.get(), operation)(Bucket=self._options.address.bucket, **arguments)
         return answer
 
     def head(self, key: str) -> Answer | None:
@@ -55,7 +53,7 @@ class Bucket:
                 raise
 
     def close(self) -> None:
-        if client := self._clients.pop(os.getpid(), None):
+        if client := self._client.pop():
             client.close()
 
     def _listed(self, operation: str, items: str, markers: list[str], **arguments: object) -> Iterator[Answer]:
@@ -80,9 +78,3 @@ class Bucket:
             if refusal.status == 404:
                 return None
             raise
-
-    def _client(self) -> Any:
-        with self._lock:
-            if (process := os.getpid()) not in self._clients:
-                self._clients[process] = new_client(self._options)
-            return self._clients[process]

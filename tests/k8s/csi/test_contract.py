@@ -39,7 +39,7 @@ class TestCsiStore(StoreContract):
         @contextmanager
         def outage():
             with monkeypatch.context() as patch:
-                configuration = store._kube._client().configuration
+                configuration = store._kube._client.get().configuration
                 patch.setattr(configuration, "host", f"https://127.0.0.1:{free_port()}")
                 patch.setattr(configuration, "refresh_api_key_hook", None)  # it would put the host back
                 patch.setattr("glance_k8s.csi.kube.PAUSES", [0])

@@ -3,7 +3,7 @@
 from oslo_config import cfg
 
 from glance_core import Downloader, Fetcher, PluginContext, Status
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 from glance_core.ports import Import, Payload, Workspace
 from glance_oci_download import manifests
 from glance_oci_download.reference import Reference
@@ -29,7 +29,7 @@ class OciDownload:
     def check(self, request: Import, /) -> None:
         for name, value in request.parameters.items():
             if name not in ("name", "reference", *OPTIONAL):
-                raise Invalid(f"oci-download has no parameter {name[:40]!a}; it has reference, {', '.join(OPTIONAL)}.")
+                raise Invalid(f"oci-download has no parameter {quoted(name)}; it has reference, {', '.join(OPTIONAL)}.")
             if not isinstance(value, str) or not value.isprintable() or not 0 < len(value) <= 8192:
                 raise Invalid(f"The {name} must be a string of 1 to 8192 printable characters.")
         if ("username" in request.parameters) != ("password" in request.parameters):

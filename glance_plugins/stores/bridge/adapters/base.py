@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,7 +11,7 @@ from glance_store import exceptions, location
 from glance_store.capabilities import BitMasks
 from oslo_context.context import RequestContext
 
-from glance_core import Location, PluginContext
+from glance_core import Location, PerProcess, PluginContext
 from glance_core.errors import StoreUnavailable
 from glance_core.ports import Access, Read, Write
 from glance_plugins.stores.bridge.failures import Failures
@@ -35,7 +34,7 @@ class Adapter:
         self.options = context.options(opts)
         secrets = (getattr(self.options, opt.dest) for opt in opts if opt.secret)
         self.failures = Failures(name, (each for each in secrets if isinstance(each, str)))
-        self._reusable: dict[int, Any] = {}  # by process, for its connections must not cross a fork
+        self._reusable: PerProcess[list[Any]] = PerProcess(list)  # empty, or a driver that threads may share
         self._prefix: str | None = None
         self._next_try = 0.0
 
@@ -51,11 +50,12 @@ class Adapter:
 
     def driver(self) -> Any:
         """A configured driver for one operation. Most keep the state of an upload in themselves."""
-        if (driver := self._reusable.get(os.getpid())) is None:
-            driver = self.new_driver()
-            driver.configure(re_raise_bsc=True)
-            if driver.is_capable(BitMasks.DRIVER_REUSABLE):
-                self._reusable[os.getpid()] = driver
+        if reusable := self._reusable.get():
+            return reusable[0]
+        driver = self.new_driver()
+        driver.configure(re_raise_bsc=True)
+        if driver.is_capable(BitMasks.DRIVER_REUSABLE):
+            reusable[:] = [driver]
         return driver
 
     def parsed(self, url: str) -> Any:
@@ -151,7 +151,7 @@ class Staging(Adapter):
     def start(self) -> None:
         super().start()
         self.driver()
-        self._reusable.clear()
+        self._reusable.pop()
 
     def abandon(self, request: Write) -> list[Location]:
         self.discard(request, None)

@@ -142,6 +142,7 @@ class Swift(Staging):
             raise refusal(f"no file {name}")
         accounts = configparser.ConfigParser()
         try:
+            # Not `context.read_text`: the driver reads the file itself, and fails at a byte-order mark.
             accounts.read_string(Path(path).read_text(encoding="utf-8"))
         except (OSError, UnicodeError) as error:
             raise refusal(f"{path} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
