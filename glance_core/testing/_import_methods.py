@@ -25,7 +25,7 @@ _ODD_VALUES: list[object] = [None, True, -1, 1.5, [], [None], {}, {"": 1}, "", "
 
 
 class ImportMethodContract(ImportContract):
-    """Supply these fixtures:
+    """The contract suite for an import method. Supply these fixtures:
 
     - `method`: the import method;
     - `offer`: a function that places bytes at the source and returns the parameters that fetch them. A method that

@@ -41,7 +41,7 @@ class _Source:
 
 
 class ImportStepContract(ImportContract):
-    """Supply the fixture `step`.
+    """The contract suite for an import step. Supply the fixture `step`.
 
     If the step changes the data, also override `sample` with bytes that it works on, `expected` with what it makes
     of them, and `disk_format` with the format that the sample's image declares.

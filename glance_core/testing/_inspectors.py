@@ -16,7 +16,7 @@ Sample = tuple[str, bytes]
 
 
 def _cut(data: bytes, size: int) -> Iterator[bytes]:
-    """The head in pieces of `size`. The rest goes in large ones, or single bytes would take minutes."""
+    """Cut the head of the data into pieces of `size`, and the rest into large ones, to save minutes."""
     head = min(len(data), size * 2000)
     starts = [*range(0, head, size), *range(head, len(data), MIB), len(data)]
     return (data[start:end] for start, end in pairwise(starts))
@@ -27,7 +27,7 @@ def _begin(inspector: Inspector, disk_format: str) -> Inspection:
 
 
 def _verdict(inspector: Inspector, disk_format: str, chunks: Iterable[bytes | memoryview]) -> Findings | None:
-    """None if the data is refused."""
+    """Inspect the chunks and return the findings, or None if the data is refused."""
     inspection = _begin(inspector, disk_format)
     with suppress(InvalidImageData):
         for chunk in chunks:
@@ -39,7 +39,7 @@ def _verdict(inspector: Inspector, disk_format: str, chunks: Iterable[bytes | me
 
 
 class InspectorContract(Contract):
-    """Supply the fixture `inspector`.
+    """The contract suite for an inspector. Supply the fixture `inspector`.
 
     `accepted` and `refused` are each a disk format and its bytes: a raw disk, and a qcow2 with a backing file.
     Override them for other rules, and `virtual_size` with what the inspector finds in the accepted one.

@@ -33,7 +33,7 @@ def _image_of(owner: str | None, caller: Caller) -> Target:
 
 
 class PolicyEngineContract(Contract):
-    """Supply the fixture `engine`.
+    """The contract suite for a policy engine. Supply the fixture `engine`.
 
     The suite takes it that a member may delete an image of its own project and of no other, and that the role
     `admin` makes an admin. For other rules, override `action`, `caller`, `stranger`, `admin`, `allowed` and `refused`.

@@ -24,12 +24,12 @@ Result = TypeVar("Result")
 class Contract:
     @pytest.fixture
     def caller(self) -> Caller:
-        """Override this if the backend needs a real token."""
+        """The caller of every request. Override this if the backend needs a real token."""
         return Caller(project_id="contract", user_id="contract", roles={"member", "reader"})
 
     @pytest.fixture
     def secrets(self) -> Sequence[str]:
-        """Override this with the passwords and keys in use, which nothing that users see may hold."""
+        """The passwords and keys in use, which nothing that users see may hold. Override this to have that checked."""
         return ()
 
 

@@ -36,7 +36,7 @@ Condition = Callable[[], AbstractContextManager[object]]
 
 
 class ReadOnlyStoreContract(Contract):
-    """For any store. Supply these fixtures:
+    """The contract suite for any store. Supply these fixtures:
 
     - `store`: the store;
     - `put`: a function that places bytes in it and returns their URL;
@@ -132,7 +132,7 @@ class ReadOnlyStoreContract(Contract):
 
 
 class StoreContract(ReadOnlyStoreContract):
-    """For a writable store. Supply the fixture `store`.
+    """The contract suite for a writable store. Supply the fixture `store`.
 
     These fixtures are optional, and their tests are skipped without them:
 

@@ -24,7 +24,7 @@ def _move(runner: UpgradeRunner, limit: int | None) -> int:
 
 
 class UpgradeRunnerContract:
-    """Supply these fixtures:
+    """The contract suite for an upgrade runner. Supply these fixtures:
 
     - `open_runner`: a function that returns one more runner on the test's database. That is a release behind, so that
       each phase has work, and at least three rows wait to be moved;
@@ -104,7 +104,7 @@ class UpgradeRunnerContract:
         contents: Contents,
         upgraded: object,
     ) -> None:
-        """A run that gets no further than the last is allowed one more write."""
+        """Crash and restart until the upgrade is done, allowing one more write after each run that got no further."""
         runner, allowed, crashes = open_runner(), 0, 0
         while _left(runner):
             before, allowed = contents(), allowed + 1

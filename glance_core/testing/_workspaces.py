@@ -77,7 +77,7 @@ class ImportContract(Contract):
 
 
 def delivered(payload: Payload, step: int = MIB) -> bytes:
-    """Read the payload as the core does, and see that it says nothing untrue of its data."""
+    """Read the payload as the core does, assert that its size, path and properties are right, and return the data."""
     pieces = []
     try:
         while piece := payload.stream.read(step):

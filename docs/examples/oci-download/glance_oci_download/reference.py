@@ -21,7 +21,7 @@ _DOCKER_HUB = ("docker.io", "index.docker.io")
 
 @dataclass(frozen=True)
 class Reference:
-    """`version` is the digest if there is one, or else the tag."""
+    """The address of an artifact. `version` is the digest if there is one, or else the tag."""
 
     registry: str
     repository: str

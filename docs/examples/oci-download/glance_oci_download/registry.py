@@ -52,7 +52,7 @@ class Registry:
         return digest, _json_object(text, "The manifest")
 
     def authorization(self) -> dict[str, str]:
-        """The header that answers the registry's challenge, with a new token if the last is old."""
+        """Return the header that answers the registry's challenge, with a new token if the last is old."""
         if not re.search(r"(^|,)\s?bearer\s", self._challenge, re.IGNORECASE):
             return self._basic if self._challenge else {}
         if time.monotonic() >= self._token_until:

@@ -9,7 +9,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def push(folder):
-    """Its registry is open to all, without TLS."""
+    """A publisher to a registry that is open to all, without TLS."""
     with registry(folder) as host:
         yield Publisher(host)
 
@@ -40,7 +40,7 @@ def token_service(authority):
 
 @pytest.fixture(scope="session")
 def hosted_registry(folder, authority, token_service, storage):
-    """As the public ones are: TLS, bearer tokens, and redirects to storage."""
+    """A registry like the public ones, with TLS, bearer tokens, and redirects to storage."""
     token = {"realm": f"https://{token_service.host}/token", "service": "disks", "issuer": "test"}
     auth = {"token": {**token, "rootcertbundle": str(authority.path)}}
     middleware = {"storage": [{"name": "redirect", "options": {"baseurl": f"https://{storage.host}"}}]}

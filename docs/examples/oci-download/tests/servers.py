@@ -56,7 +56,7 @@ def running(command, port):
 
 @contextmanager
 def registry(folder, *, tls=None, **sections):
-    """Yield its host and port. The registries of one folder hold the same data."""
+    """Run a registry, and yield its host and port. The registries of one folder hold the same data."""
     if not shutil.which("docker-registry"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("docker-registry is not installed")
     host = f"127.0.0.1:{(port := free_port())}"
@@ -102,7 +102,10 @@ class Publisher:
 
 @contextmanager
 def web_server(answer, tls=None):
-    """`answer(request)` returns a status, headers and a body. The server has its `host`, and the `requests` so far."""
+    """Run a server on `answer(request)`, which returns a status, headers and a body.
+
+    The server has its `host`, and the `requests` so far.
+    """
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
@@ -144,7 +147,7 @@ class Authority:
         path.write_bytes(self.certificate.public_bytes(pem) + key)
 
     def issue_token(self, request):
-        """As a registry's token service: a wrong password is refused, and a stranger gets a token with no rights."""
+        """Answer as a token service does: refuse a wrong password, and give a stranger a token with no rights."""
         query, login = parse_qs(urlsplit(request.path).query), request.headers["Authorization"]
         if login not in (None, "Basic " + base64.b64encode(":".join(LOGIN.values()).encode()).decode()):
             return 401, {}, b""
