@@ -68,7 +68,8 @@ class GlanceDownload:
 
 
 def _endpoint(request: Import) -> str:
-    """Only the catalog says where the token goes; the user merely picks an entry."""
+    """Return the other region's image endpoint from the caller's service catalog."""
+    # Only the catalog says where the token goes; the user merely picks an entry.
     region = str(request.parameters["glance_region"]).lower()
     key = f"{request.parameters.get('glance_service_interface', 'public')}URL"
     try:

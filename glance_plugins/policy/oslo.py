@@ -52,7 +52,7 @@ class OsloPolicy:
         try:
             checks |= policy.Rules.from_dict(overrides)
             if not self._overrides.options.enforce_new_defaults:
-                self._admit_former_defaults(checks, overrides)
+                self._allow_former_defaults(checks, overrides)
             enforcer = policy.Enforcer(self._conf, rules=checks, use_conf=False)
             enforcer.registered_rules = self._defaults  # for their scopes
             enforcer.check_rules()  # warns of undefined and circular rules
@@ -60,7 +60,8 @@ class OsloPolicy:
         except RecursionError:
             raise ConfigError(f"{stamps[-1][0]}: a rule is nested too deeply") from None
 
-    def _admit_former_defaults(self, checks: dict[str, Any], overrides: Mapping[str, object]) -> None:
+    def _allow_former_defaults(self, checks: dict[str, Any], overrides: Mapping[str, object]) -> None:
+        """Let each rule that is not overridden also pass by its deprecated default."""
         for name, rule in self._defaults.items():
             if rule.deprecated_rule and name not in overrides:
                 checks[name] = policy.OrCheck([rule.check, rule.deprecated_rule.check])

@@ -88,7 +88,8 @@ def _parsed(path: str, text: str) -> dict[str, Any]:
 
 
 def _parses(check: Any) -> bool:
-    """oslo.policy only logs a check that it cannot read, and makes it refuse everyone."""
+    """Return whether a check is in the policy language."""
+    # oslo.policy only logs a check that it cannot read, and makes it refuse everyone.
     complaints: list[logging.LogRecord] = []
 
     def catch(record: logging.LogRecord) -> bool:
@@ -107,7 +108,7 @@ def _parses(check: Any) -> bool:
 
 
 def _is_list_form(check: object) -> bool:
-    """The oldest syntax: a list of alternatives, each a check or a list of checks."""
+    """Return whether a check has the oldest syntax: a list of alternatives, each a check or a list of checks."""
     return isinstance(check, list) and all(
         isinstance(each, str) or (isinstance(each, list) and all(isinstance(part, str) for part in each))
         for each in check

@@ -1,4 +1,4 @@
-"""For `glance-status upgrade check`: overrides that would not do what the operator meant."""
+"""The part of `glance-status upgrade check` that finds overrides that would not do what the operator meant."""
 
 import difflib
 import re
@@ -24,15 +24,15 @@ def overrides(context: PluginContext) -> Iterator[Remark]:
     rules = files.read(files.stamps())
     defaults = [rule.name for rule in list_rules()]
     mentioned = set(re.findall(r"rule:([^\s()'\",\]]+)", " ".join(map(str, rules.values()))))
-    for unused in sorted(rules.keys() - {*defaults, *mentioned, *_words_of_protections(context)}):
+    for unused in sorted(rules.keys() - {*defaults, *mentioned, *_protection_values(context)}):
         nearest = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(unused, defaults, 1))
         yield Remark.warning(f"The override {unused!r} names no rule, and has no effect.{nearest}")
     for undefined in sorted(mentioned - {*defaults, *rules}):
         yield Remark.warning(f"An override refers to rule:{undefined}, which is not defined.")
 
 
-def _words_of_protections(context: PluginContext) -> list[str]:
-    """Property protections may name rules of the operator's own."""
+def _protection_values(context: PluginContext) -> list[str]:
+    """Return the values in the property protection file, which may name rules of the operator's own."""
     name = context.options(_PROTECTIONS).property_protection_file
     path = name and context.find_file(name)
     return re.findall(r"^\w+\s*[=:]\s*(\S+)", context.read_text(path), re.MULTILINE) if path else []

@@ -1,4 +1,4 @@
-"""One state of the rules, evaluated by oslo.policy and remembered.
+"""One version of the rules, evaluated by oslo.policy, with a cache of its decisions.
 
 oslo.policy needs 0.4 ms for a decision. Most rules read two or three keys of the target, so a page of a
 thousand images asks only a handful of different questions.
@@ -61,7 +61,7 @@ class Rulebook:
 
 
 def _texts(target: Mapping[str, object], keys: Sequence[str]) -> tuple[str | None, ...]:
-    """As a check sees them; None for a key that is absent."""
+    """Return the target's values as a check sees them, with None for a key that is absent."""
     texts: list[str | None] = []
     for key in keys:
         try:
@@ -72,7 +72,7 @@ def _texts(target: Mapping[str, object], keys: Sequence[str]) -> tuple[str | Non
 
 
 def _keys_read(rules: policy.Rules, action: str) -> tuple[str, ...] | None:
-    """The target keys on which a rule depends; None if it may depend on anything else, as `http:` does."""
+    """Return the target keys on which a rule depends, or None if it may depend on more, as `http:` does."""
     keys: set[str] = set()
     for check in _leaves(rules, rules[action], {action}):
         match = getattr(check, "match", "")

@@ -10,7 +10,7 @@ from glance_plugins.policy.overrides import OPTS, SECTION, Overrides
 
 
 def enforcer() -> policy.Enforcer:
-    """Use the command's --config-file and --config-dir, or else the config that the service would find.
+    """Build an enforcer from the command's --config-file and --config-dir, or else from the service's config.
 
     Those commands keep their arguments in the global config, which is why it appears here.
     """

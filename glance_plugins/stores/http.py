@@ -63,7 +63,7 @@ class HttpStore:
 
 
 class HttpReader:
-    """Keeps to the range even if the server ignores it and sends everything."""
+    """Reads one range of a response, even if the server ignores the range and sends everything."""
 
     def __init__(self, response: Fetched, request: Read) -> None:
         self._response, self.close = response, response.close

@@ -27,7 +27,10 @@ class Limits:
 
 
 class ConfinedProgram:
-    """prlimit sets the limits and then becomes the program, which so never runs without them."""
+    """A program that runs under resource limits.
+
+    prlimit sets them and then executes it, so it never runs without them.
+    """
 
     def __init__(self, name: str) -> None:
         self._name, self._path, self._prlimit = name, _find(name), _find("prlimit", os.defpath)
@@ -35,7 +38,7 @@ class ConfinedProgram:
     def run(
         self, arguments: Sequence[str | Path], limits: Limits, checkpoint: Callable[[], None]
     ) -> subprocess.CompletedProcess[str]:
-        """Return once the program has ended. It is killed if `checkpoint` raises, or its time is up."""
+        """Run the program to its end. It is killed if `checkpoint` raises, or its time is up."""
         with self._start(arguments, limits) as process:
             try:
                 output, errors = self._wait(process, limits.wall_seconds, checkpoint)

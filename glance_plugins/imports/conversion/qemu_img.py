@@ -40,7 +40,7 @@ class QemuImg:
         size_cap: int,
         checkpoint: Callable[[], None],
     ) -> None:
-        """`source` and `target` are each a path and its disk format."""
+        """Convert `source` into `target`, each of which is a path and its disk format."""
         (source_path, source_format), (target_path, target_format) = source, target
         try:
             target_path.touch(0o600, exist_ok=False)  # qemu-img would let everyone read it
@@ -52,7 +52,10 @@ class QemuImg:
         self._run(command, paths, _convert_limits(virtual_size, size_cap), checkpoint)
 
     def _run(self, command: list[str], paths: Sequence[Path], limits: Limits, checkpoint: Callable[[], None]) -> str:
-        """The paths must be absolute, or qemu-img could take one for an option or a protocol."""
+        """Run qemu-img and return its output.
+
+        The paths must be absolute, or qemu-img could take one for an option or a protocol.
+        """
         done = self._program.run([*command, *paths], limits, checkpoint)
         if done.returncode == 0:
             return done.stdout
@@ -72,6 +75,7 @@ def _convert_limits(virtual_size: int, size_cap: int) -> Limits:
 
 
 def _hazard(info: Mapping[str, Any], path: Path, disk_format: str) -> str | None:
+    """Return what makes the disk unsafe according to `qemu-img info`, or None."""
     details = info.get("format-specific", {}).get("data", {})
     if info.get("format") != DRIVERS[disk_format]:
         return "is of another format, according to qemu-img"

@@ -1,4 +1,7 @@
-"""What a program that guesses formats would take a file for. The inspector accepts any safe disk as raw."""
+"""Guessing a file's format from its signature, as a probing program would.
+
+The inspector cannot tell this, because it accepts any safe disk as raw.
+"""
 
 from pathlib import Path
 

@@ -16,7 +16,7 @@ class Lookahead:
         self._stream, self._ahead, self._has_ended = stream, b"", False
 
     def peek(self, size: int) -> bytes:
-        """Return fewer than `size` bytes only at the end."""
+        """Return the next `size` bytes without consuming them; fewer only at the end."""
         while len(self._ahead) < size and (piece := self._fetch(size - len(self._ahead))):
             self._ahead += piece
         return self._ahead[:size]

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Disk:
-    """`hazard`, `damage` and `table_fault` are reasons, worded to follow "The <format> disk"."""
+    """The findings about a sample in one format.
+
+    `hazard`, `damage` and `table_fault` are reasons, worded to follow "The <format> disk".
+    """
 
     format: str
     virtual_size: int = 0

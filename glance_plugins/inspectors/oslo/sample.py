@@ -21,7 +21,7 @@ class Sample:
 
     @property
     def first_sector(self) -> bytes:
-        """Filled up with zeros, which is how QEMU reads a short file."""
+        """The first sector, padded with zeros, which is how QEMU reads a short file."""
         return self.head[:SECTOR].ljust(SECTOR, b"\0")
 
 

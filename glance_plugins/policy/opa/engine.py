@@ -21,7 +21,10 @@ _IDENTITY = [field.name for field in fields(Caller) if field.compare]  # not the
 
 
 class OpaPolicy:
-    """Raises `Unavailable` when it gets no decision: a refusal would tell clients that their images are gone."""
+    """A policy engine that asks an OPA server.
+
+    It raises `Unavailable` when it gets no decision, because a refusal would tell clients that their images are gone.
+    """
 
     def __init__(self, context: PluginContext) -> None:
         self._server = OpaServer(context)

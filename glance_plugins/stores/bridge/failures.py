@@ -20,7 +20,10 @@ _CREDENTIALS = re.compile(r"://\S*@")
 
 
 class Failures:
-    """Users get the kind of error. Its text may hold addresses, so it goes in a note, less any secrets."""
+    """Translates a driver's errors into the service's.
+
+    Users get the kind of error. Its text may hold addresses, so it goes in a note, less any secrets.
+    """
 
     def __init__(self, driver: str, secrets: Iterable[str]) -> None:
         self._driver, self._secrets = driver, sorted(filter(None, secrets), key=len, reverse=True)
@@ -53,6 +56,6 @@ def _name(error: BaseException) -> str:
 
 
 def _chain(error: BaseException) -> list[BaseException]:
-    """Drivers wrap the error that says why in a BackendException or the like, which does not."""
+    """Return the error, and after it the cause if the error is one of the drivers' uninformative wrappers."""
     is_wrapper = isinstance(error, exceptions.BackendException | exceptions.BadStoreConfiguration)
     return [error, error.__context__] if is_wrapper and error.__context__ else [error]

@@ -37,7 +37,7 @@ _KNOWN = {  # by the module of glance_store that the driver is in, or derives fr
 def load_adapter(context: PluginContext, name: str) -> Adapter:
     where = f"[{context.section}]: the glance_store driver {name}"
     _prefer_threads()
-    _require_libraries(where, _KNOWN.get(name, _UNKNOWN))  # first, for some drivers cannot be imported without
+    _require_libraries(where, _KNOWN.get(name, _UNKNOWN))  # first, because some drivers import them
     try:
         make_driver = metadata.entry_points(group="glance_store.drivers")[name].load()
     except Exception as error:

@@ -1,4 +1,4 @@
-"""From a writer that is pushed to, to a driver that pulls."""
+"""A pipe from the core, which pushes data, to a driver, which pulls it."""
 
 import threading
 from collections import deque
@@ -8,7 +8,7 @@ CAPACITY = 4  # pieces
 
 
 class Pipe:
-    """The driver reads it as a file.
+    """A bounded buffer that the driver reads as a file.
 
     The newest piece is held back until `finish`: a backend that was told the size would otherwise take the last
     byte for the commit, before the core has verified the data.
@@ -22,13 +22,13 @@ class Pipe:
         self._error: Exception | None = None
 
     def wait_for_reader(self) -> bool:
-        """Return True once the driver asks for data, or False if it has given up."""
+        """Wait until the driver asks for data. Return False if it has given up instead."""
         with self._changed:
             self._changed.wait_for(lambda: self._was_read or self._reader_left)
             return not self._reader_left
 
     def write(self, chunk: bytes | memoryview) -> bool:
-        """Return False if nobody is going to read it."""
+        """Queue the chunk, waiting for room. Return False if nobody is going to read it."""
         for start in range(0, len(chunk), PIECE_SIZE):
             piece = bytes(chunk[start : start + PIECE_SIZE])
             with self._changed:

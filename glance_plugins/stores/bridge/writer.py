@@ -1,4 +1,4 @@
-"""One attempt: the driver's `add` runs on a thread of its own, and reads what is written here."""
+"""Writing through a driver: its `add` runs on a thread of its own, and reads what is written here."""
 
 import threading
 from concurrent.futures import Future

@@ -13,7 +13,8 @@ class Place(NamedTuple):
 
 
 def parse(url: str) -> Place | None:
-    """Drop any credentials. They were written unescaped, so a URL parser would cut them at a slash."""
+    """Split a location URL into host, bucket and key. Return None if it is not S3's."""
+    # Credentials are dropped. They were written unescaped, so a URL parser would cut them at a slash.
     scheme, _, rest = url.partition("://")
     rest = rest.rpartition("@")[2].strip("/")
     if scheme not in _SCHEMES or rest.count("/") < 2 or not rest.isprintable() or "?" in rest or "#" in rest:

@@ -18,26 +18,26 @@ class Bucket:
         self._client = PerProcess(lambda: new_client(options))
 
     def call(self, operation: str, action: str, /, **arguments: object) -> Answer:
-        """`operation` is a method of boto3's client; `action` is what an error says could not be done."""
+        """Call the method `operation` of boto3's client. `action` is what an error says could not be done."""
         with translated(action):
             answer: Answer = getattr(self._client.get(), operation)(Bucket=self._options.address.bucket, **arguments)
         return answer
 
     def head(self, key: str) -> Answer | None:
-        return self._found("head_object", "reach the data", Key=key)
+        return self._call_or_none("head_object", "reach the data", Key=key)
 
     def objects(self) -> Iterator[Answer]:
         return self._listed("list_objects_v2", "Contents", ["ContinuationToken"])
 
     def uploads(self, prefix: str = "") -> Iterator[Answer]:
-        """The unfinished multipart uploads."""
+        """List the unfinished multipart uploads."""
         return self._listed("list_multipart_uploads", "Uploads", ["KeyMarker", "UploadIdMarker"], Prefix=prefix)
 
     def abort(self, key: str, upload_id: str) -> None:
-        self._found("abort_multipart_upload", "discard the upload", Key=key, UploadId=upload_id)
+        self._call_or_none("abort_multipart_upload", "discard the upload", Key=key, UploadId=upload_id)
 
     def prepare(self) -> None:
-        """See that the bucket exists, making it if the options allow."""
+        """Check that the bucket exists, and make it if the options allow."""
         if self._exists():
             return
         if not self._options.create_bucket:
@@ -57,9 +57,9 @@ class Bucket:
             client.close()
 
     def _listed(self, operation: str, items: str, markers: list[str], **arguments: object) -> Iterator[Answer]:
-        """Every page's items; none if there is no bucket."""
+        """Yield every page's items, or none if there is no bucket."""
         position: dict[str, str] = {}
-        while page := self._found(operation, "list its bucket", **arguments, **position):
+        while page := self._call_or_none(operation, "list its bucket", **arguments, **position):
             yield from page.get(items, ())
             following = {name: page[f"Next{name}"] for name in markers if page.get(f"Next{name}")}
             if not page.get("IsTruncated"):
@@ -69,9 +69,9 @@ class Bucket:
             position = following
 
     def _exists(self) -> bool:
-        return self._found("head_bucket", "reach its bucket") is not None
+        return self._call_or_none("head_bucket", "reach its bucket") is not None
 
-    def _found(self, operation: str, action: str, /, **arguments: object) -> Answer | None:
+    def _call_or_none(self, operation: str, action: str, /, **arguments: object) -> Answer | None:
         try:
             return self.call(operation, action, **arguments)
         except Refused as refusal:

@@ -31,7 +31,8 @@ def already_stored(key: str) -> AlreadyStored:
 
 @contextmanager
 def translated(action: str) -> Iterator[None]:
-    """Catch everything: boto3 lets errors of urllib3, http.client and its parsers through beside its own."""
+    """Turn any error into one of the service's."""
+    # {}
     try:
         yield
     except GlanceError:

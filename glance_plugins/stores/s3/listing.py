@@ -1,4 +1,4 @@
-"""Telling apart what lies in the bucket."""
+"""Listing the bucket's objects and unfinished uploads, with the image that each belongs to."""
 
 import re
 from collections.abc import Iterator

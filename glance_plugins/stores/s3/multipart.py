@@ -41,7 +41,7 @@ class Multipart:
         return len(self._receipts) + len(self._in_flight)
 
     def send(self, part: IO[bytes]) -> None:
-        """Wait for a free sender, which closes `part` when it is done."""
+        """Queue a part, after waiting for a free sender. The sender closes `part` when it is done."""
         while self._in_flight and (len(self._in_flight) >= self._limit or self._in_flight[0].done()):
             self._collect()
         self._in_flight.append(self._senders.submit(self._send, self.count + 1, part))
@@ -75,7 +75,8 @@ class Multipart:
         return {"PartNumber": number} | {name: answer[name] for name in proofs if name in answer}
 
     def _collect(self) -> None:
-        """A failed part stays first in line, so that the upload can never be completed without it."""
+        """Wait for the oldest part in flight, and keep its receipt."""
+        # {}
         try:
             self._receipts.append(self._in_flight[0].result(_PART_SECONDS))
         except TimeoutError:

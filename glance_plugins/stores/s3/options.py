@@ -86,7 +86,7 @@ class Options:
         options = context.options(OPTS)
 
         def checked(name: str, pattern: str | re.Pattern[str], rule: str) -> re.Match[str]:
-            """The error leaves out the value, which may hold a secret."""
+            """Match an option against a pattern, or raise. The error leaves out the value, which may hold a secret."""
             value = getattr(options, name)
             if match := re.fullmatch(pattern, value or ""):
                 return match

@@ -78,7 +78,8 @@ class S3Store:
         self._bucket.close()
 
     def _key(self, url: str) -> str:
-        """The URL's host is never contacted, so data outlives a change of the server's name, as in Glance."""
+        """Return the object key of a URL in this store's bucket."""
+        # {}
         place = parse(url)
         if place is None:
             raise DataNotFound("The location is not an S3 object.")

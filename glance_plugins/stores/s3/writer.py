@@ -99,8 +99,8 @@ class S3Writer:
             return
         with translated("buffer the data"):
             self._buffer.seek(0)
-        mark = {_ATTEMPT: self._attempt}
-        self._bucket.call("put_object", "save the data", Key=self._key, Body=self._buffer, Metadata=mark, **condition)
+        content = {"Body": self._buffer, "Metadata": {_ATTEMPT: self._attempt}}
+        self._bucket.call("put_object", "save the data", Key=self._key, **content, **condition)
 
 
 def written_by(attempt_id: str, head: Answer) -> bool:

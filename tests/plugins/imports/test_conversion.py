@@ -43,7 +43,7 @@ def created(folder, fmt, options="", size=MIB):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """Converts to raw, with a lenient inspector. `calls` logs the arguments of the real qemu-img."""
+    """A service that converts to raw, with a lenient inspector. `calls` logs the arguments of the real qemu-img."""
     folder = tmp_path_factory.mktemp("site with spaces")
     (spy := folder / "qemu-img").write_text(f'#!/bin/sh\necho "$@" >> "{folder}/calls"\nexec {need("qemu-img")} "$@"\n')
     spy.chmod(0o755)

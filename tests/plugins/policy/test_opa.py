@@ -60,7 +60,7 @@ class TestOpa(PolicyEngineContract):
 
 
 def callers(rng):
-    """For p1, each role alone and none; admins of each wider scope; and some mixtures."""
+    """List callers: for p1, each role alone and none; admins of each wider scope; and some mixtures."""
     yield from (Caller(project_id="p1", roles=roles) for roles in [(), *([role] for role in ROLES)])
     yield from (Caller(roles=ROLES, **scope) for scope in ({"system_scope": "all"}, {"domain_id": "d1"}))
     yield Caller(roles=["member", "reader"], system_scope="", domain_id="")
@@ -71,7 +71,7 @@ def callers(rng):
 
 
 def targets(rng):
-    """Each key alone in the caller's favour, the two that creation needs, and some mixtures."""
+    """List targets: each key alone in the caller's favour, the two that creation needs, and some mixtures."""
     foreign = {"project_id": "p9", "owner": "p9", "member_id": "p9", "visibility": "private"}
     yield from ({**foreign, key: "p1"} for key in ("project_id", "owner", "member_id"))
     yield from ({**foreign, "visibility": each} for each in ("private", "public", "community", "shared"))

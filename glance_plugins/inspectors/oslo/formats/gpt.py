@@ -30,19 +30,22 @@ def read(sample: Sample) -> Disk | None:
 
 
 def _starts_a_filesystem(sector: bytes) -> bool:
-    """FAT, exFAT and NTFS end their first sector with the signature of an MBR."""
+    """Return whether the sector starts FAT, exFAT or NTFS, which end it with the signature of an MBR."""
     jump, name, sector_size, reserved, tables, medium = struct.unpack_from("<B2x8sHxHB4xB", sector)
     is_fat = sector_size in SECTOR_SIZES and reserved > 0 and tables > 0 and medium >= 0xF0
     return jump in (0xEB, 0xE9) and (is_fat or name in (b"NTFS    ", b"EXFAT   "))
 
 
 def _is_blank_table(sector: bytes) -> bool:
-    """A new table has a disk identifier and no partitions yet."""
+    """Return whether the table is new: it has a disk identifier and no partitions yet."""
     return any(sector[440:444]) and not any(sector[444 : SECTOR - 2])
 
 
 def _protects_a_gpt(head: bytes) -> bool:
-    """Before a real GPT, an MBR may repeat some of its partitions (a hybrid MBR) and use any geometry."""
+    """Return whether the MBR stands before a real GPT.
+
+    Such an MBR may repeat some of the partitions (a hybrid MBR) and use any geometry.
+    """
     table = head[GPTInspector.MBR_PTE_START : SECTOR - 2]
     partitions = [Partition(*fields) for fields in struct.iter_unpack("<B3xB3xI4x", table)]
     return (

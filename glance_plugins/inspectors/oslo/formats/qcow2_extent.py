@@ -59,7 +59,10 @@ class Regions:
         self.head_size, self._recalled = HEAD_SIZE, 0
 
     def recall(self, offset: int, size: int) -> bytes | None:
-        """A region that has gone by, if it is near the start. Tables that point at it many times gain nothing."""
+        """Return a region that has gone by, if it is near the start.
+
+        The total is capped, so that tables that point at it many times gain nothing.
+        """
         if offset + size > min(self.position, len(self._head)) or self._recalled + size > self.head_size:
             return None
         self._recalled += size
@@ -99,21 +102,21 @@ class Regions:
 
 
 class Qcow2Extent:
-    """Fed any data. What does not start as a qcow2 lacks nothing."""
+    """Finds the least length of a qcow2 file as it streams past. For any other data that length is 0."""
 
     def __init__(self) -> None:
         self._regions = Regions()
         self._regions.await_region(0, HEADER.size, self._read_header)
         self._header: Header | None = None
         self._cluster = self._mapped_end = self._counted_end = 0
-        self._last_packed, self._last_packed_bytes = range(0), bytearray()
+        self._last_compressed, self._last_compressed_bytes = range(0), bytearray()
 
     def feed(self, chunk: bytes | memoryview) -> None:
         view, start = memoryview(chunk), self._regions.position
         self._regions.feed(view)
-        wanted = self._last_packed.start + len(self._last_packed_bytes)
-        if start <= wanted < self._last_packed.stop:
-            self._last_packed_bytes += view[wanted - start : self._last_packed.stop - start]
+        wanted = self._last_compressed.start + len(self._last_compressed_bytes)
+        if start <= wanted < self._last_compressed.stop:
+            self._last_compressed_bytes += view[wanted - start : self._last_compressed.stop - start]
 
     def least_length(self) -> int:
         if (header := self._header) is None:
@@ -122,7 +125,7 @@ class Qcow2Extent:
         # Refcounts also count leaked clusters, so they speak only for what the tables that were read leave out.
         if self._regions.has_missed or header.snapshots or header.encryption or header.autoclear_features:
             length = max(length, self._counted_end)
-        if length <= self._regions.position < self._last_packed.stop and self._last_packed_is_cut(header):
+        if length <= self._regions.position < self._last_compressed.stop and self._last_compressed_is_cut(header):
             return self._regions.position + 1
         return length
 
@@ -147,7 +150,7 @@ class Qcow2Extent:
         self._follow_snapshots(header.snapshots_offset, min(header.snapshots, MAX_SNAPSHOTS))
 
     def _follow_directory(self, offset: int, size: int, read_table: Callable[[int, bytes], None]) -> None:
-        """An L1 or refcount table: the offsets of other tables, of one cluster each."""
+        """Read an L1 or refcount table, and then the tables of one cluster each whose offsets it holds."""
 
         def read(first: int, piece: bytes) -> None:
             for index, entry in enumerate(_entries(piece), first):
@@ -176,13 +179,13 @@ class Qcow2Extent:
             extent = mapped_extent(entry, header.cluster_bits)
             if entry & COMPRESSED:
                 self._need(extent.stop - SECTOR + 1)  # Its size is recorded in whole sectors.
-                if extent.start > self._last_packed.start:
-                    self._last_packed, self._last_packed_bytes = extent, bytearray()
+                if extent.start > self._last_compressed.start:
+                    self._last_compressed, self._last_compressed_bytes = extent, bytearray()
             elif extent.start and used > 0:
                 self._need(extent.start + used)
 
     def _l2_entries(self, header: Header, index: int, table: bytes) -> Iterator[tuple[int, int]]:
-        """Each entry, and how much of its cluster the guest reads from the file."""
+        """Yield each entry, and how much of its cluster the guest reads from the file."""
         words, width = _entries(table), 2 if header.features & EXTENDED_L2 else 1
         first = index * len(words) // width
         for number, entry in enumerate(words[::width]):
@@ -200,13 +203,14 @@ class Qcow2Extent:
             last_cluster = (index * len(block) * 8 + last_bit) >> header.refcount_order
             self._counted_end = max(self._counted_end, last_cluster * self._cluster + 1)
 
-    def _last_packed_is_cut(self, header: Header) -> bool:
-        """A file may end within the last sector of a compressed cluster. Only unpacking shows if that is too soon."""
-        if not self._last_packed_bytes:
+    def _last_compressed_is_cut(self, header: Header) -> bool:
+        """Return whether the last compressed cluster is truncated."""
+        # {}
+        if not self._last_compressed_bytes:
             return False
         decoder = zstd.ZstdDecompressor() if header.features & ZSTD_CLUSTERS else zlib.decompressobj(-zlib.MAX_WBITS)
         try:
-            return len(decoder.decompress(self._last_packed_bytes, self._cluster)) < self._cluster
+            return len(decoder.decompress(self._last_compressed_bytes, self._cluster)) < self._cluster
         except (zlib.error, zstd.ZstdError):
             return True
 

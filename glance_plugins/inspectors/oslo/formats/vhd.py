@@ -64,7 +64,7 @@ def read_fixed(sample: Sample) -> Disk | None:
 
 
 def footer_spans_file(sample: Sample) -> bool:
-    """Tell a footer that describes all the bytes before it from one that a container's guest wrote."""
+    """Return whether the footer describes all the bytes before it, unlike one that a container's guest wrote."""
     footer = _last_footer(sample)
     return footer is not None and footer.kind == FIXED and 0 < footer.current_size == sample.length - SECTOR
 

@@ -1,1 +1,1 @@
-"""What the store port promises and a driver does not, made up for driver by driver."""
+"""One adapter for each glance_store driver, adding what the store port promises and the driver lacks."""

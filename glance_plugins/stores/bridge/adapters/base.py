@@ -1,4 +1,4 @@
-"""What any driver can do. A subclass adds what it knows about its backend."""
+"""The adapter for any driver. A subclass adds what it knows about its backend."""
 
 import json
 import logging
@@ -25,7 +25,10 @@ Opened = tuple[Iterator[bytes], int | None]  # the data from the offset on, and 
 
 
 class Adapter:
-    """Its methods raise the driver's errors, which the caller turns into ours with `failures`."""
+    """Store operations on one glance_store driver.
+
+    Its methods raise the driver's errors, which the caller translates with `failures`.
+    """
 
     def __init__(self, context: PluginContext, name: str, make_driver: Any) -> None:
         self.context, self._name, self._make_driver = context, name, make_driver
@@ -49,7 +52,7 @@ class Adapter:
         return self._make_driver(conf, self.backend) if self.backend else self._make_driver(conf)
 
     def driver(self) -> Any:
-        """A configured driver for one operation. Most keep the state of an upload in themselves."""
+        """Return a configured driver for one operation. Most keep the state of an upload in themselves."""
         if reusable := self._reusable.get():
             return reusable[0]
         driver = self.new_driver()
@@ -65,13 +68,13 @@ class Adapter:
         return {}
 
     def owns(self, url: str) -> bool:
-        """For a URL of one of the driver's schemes. May raise."""
+        """Return whether a URL of one of the driver's schemes is this store's. It may raise on a malformed one."""
         self.parsed(url)
         prefix = self.prefix()
         return prefix is not None and url.startswith(prefix)
 
     def prefix(self) -> str | None:
-        """How this store's URLs start; None while only the backend can tell, and it is down."""
+        """Return how this store's URLs start, or None while only the backend can tell, and it is down."""
         if self._prefix is None and time.monotonic() >= self._next_try:
             try:
                 self._prefix = self.find_prefix()
@@ -108,7 +111,7 @@ class Adapter:
         self.driver().delete(self.parsed(url), context=CallerContext(request))
 
     def committed(self, request: Write) -> Location | None:
-        """What lies under the image's name, where that name is known beforehand."""
+        """Return the location of data under the image's name, if there is any and that name is known beforehand."""
         return None
 
     def existing(self, url: str, request: Access) -> Location | None:
@@ -130,7 +133,7 @@ class Adapter:
         return stored
 
     def interruption(self, request: Write) -> Exception | None:
-        """What the driver's next read raises on an abort. On this error, drivers remove what they wrote."""
+        """Return the error that the driver's next read raises on an abort, which makes it remove what it wrote."""
         error: Exception = exceptions.Invalid(message="The upload was given up.")
         return error
 
@@ -145,8 +148,8 @@ class Adapter:
         return []
 
 
-class Staging(Adapter):
-    """For backends where an attempt writes under a name of its own, so that removing it can harm no other."""
+class PerAttemptAdapter(Adapter):
+    """An adapter whose attempts each write under a name of their own, so that removing one can harm no other."""
 
     def start(self) -> None:
         super().start()
@@ -185,7 +188,7 @@ class CallerContext(RequestContext):
         self.service_catalog = json.loads(caller.service_catalog) if caller.service_catalog else None
 
     def update_store(self) -> None:
-        """Do not stay behind as the thread's current context."""
+        """Do nothing, so that this does not stay behind as the thread's current context."""
 
 
 def _skipping(chunks: Iterable[bytes], count: int) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Cinder. Each attempt gets a volume of its own, whose id nobody knows until the driver has finished."""
+"""The adapter for Cinder. Each attempt gets a volume of its own, whose id is unknown until the driver has finished."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Drivers that derive from glance_store's file driver. The type `file` itself has a native plugin."""
+"""The adapter for drivers that derive from glance_store's file driver. The type `file` itself has a native plugin."""
 
 import os
 from dataclasses import replace
@@ -8,11 +8,11 @@ from glance_store import exceptions
 
 from glance_core import Location
 from glance_core.ports import Write
-from glance_plugins.stores.bridge.adapters.base import Staging, added, attempt_name
+from glance_plugins.stores.bridge.adapters.base import PerAttemptAdapter, added, attempt_name
 from glance_plugins.stores.bridge.pipe import Pipe
 
 
-class Filesystem(Staging):
+class Filesystem(PerAttemptAdapter):
     def owns(self, url: str) -> bool:
         return Path(self.parsed(url).store_location.path).parent in self._folders()
 

@@ -1,4 +1,7 @@
-"""Ceph. An attempt writes an RBD image of its own, which is renamed, protected snapshot and all, at the commit."""
+"""The adapter for Ceph.
+
+An attempt writes an RBD image of its own, which is renamed, protected snapshot and all, at the commit.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -13,13 +16,13 @@ from glance_store import exceptions
 from glance_core import Location
 from glance_core.errors import StoreUnavailable
 from glance_core.ports import Access, Read, Write
-from glance_plugins.stores.bridge.adapters.base import Opened, Staging, added, attempt_name
+from glance_plugins.stores.bridge.adapters.base import Opened, PerAttemptAdapter, added, attempt_name
 from glance_plugins.stores.bridge.pipe import Pipe
 
 SNAPSHOT = "snap"
 
 
-class Rbd(Staging):
+class Rbd(PerAttemptAdapter):
     def start(self) -> None:
         self._rados, self._rbd = import_module("rados"), import_module("rbd")
         if (path := self.options.rbd_store_ceph_conf) and not os.access(path, os.R_OK):
@@ -56,7 +59,7 @@ class Rbd(Staging):
 
     @contextmanager
     def opened(self, url: str, request: Read) -> Iterator[Opened]:
-        """The driver would read from the start, whatever the range."""
+        """Read the range through librbd, because the driver would read from the start."""
         where, step = self.parsed(url).store_location, self.options.rbd_store_chunk_size << 20
         with self._pool(where.pool) as (_, pool), ExitStack() as stack:
             try:

@@ -1,4 +1,4 @@
-"""Drivers that derive from glance_store's s3 driver. The type `s3` itself has a native plugin."""
+"""The adapter for drivers that derive from glance_store's s3 driver. The type `s3` itself has a native plugin."""
 
 from glance_core import Location
 from glance_core.ports import Write
@@ -15,7 +15,8 @@ class S3(Adapter):
         return self.existing(self.find_prefix() + request.image_id, request)
 
     def interruption(self, request: Write) -> Exception | None:
-        """The driver ends a multipart upload only on data that is shorter than declared."""
+        """Return no error if the size was declared, so that the data ends short instead."""
+        # {}
         return None if request.size else super().interruption(request)
 
     def abandon(self, request: Write) -> list[Location]:

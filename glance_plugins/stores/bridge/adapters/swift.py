@@ -1,4 +1,7 @@
-"""Swift. A small image is one atomic PUT. A large one is segments under the attempt's name, then a manifest."""
+"""The adapter for Swift.
+
+A small image is one atomic PUT. A large one is segments under the attempt's name, then a manifest.
+"""
 
 import configparser
 import logging
@@ -17,7 +20,7 @@ from oslo_config import cfg
 from glance_core import Caller, Location
 from glance_core.errors import StoreUnavailable
 from glance_core.ports import Access, Read, Write
-from glance_plugins.stores.bridge.adapters.base import CallerContext, Opened, Staging, added, attempt_name
+from glance_plugins.stores.bridge.adapters.base import CallerContext, Opened, PerAttemptAdapter, added, attempt_name
 from glance_plugins.stores.bridge.pipe import PIECE_SIZE, Pipe
 
 LOG = logging.getLogger(__name__)
@@ -31,7 +34,7 @@ _READ_DIRECTLY = [
 ]
 
 
-class Swift(Staging):
+class Swift(PerAttemptAdapter):
     def start(self) -> None:
         self._client_error = import_module("swiftclient").ClientException
         section = self.context.section
@@ -61,7 +64,8 @@ class Swift(Staging):
         }
 
     def owns(self, url: str) -> bool:
-        """Only at the configured address, for the driver sends its key, or the user's token, where a URL says."""
+        """Return whether the URL is at the configured address and container."""
+        # Accept no other: the driver sends its key, or the user's token, wherever a URL says.
         theirs = self.parsed(url).store_location
         context = CallerContext(Access(caller=Caller(service_catalog="[]")))
         ours = self.driver().create_location(theirs.obj, context=context)
@@ -69,7 +73,7 @@ class Swift(Staging):
 
     @contextmanager
     def opened(self, url: str, request: Read) -> Iterator[Opened]:
-        """The driver would read from the start, whatever the range."""
+        """Open the data, with a Range request if there is an offset: the driver would read from the start."""
         if not request.offset:
             with super().opened(url, request) as opened:
                 yield opened
@@ -132,11 +136,12 @@ class Swift(Staging):
 
     def abandon(self, request: Write) -> list[Location]:
         if self.options.swift_store_multi_tenant and not request.caller.token:
-            return super(Staging, self).abandon(request)
+            return super(PerAttemptAdapter, self).abandon(request)
         return super().abandon(request)
 
     def _check_accounts(self, name: str) -> None:
-        """The driver would quote a faulty line, key and all, in its error and in the log."""
+        """Refuse a faulty accounts file before the driver reads it."""
+        # {}
         refusal = partial(self.context.bad_option, "swift_store_config_file")
         if not (path := self.context.find_file(name)):
             raise refusal(f"no file {name}")

@@ -42,7 +42,7 @@ class TestRbd(StoreContract, LongAttempts):
 
     @pytest.fixture
     def outage(self, ceph, tmp_path):
-        """Every operation reads ceph.conf anew."""
+        """An outage made by rewriting ceph.conf, which every operation reads anew."""
 
         @contextlib.contextmanager
         def no_monitor():

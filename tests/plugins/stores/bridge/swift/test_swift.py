@@ -39,7 +39,7 @@ def by_reference(swift):
 
 @pytest.fixture(scope="module")
 def by_key(swift):
-    """The older form, which puts the key in each location."""
+    """An account's options in the older form, which puts the key in each location."""
     account = {"auth_address": swift.keystone.url, "user": f"{PROJECT}:{USER}", "key": PASSWORD}
     return {f"swift_store_{name}": value for name, value in account.items()} | COMMON
 
