@@ -27,7 +27,7 @@ from pathlib import Path
 
 CHUNK = 1 << 20
 SYNC_EVERY = 64 << 20  # bounds the Pod's dirty pages, and the wait for the last sync
-STRANGER_SECONDS = 10
+UNAUTHENTICATED_SECONDS = 10
 STALL_SECONDS = 3600  # the service times its own clients out; this is for a service that vanished
 LINGER_SECONDS = 2
 _RANGE = re.compile(r"bytes=([0-9]{1,20})-([0-9]{0,20})")
@@ -48,7 +48,7 @@ class Device:
 
     def chunks(self, start: int, end: int) -> Iterator[bytes]:
         while start < end:
-            with self._failing():
+            with self._translating_errors():
                 if not (chunk := os.pread(self._descriptor, min(CHUNK, end - start), start)):
                     raise OSError(errno.EIO, "the volume is shorter than the image")
             start += len(chunk)
@@ -56,18 +56,18 @@ class Device:
 
     def write(self, chunk: bytes, offset: int) -> None:
         done = 0
-        with self._failing():
+        with self._translating_errors():
             while done < len(chunk):
                 done += os.pwrite(self._descriptor, chunk[done:], offset + done)
 
     def sync(self) -> None:
-        """Also forget the cached pages, so that a read-back comes from the volume."""
-        with self._failing():
+        """Flush to the volume and drop the cached pages, so that a read-back comes from the volume."""
+        with self._translating_errors():
             os.fsync(self._descriptor)
             os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
     @contextmanager
-    def _failing(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -89,9 +89,10 @@ class Agent(socketserver.ThreadingTCPServer):
         super().__init__((address, port), Handler)
 
     def finish_request(self, request: object, client_address: tuple[str, int]) -> None:
-        """The handshake is made here, on the connection's own thread, where a slow peer holds up nobody."""
+        """Make the TLS handshake and serve the request."""
+        # This is the connection's own thread, where a slow peer holds up nobody.
         assert isinstance(request, socket.socket)
-        request.settimeout(STRANGER_SECONDS)
+        request.settimeout(UNAUTHENTICATED_SECONDS)
         request.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option, value in ((socket.TCP_NODELAY, 1), (socket.TCP_KEEPIDLE, 60), (socket.TCP_KEEPINTVL, 10)):
             request.setsockopt(socket.IPPROTO_TCP, option, value)
@@ -116,7 +117,7 @@ class Agent(socketserver.ThreadingTCPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
-    """One request to a connection, as in HTTP/1.0."""
+    """Serves one request on each connection, as in HTTP/1.0."""
 
     server: Agent
 

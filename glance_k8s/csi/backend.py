@@ -67,6 +67,6 @@ class CsiBackend:
 
 
 def _prefix(store: StoreSpec) -> str:
-    """Its own for each store of each Glance, also where several share a namespace for their volumes."""
-    mark = hashlib.sha256(f"{store.namespace}/{store.glance}/{store.name}".encode()).hexdigest()[:6]
-    return f"{slug(f'{store.glance}-{store.name}'[:56])}-{mark}"
+    """Return a volume prefix that is unique to this store of this Glance, even in a shared namespace."""
+    suffix = hashlib.sha256(f"{store.namespace}/{store.glance}/{store.name}".encode()).hexdigest()[:6]
+    return f"{slug(f'{store.glance}-{store.name}'[:56])}-{suffix}"

@@ -15,7 +15,7 @@ from glance_k8s.csi.kube import (
     Kube,
     Refused,
     at,
-    is_leaving,
+    is_terminating,
     name_of,
 )
 from glance_k8s.csi.options import Options
@@ -43,7 +43,8 @@ _ANNOTATIONS = {
 
 
 def keeps_unchanged(head: bytes) -> bool:
-    """CDI unpacks or converts whatever its first bytes look like, and refuses less than a sector."""
+    """Return whether CDI would store data that starts with `head` as it is."""
+    # {}
     return len(head) >= HEAD and not any(head.startswith(signature, offset) for offset, signature in _SIGNATURES)
 
 
@@ -56,7 +57,7 @@ class Cdi:
         spec = {"source": {"upload": {}}, "storage": storage}
         self._kube.create(DATA_VOLUME, {"metadata": {**metadata, "annotations": _ANNOTATIONS}, "spec": spec})
         self._wait_for("UploadReady", name)
-        # Only now, for it lasts five minutes.
+        # Ask for the token only now, because it lasts five minutes.
         answer = self._kube.create(UPLOAD_TOKEN, {"metadata": {"name": name}, "spec": {"pvcName": name}})
         if not (token := at(answer, "status", "token")):
             raise StoreUnavailable("The CSI store got no upload token from CDI.")
@@ -66,13 +67,13 @@ class Cdi:
         return Exchange(peer, "POST", f"{proxy.path}/v1beta1/upload", headers, no_room=400)
 
     def take_claim(self, name: str) -> Json:
-        """Part the filled claim from its DataVolume, which would answer the claim's loss with an empty one."""
+        """Detach the filled claim from its DataVolume, which would replace a lost claim with an empty one."""
         self._kube.delete(DATA_VOLUME, self._wait_for("Succeeded", name), propagation="Orphan")
         deadline = Deadline(self._options.timeout, "CDI")
         while self._kube.get(DATA_VOLUME, name):
             deadline.pause("the garbage collector has not released the volume")
         claim = self._kube.get(CLAIM, name)
-        if claim is None or is_leaving(claim) or at(claim, "metadata", "ownerReferences"):
+        if claim is None or is_terminating(claim) or at(claim, "metadata", "ownerReferences"):
             raise deleted_meanwhile()
         return claim
 
@@ -80,7 +81,7 @@ class Cdi:
         deadline = Deadline(self._options.timeout, "CDI")
         while True:
             volume = self._kube.get(DATA_VOLUME, name)
-            if volume is None or is_leaving(volume):
+            if volume is None or is_terminating(volume):
                 raise deleted_meanwhile()
             if (present := at(volume, "status", "phase")) == phase:
                 return volume
@@ -96,14 +97,15 @@ class Cdi:
             deadline.pause(state)
 
     def _check_quota(self, volume: Json, conditions: list[Json]) -> None:
-        """If only CDI's scratch claim is over the quota, an event is the one sign."""
+        """Raise `StoreFull` if the DataVolume is held up by a quota."""
+        # {}
         events = self._kube.list(EVENT, fields=f"involvedObject.name={name_of(volume)},reason={OVER_QUOTA}")
         for each in (*conditions, *events):
             if each.get("reason") == OVER_QUOTA or is_over_quota(each.get("message", "")):
                 raise full(each.get("message", ""))
 
     def _proxy_tls(self) -> ssl.SSLContext:
-        """Read for each upload, because CDI replaces its authority every day."""
+        """Return a TLS context that trusts the upload proxy. Do not cache it: CDI replaces its authority every day."""
         try:
             if self._options.upload_proxy_ca_file:
                 return ssl.create_default_context(cafile=self._options.upload_proxy_ca_file)

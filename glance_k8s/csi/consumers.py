@@ -1,4 +1,4 @@
-"""Who depends on a volume. Kubernetes itself accepts the deletion of a claim in use."""
+"""Finding what depends on a volume. Kubernetes itself accepts the deletion of a claim in use."""
 
 from collections.abc import Iterator
 
@@ -12,15 +12,16 @@ from glance_k8s.csi.kube import (
     Kube,
     Refused,
     at,
-    is_leaving,
     is_owned_by,
+    is_terminating,
     name_of,
 )
 from glance_k8s.csi.layout import TRANSFER_LABEL, Volume
 
 
 def check_unused(kube: Kube, volume: Volume, data_source: str) -> None:
-    """The consumer's name may be another tenant's, so only the log has it."""
+    """Raise `DataInUse` if a Pod, a snapshot or an unfinished clone needs the volume."""
+    # {}
     for what, consumer in _consumers(kube, volume, data_source):
         error = DataInUse(f"The CSI store cannot delete the image's volume: {what}.")
         error.add_note(f"It is {consumer['metadata']['namespace']}/{name_of(consumer)}.")
@@ -44,7 +45,7 @@ def _consumers(kube: Kube, volume: Volume, data_source: str) -> Iterator[tuple[s
         named = {
             (each.get("kind", CLAIM.name), each.get("namespace") or home, each["name"]) for each in sources if each
         }
-        if named & ours and not is_leaving(clone):
+        if named & ours and not is_terminating(clone):
             yield "a clone of it is not finished", clone
 
 
@@ -54,7 +55,7 @@ def _unfinished_clones(kube: Kube) -> Iterator[Json]:
 
 
 def _data_volumes(kube: Kube) -> Iterator[Json]:
-    """Of every namespace, if the store has that right."""
+    """Yield the DataVolumes of every namespace if the store has that right, or else those of its own."""
     try:
         yield from kube.list(DATA_VOLUME, namespace="")
     except Refused as refusal:

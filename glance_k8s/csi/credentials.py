@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 
 def new_credentials() -> dict[str, bytes]:
-    """The files that the agent reads. Clients trust this one certificate, so it needs no host name."""
+    """Make the files that the agent reads. Clients trust this one certificate, so it needs no host name."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "glance-csi-agent")])
     certificate = x509.CertificateBuilder(

@@ -4,7 +4,7 @@ from glance_core.errors import AlreadyStored, StoreFull, StoreUnavailable
 
 
 def is_over_quota(message: str) -> bool:
-    """Of a ResourceQuota, or a LimitRange."""
+    """Return whether a message from Kubernetes says that a ResourceQuota or a LimitRange is exceeded."""
     return "exceeded quota" in message or "maximum storage usage" in message
 
 

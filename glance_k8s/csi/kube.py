@@ -48,7 +48,7 @@ class Refused(StoreUnavailable):
 
 
 def at(document: Json | None, *path: str) -> Any:
-    """The value at the end of a path of keys, or None."""
+    """Return the value at the end of a path of keys, or None."""
     for key in path:
         document = (document or {}).get(key)
     return document
@@ -62,12 +62,12 @@ def created_at(document: Json) -> datetime:
     return datetime.fromisoformat(document["metadata"]["creationTimestamp"])
 
 
-def is_leaving(document: Json) -> bool:
+def is_terminating(document: Json) -> bool:
     return "deletionTimestamp" in document["metadata"]
 
 
 def owned_by(kind: Kind, owner: Json) -> Json:
-    """Metadata that has the garbage collector remove an object after its owner."""
+    """Return metadata that has the garbage collector remove an object after its owner."""
     reference = {"apiVersion": kind.api_version, "kind": kind.name, "name": name_of(owner)}
     return {"ownerReferences": [{**reference, "uid": owner["metadata"]["uid"]}]}
 
@@ -77,48 +77,48 @@ def is_owned_by(document: Json, owner: Json) -> bool:
 
 
 class Kube:
-    """A kind that the cluster does not have counts as one with no objects."""
+    """A client for one namespace. A kind that the cluster does not have counts as one with no objects."""
 
     def __init__(self, namespace: str, kubeconfig: str | None, seconds: float) -> None:
         self._namespace, self._seconds = namespace, min(seconds, REQUEST_SECONDS)
         self._client = PerProcess(lambda: _connect(kubeconfig))
 
     def get(self, kind: Kind, name: str, *, namespace: str | None = None) -> Json | None:
-        return self._unless((404,), "GET", kind, f"/{name}", namespace=namespace)
+        return self._request((404,), "GET", kind, f"/{name}", namespace=namespace)
 
     def list(self, kind: Kind, *, labels: str = "", fields: str = "", namespace: str | None = None) -> Iterator[Json]:
-        """The namespace "" stands for all."""
+        """Yield the objects that match the selectors. The namespace "" stands for all."""
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE}
-        while page := self._unless((404,), "GET", kind, f"?{urlencode(query)}", namespace=namespace):
+        while page := self._request((404,), "GET", kind, f"?{urlencode(query)}", namespace=namespace):
             yield from page["items"]
             if not (more := page["metadata"].get("continue")):
                 return
             query["continue"] = more
 
     def create(self, kind: Kind, body: Json) -> Json | None:
-        """None if the name is taken, which it also is if the answer to a first try was lost."""
-        return self._unless((409,), "POST", kind, "", {"apiVersion": kind.api_version, "kind": kind.name, **body})
+        """Create an object. Return None if the name is taken, as it also is if the answer to a first try was lost."""
+        return self._request((409,), "POST", kind, "", {"apiVersion": kind.api_version, "kind": kind.name, **body})
 
     def annotate(self, kind: Kind, seen: Json, annotations: dict[str, str]) -> Json | None:
-        """None if the object has changed since it was seen, or is gone."""
+        """Add annotations to an object. Return None if it has changed since it was seen, or is gone."""
         metadata = {"resourceVersion": seen["metadata"]["resourceVersion"], "annotations": annotations}
-        return self._unless((404, 409), "PATCH", kind, f"/{name_of(seen)}", {"metadata": metadata})
+        return self._request((404, 409), "PATCH", kind, f"/{name_of(seen)}", {"metadata": metadata})
 
     def delete(self, kind: Kind, seen: Json, *, only_unchanged: bool = False, propagation: str = "Background") -> bool:
-        """Never a later object of the same name. Return whether the request took effect."""
+        """Delete the object that was seen, never a later one of its name. Return whether the request took effect."""
         keys = ("uid", "resourceVersion") if only_unchanged else ("uid",)
         body = {"propagationPolicy": propagation, "preconditions": {key: seen["metadata"][key] for key in keys}}
-        return self._unless((404, 409), "DELETE", kind, f"/{name_of(seen)}", body) is not None
+        return self._request((404, 409), "DELETE", kind, f"/{name_of(seen)}", body) is not None
 
     def delete_named(self, kind: Kind, name: str) -> None:
-        """For names that are never used again."""
-        self._unless((404,), "DELETE", kind, f"/{name}")
+        """Delete an object by name alone, which is safe only for names that are never used again."""
+        self._request((404,), "DELETE", kind, f"/{name}")
 
     def close(self) -> None:
         if client := self._client.pop():
             client.close()
 
-    def _unless(
+    def _request(
         self,
         expected: tuple[int, ...],
         method: str,
@@ -127,6 +127,7 @@ class Kube:
         body: Json | None = None,
         namespace: str | None = None,
     ) -> Json | None:
+        """Send a request and return its answer, or None if the status is one of the `expected` errors."""
         namespace = self._namespace if namespace is None else namespace
         root = f"/{'apis' if '/' in kind.api_version else 'api'}/{kind.api_version}"
         path = f"{root}{f'/namespaces/{namespace}' if namespace else ''}/{kind.plural}{tail}"
@@ -151,7 +152,8 @@ class Kube:
         raise refusal
 
     def _exchange(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
-        """Any request may be repeated: each has a fixed name or a precondition."""
+        """Send a request, and retry passing failures."""
+        # {}
         for pause in PAUSES:
             with suppress(StoreUnavailable):
                 status, data = self._send(method, path, body)
@@ -178,7 +180,7 @@ class Kube:
 
 
 def _lost_race_for_quota(method: str, status: int, data: bytes) -> bool:
-    """Creations at the same moment can collide on the ResourceQuota that counts them."""
+    """Return whether a creation collided with another on the ResourceQuota that counts them."""
     return (method, status) == ("POST", 409) and b'"AlreadyExists"' not in data
 
 

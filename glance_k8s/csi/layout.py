@@ -1,4 +1,4 @@
-"""How a store's volumes are named and marked. Running sites depend on all of this."""
+"""How a store's volumes are named, labelled and annotated. Running sites depend on all of this."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ from typing import Self
 
 from glance_core import Location
 from glance_core.ports import Write
-from glance_k8s.csi.kube import Json, at, is_leaving, name_of
+from glance_k8s.csi.kube import Json, at, is_terminating, name_of
 from glance_k8s.csi.options import Options
 
 STORE_LABEL = "glance-core.dev/store"
@@ -30,7 +30,7 @@ class Volume:
     def committed(cls, claim: Json | None) -> Self | None:
         length = at(claim, "metadata", "annotations", LENGTH) or ""
         if claim and re.fullmatch("[0-9]{1,19}", length) and at(claim, "metadata", "annotations", SHA256):
-            return None if is_leaving(claim) else cls(claim, int(length))
+            return None if is_terminating(claim) else cls(claim, int(length))
         return None
 
     @property
@@ -51,7 +51,8 @@ class Layout:
         )
 
     def name(self, attempt: Write) -> str:
-        """Another for each attempt: CDI cannot be trusted with a second try, and a late delete hits no successor."""
+        """Return the name of an attempt's claim."""
+        # Each attempt has its own: CDI cannot be trusted with a second try, and a late delete hits no successor.
         suffix = hashlib.sha256(attempt.attempt_id.encode()).hexdigest()[:10]
         return f"{self.data_source_name(attempt.image_id)}-{suffix}"
 
@@ -66,7 +67,8 @@ class Layout:
         return name if url.startswith(self._root) and self._names.fullmatch(name) else None
 
     def image_of(self, document: Json) -> str | None:
-        """The image for which this store made a claim or DataVolume. Labels alone prove little: they get copied."""
+        """Return the id of the image for which this store made a claim or DataVolume, or None."""
+        # Labels alone prove little, because they get copied.
         name, labels = self._names.fullmatch(name_of(document)), document["metadata"].get("labels", {})
         image_id: str = labels.get(IMAGE_LABEL, "")
         return image_id if name and name[1] == image_id.lower() and labels.get(STORE_LABEL) == self._prefix else None
@@ -78,7 +80,7 @@ class Layout:
         return f"{STORE_LABEL}={self._prefix}" + (f",{IMAGE_LABEL}={image_id}" if image_id else "")
 
     def storage(self, length: int) -> Json:
-        """The spec of a claim. CDI refuses less than 1 MiB."""
+        """Return the spec of a claim. CDI refuses less than 1 MiB."""
         storage_class = self._options.storage_class
         return {
             "accessModes": [self._options.access_mode],

@@ -15,7 +15,8 @@ _NO_SIDECARS = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabl
 
 
 def pod_name(claim_name: str, *, writable: bool) -> str:
-    """Fixed, so that all nodes of the service share one reader, and ReadWriteOnce is enough."""
+    """Return the name of a claim's transfer Pod."""
+    # It is fixed, so that all nodes of the service share one reader, and ReadWriteOnce is enough.
     return f"{claim_name}-{'write' if writable else 'read'}"
 
 
@@ -75,7 +76,7 @@ def transfer_pod(options: Options, volume: Volume, *, writable: bool) -> Json:
 
 
 def policy_spec(options: Options, pod: Json) -> Json:
-    """The Pod hears from the service alone, and calls nobody."""
+    """Return a NetworkPolicy spec under which the Pod hears from the service alone, and calls nobody."""
     namespace = {"kubernetes.io/metadata.name": options.service_namespace or options.namespace}
     service = {"namespaceSelector": {"matchLabels": namespace}, "podSelector": {"matchLabels": options.service_labels}}
     return {

@@ -18,7 +18,7 @@ from glance_k8s.csi.kube import (
     Kube,
     at,
     created_at,
-    is_leaving,
+    is_terminating,
     name_of,
     owned_by,
 )
@@ -45,7 +45,7 @@ class Pods:
 
     def sha256(self, volume: Volume, *, by_writer: bool) -> str:
         with closing(self._reach(volume, lambda peer: _get(peer, "/sha256", {}), writable=by_writer)) as exchange:
-            return exchange.last_line()
+            return exchange.read_result()
 
     def remove(self, claim_name: str) -> None:
         for writable in (True, False):
@@ -53,14 +53,17 @@ class Pods:
                 self._remove(pod)
 
     def _reach(self, volume: Volume, begin: Callable[[Peer], Exchange], *, writable: bool) -> Exchange:
-        """Any number of nodes may do this at once, and any may die half-way: each does whatever is missing."""
+        """Start the volume's transfer Pod if need be, wait for it, and begin a request.
+
+        Any number of nodes may do this at once, and any may die half-way: each does whatever is missing.
+        """
         name, deadline = pod_name(volume.name, writable=writable), Deadline(self._options.timeout, "a transfer Pod")
         pod, failed = None, set[str]()
         try:
             while True:
                 pod = self._kube.get(POD, name) or self._start(volume, writable=writable)
                 phase = at(pod, "status", "phase")
-                if pod is None or is_leaving(pod):
+                if pod is None or is_terminating(pod):
                     deadline.pause("an earlier one is still terminating")
                 elif phase in ("Succeeded", "Failed"):
                     self._remove(pod)
@@ -89,12 +92,12 @@ class Pods:
 
     def _claim_of(self, volume: Volume) -> Json:
         claim = self._kube.get(CLAIM, volume.name)
-        if claim is None or is_leaving(claim) or claim["metadata"]["uid"] != volume.claim["metadata"]["uid"]:
+        if claim is None or is_terminating(claim) or claim["metadata"]["uid"] != volume.claim["metadata"]["uid"]:
             raise DataNotFound("The CSI store's volume has been deleted.")
         return claim
 
     def _peer(self, pod: Json) -> Peer | None:
-        """None until the Pod runs, which it cannot without its Secret."""
+        """Give the Pod its Secret if it lacks one, and return how to reach it. Return None until it runs."""
         if (secret := self._kube.get(SECRET, secret_name(pod))) is None:
             metadata = {"name": secret_name(pod), "labels": pod["metadata"]["labels"], **owned_by(POD, pod)}
             if self._options.network_policy:
@@ -111,7 +114,7 @@ class Pods:
         return Peer(title="transfer Pod", host=address, port=PORT, tls=tls, token=token, seconds=self._options.timeout)
 
     def _sweep(self) -> None:
-        """Pods stay listed after they exit, and never start if their maker died before it gave them a Secret."""
+        """Remove some Pods that have exited, or that never started because their maker died before their Secret."""
         ours, pending = f"{TRANSFER_LABEL}={self._options.volume_prefix}", timedelta(seconds=2 * self._options.timeout)
         stale = (
             pod
@@ -122,7 +125,7 @@ class Pods:
             self._remove(pod)
 
     def _remove(self, pod: Json) -> None:
-        """The garbage collector would take what the Pod owns, in its own time."""
+        """Delete a Pod with its Secret and NetworkPolicy, sooner than the garbage collector would."""
         self._kube.delete(POD, pod)
         for kind in (SECRET, NETWORK_POLICY) if self._options.network_policy else (SECRET,):
             self._kube.delete_named(kind, secret_name(pod))

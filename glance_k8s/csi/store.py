@@ -9,13 +9,13 @@ from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_k8s.csi.cdi import Cdi
 from glance_k8s.csi.consumers import check_unused
 from glance_k8s.csi.failures import already_stored
-from glance_k8s.csi.kube import CLAIM, DATA_VOLUME, Json, Kube, created_at, is_leaving, name_of
+from glance_k8s.csi.kube import CLAIM, DATA_VOLUME, Json, Kube, created_at, is_terminating, name_of
 from glance_k8s.csi.layout import Layout, Volume
 from glance_k8s.csi.options import Options
 from glance_k8s.csi.pods import Pods
 from glance_k8s.csi.reader import CsiReader
 from glance_k8s.csi.volumes import Volumes
-from glance_k8s.csi.writer import CsiWriter, Parts
+from glance_k8s.csi.writer import CsiWriter, WriterTools
 
 
 class CsiStore:
@@ -38,12 +38,12 @@ class CsiStore:
     def create(self, request: Write, /) -> CsiWriter:
         if self.find(request.image_id, request):
             raise already_stored(request.image_id)  # now, rather than after the whole transfer
-        parts = Parts(self._options, self._layout, self._pods, self._volumes, Cdi(self._kube, self._options))
-        return CsiWriter(parts, request)
+        tools = WriterTools(self._options, self._layout, self._pods, self._volumes, Cdi(self._kube, self._options))
+        return CsiWriter(tools, request)
 
     def delete(self, url: str, request: Access, /) -> None:
         claim = self._claim(url)
-        if claim and is_leaving(claim):  # a worker died before it had removed the Pods that hold it
+        if claim and is_terminating(claim):  # a worker died before it had removed the Pods that hold it
             self._volumes.remove(claim)
         volume = _committed(claim)
         check_unused(self._kube, volume, self._layout.data_source_name(volume.image_id))
@@ -58,7 +58,7 @@ class CsiStore:
         uploads = {name_of(each): each for each in self._kube.list(DATA_VOLUME, labels=self._layout.selector())}
         for claim in self._kube.list(CLAIM, labels=self._layout.selector()):
             uploads.pop(name_of(claim), None)
-            if not is_leaving(claim):
+            if not is_terminating(claim):
                 yield self._entry(claim, Volume.committed(claim))
         yield from (self._entry(each, None) for each in uploads.values())
 

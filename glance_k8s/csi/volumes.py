@@ -14,15 +14,15 @@ from glance_k8s.csi.kube import (
     Kind,
     Kube,
     Refused,
-    is_leaving,
     is_owned_by,
+    is_terminating,
     name_of,
     owned_by,
 )
 from glance_k8s.csi.layout import LENGTH, OVERTAKEN_BY, SHA256, TRANSFER_LABEL, Layout, Volume
 from glance_k8s.csi.options import Options
 from glance_k8s.csi.pods import Pods
-from glance_k8s.csi.waiting import Deadline, TooLate
+from glance_k8s.csi.waiting import Deadline, DeadlineExceeded
 
 LOG = logging.getLogger(__name__)
 REMOVAL_SECONDS = 30
@@ -33,7 +33,7 @@ class Volumes:
         self._kube, self._options, self._layout, self._pods = kube, options, layout, pods
 
     def claim(self, name: str) -> Json | None:
-        """None also for a claim that this store did not make."""
+        """Return the claim of that name, or None if there is none or this store did not make it."""
         claim = self._kube.get(CLAIM, name)
         return claim if claim and self._layout.image_of(claim) else None
 
@@ -47,14 +47,16 @@ class Volumes:
         return Volume(claim, length)
 
     def commit(self, volume: Volume, sha256: str) -> None:
-        """Mark the claim as whole, unless another of the image is.
+        """Annotate the claim as committed, unless another claim of the image is.
 
         No write spans two objects. So an attempt notes its own claim's version, touches each unfinished rival, and
-        marks its claim only if the version still holds: of two that race, at least one has to look again.
+        annotates its claim only if the version still holds: of two that race, at least one has to look again.
         """
         deadline = Deadline(self._options.timeout, "its turn to commit")
         while True:
-            claims = {each["metadata"]["uid"]: each for each in self.of_image(volume.image_id) if not is_leaving(each)}
+            claims = {
+                each["metadata"]["uid"]: each for each in self.of_image(volume.image_id) if not is_terminating(each)
+            }
             if (own := claims.pop(volume.claim["metadata"]["uid"], None)) is None:
                 raise deleted_meanwhile()
             if Volume.committed(own):  # the answer to the last try was lost
@@ -68,7 +70,10 @@ class Volumes:
             deadline.pause("the volume keeps changing")
 
     def publish(self, volume: Volume) -> None:
-        """After the commit, because CDI calls a DataSource ready without looking at its claim."""
+        """Create the volume's DataSource.
+
+        Call it after the commit, because CDI calls a DataSource ready without looking at its claim.
+        """
         name = self._layout.data_source_name(volume.image_id)
         metadata = {"name": name, "labels": self._layout.labels(volume.image_id), **owned_by(CLAIM, volume.claim)}
         source = {"pvc": {"namespace": self._options.namespace, "name": volume.name}}
@@ -108,7 +113,8 @@ class Volumes:
         return None
 
     def _finish_removal(self, claim: Json) -> None:
-        """Our Pods hold the claim. Wait for it to go, so that the caller's next upload has its share of the quota."""
+        """Remove the Pods that hold a deleted claim, and its DataSource, and wait for the claim to go."""
+        # The wait gives the caller's next upload its share of the quota.
         name = name_of(claim)
         self._pods.remove(name)
         if Volume.committed(claim) is None:  # CDI's upload Pod holds it too, for as long as CDI is down
@@ -124,5 +130,5 @@ class Volumes:
             while self._kube.get(CLAIM, name):
                 deadline.pause("Kubernetes will remove it once no Pod has it")
                 self._pods.remove(name)  # a reader may have been starting one
-        except TooLate as error:
+        except DeadlineExceeded as error:
             LOG.warning("%s", error)

@@ -1,4 +1,4 @@
-"""Every wait has a deadline."""
+"""Polling with a deadline."""
 
 import random
 import time
@@ -6,7 +6,7 @@ import time
 from glance_core.errors import StoreUnavailable
 
 
-class TooLate(StoreUnavailable):
+class DeadlineExceeded(StoreUnavailable):
     pass
 
 
@@ -15,7 +15,7 @@ class Deadline:
         self._seconds, self._awaited, self._start = seconds, awaited, time.monotonic()
 
     def pause(self, cause: str) -> None:
-        """Sleep before the next look, the longer the later it is, or give up and name the cause."""
+        """Sleep before the next poll, longer as time passes. Once the time is up, raise and name the cause."""
         if (waited := time.monotonic() - self._start) > self._seconds:
-            raise TooLate(f"The CSI store waited {self._seconds:g} s for {self._awaited}: {cause}.")
+            raise DeadlineExceeded(f"The CSI store waited {self._seconds:g} s for {self._awaited}: {cause}.")
         time.sleep(min(max(waited / 8, 0.08), 2) * random.uniform(0.7, 1.3))

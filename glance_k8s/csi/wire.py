@@ -13,7 +13,7 @@ CONNECT_SECONDS = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Peer:
-    """`title` is for messages, and `seconds` is the longest silence."""
+    """A server to stream to or from. `title` names it in messages, and `seconds` is the longest silence allowed."""
 
     title: str
     host: str
@@ -41,7 +41,7 @@ class Exchange:
         self._answer: http.client.HTTPResponse | None = None
         seconds = min(peer.seconds, CONNECT_SECONDS)
         self._connection = http.client.HTTPSConnection(peer.host, peer.port, timeout=seconds, context=peer.tls)
-        with self._failing():
+        with self._translating_errors():
             self._connection.connect()
             self._connection.sock.settimeout(peer.seconds)
             self._connection.putrequest(method, path)
@@ -50,7 +50,7 @@ class Exchange:
             self._connection.endheaders()
 
     def send(self, chunk: bytes | memoryview) -> None:
-        with self._failing():
+        with self._translating_errors():
             try:
                 self._connection.sock.sendall(chunk)
             except (ConnectionError, ssl.SSLError):
@@ -59,21 +59,21 @@ class Exchange:
                 raise
 
     def expect_success(self) -> None:
-        with self._failing():
+        with self._translating_errors():
             self._take_answer()
 
     def read(self, size: int) -> bytes:
         """Return from 1 to `size` bytes of the answer, which must have more."""
         assert self._answer is not None
-        with self._failing():
+        with self._translating_errors():
             if not (data := self._answer.read(size)):
                 raise http.client.IncompleteRead(b"")
             return data
 
-    def last_line(self) -> str:
-        """Of an answer that shows its progress with empty lines."""
+    def read_result(self) -> str:
+        """Skip the empty lines by which an answer shows its progress, and return the line after them."""
         assert self._answer is not None
-        with self._failing():
+        with self._translating_errors():
             while (line := self._answer.readline(200)) == b"\n":
                 pass
             if not line.endswith(b"\n"):
@@ -97,7 +97,7 @@ class Exchange:
         raise error
 
     @contextmanager
-    def _failing(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except GlanceError:

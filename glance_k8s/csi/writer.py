@@ -24,7 +24,9 @@ BOOTABLE = {("raw", "bare"), ("iso", "bare")}
 
 
 @dataclass(frozen=True)
-class Parts:
+class WriterTools:
+    """The options and helpers of the store that a writer uses."""
+
     options: Options
     layout: Layout
     pods: Pods
@@ -33,10 +35,14 @@ class Parts:
 
 
 class CsiWriter:
-    """Data waits in `_head` until its first bytes tell its way, or in `_spool` until its size is known."""
+    """One attempt to write a volume.
 
-    def __init__(self, parts: Parts, request: Write) -> None:
-        self._parts, self._request, self._name = parts, request, parts.layout.name(request)
+    Data waits in `_head` until its first bytes decide between CDI and a transfer Pod, or in `_spool` until its size is
+    known.
+    """
+
+    def __init__(self, tools: WriterTools, request: Write) -> None:
+        self._tools, self._request, self._name = tools, request, tools.layout.name(request)
         self._digest, self._taken, self._head = hashlib.sha256(), 0, b""
         self._spool: IO[bytes] | None = None
         self._exchange: Exchange | None = None
@@ -49,7 +55,7 @@ class CsiWriter:
         if self._request.size is None:
             with _spooling():
                 # A file with no name goes with the process, however that ends.
-                self._spool = self._spool or tempfile.TemporaryFile(dir=self._parts.options.spool_dir)  # noqa: SIM115
+                self._spool = self._spool or tempfile.TemporaryFile(dir=self._tools.options.spool_dir)  # noqa: SIM115
                 self._spool.write(chunk)
         elif self._taken > self._request.size:
             raise Invalid(f"The data is longer than its declared size of {self._request.size} bytes.")
@@ -60,20 +66,20 @@ class CsiWriter:
     def commit(self) -> Location:
         if self._request.size not in (None, self._taken):
             raise Invalid(f"The data ended after {self._taken} of its declared {self._request.size} bytes.")
-        parts, sha256 = self._parts, self._digest.hexdigest()
+        tools, sha256 = self._tools, self._digest.hexdigest()
         with _needing_the_volume():
             volume = self._filled()
             # CDI can answer 200 for bytes that it has changed.
-            if parts.pods.sha256(volume, by_writer=self._own_volume is not None) != sha256:
+            if tools.pods.sha256(volume, by_writer=self._own_volume is not None) != sha256:
                 raise StoreUnavailable("The CSI store's volume does not hold the data that was sent to it.")
         if self._own_volume:
-            parts.pods.remove(volume.name)
-        parts.volumes.commit(volume, sha256)
+            tools.pods.remove(volume.name)
+        tools.volumes.commit(volume, sha256)
         is_bootable = (self._request.disk_format, self._request.container_format) in BOOTABLE and volume.length >= HEAD
-        if is_bootable and parts.options.publish_data_sources:
-            parts.volumes.publish(volume)
+        if is_bootable and tools.options.publish_data_sources:
+            tools.volumes.publish(volume)
         self._end()
-        return parts.layout.location(volume.name)
+        return tools.layout.location(volume.name)
 
     def abort(self) -> None:
         if self._ended:
@@ -81,7 +87,7 @@ class CsiWriter:
         self._end()
         try:
             if self._may_have_objects:
-                self._parts.volumes.discard(self._request.image_id, self._name, even_if_committed=True)
+                self._tools.volumes.discard(self._request.image_id, self._name, even_if_committed=True)
         except GlanceError as error:
             LOG.warning("Volume %s may be left; run glance-manage store check --repair. %s", self._name, error)
 
@@ -94,12 +100,12 @@ class CsiWriter:
         self._exchange.send(chunk)
 
     def _begin(self, head: bytes, length: int) -> Exchange:
-        parts, self._may_have_objects = self._parts, True
-        metadata = {"name": self._name, "labels": parts.layout.labels(self._request.image_id)}
-        if parts.options.use_cdi and keeps_unchanged(head):
-            return parts.cdi.begin_write(metadata, parts.layout.storage(length), length)
-        self._own_volume = parts.volumes.create(metadata, length)
-        return parts.pods.begin_write(self._own_volume)
+        tools, self._may_have_objects = self._tools, True
+        metadata = {"name": self._name, "labels": tools.layout.labels(self._request.image_id)}
+        if tools.options.use_cdi and keeps_unchanged(head):
+            return tools.cdi.begin_write(metadata, tools.layout.storage(length), length)
+        self._own_volume = tools.volumes.create(metadata, length)
+        return tools.pods.begin_write(self._own_volume)
 
     def _filled(self) -> Volume:
         for chunk in self._spooled():
@@ -107,7 +113,7 @@ class CsiWriter:
         self._exchange = self._exchange or self._begin(b"", 0)
         self._exchange.expect_success()
         self._exchange.close()
-        return self._own_volume or Volume(self._parts.cdi.take_claim(self._name), self._taken)
+        return self._own_volume or Volume(self._tools.cdi.take_claim(self._name), self._taken)
 
     def _spooled(self) -> Iterator[bytes]:
         if self._spool:

@@ -1,4 +1,4 @@
-"""glance-operator."""
+"""The `glance-operator` command."""
 
 import argparse
 import logging

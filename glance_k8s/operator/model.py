@@ -46,7 +46,7 @@ class Build:
 
     @property
     def is_glance(self) -> bool:
-        """Releases before this project's first are OpenStack Glance's."""
+        """Whether this is OpenStack Glance, as every release before this project's first is."""
         return self.release < _FIRST_RELEASE
 
     @property

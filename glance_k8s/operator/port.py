@@ -13,14 +13,14 @@ class StoreSpec:
 
     name: str
     settings: Mapping[str, Any]
-    """What the entry has under the key that is its type; empty if nothing."""
+    """The entry's settings, from the key that is named after its type; empty if there are none."""
     glance: str
     """The name of the Glance."""
     namespace: str
     image: str
     """The container image of the Pods that will get these needs."""
     release: Release
-    """What that image holds. Before 2027.1 it is OpenStack Glance."""
+    """The release that this image holds. Before 2027.1 it is OpenStack Glance."""
     image_pull_secrets: Sequence[str] = ()
 
 
@@ -45,7 +45,7 @@ class StoreNeeds:
     options: Mapping[str, str | int | bool | SecretKey]
     """The store's config section, unescaped. A `SecretKey` reaches the server through its environment."""
     mounts: Sequence[Mount] = field(default_factory=tuple)
-    """For the API Pods. Database Jobs touch no store."""
+    """The volumes of the API Pods. Database Jobs touch no store."""
     cluster_roles: Sequence[str] = field(default_factory=tuple)
     """ClusterRoles to bind to the API Pods' ServiceAccount, in the Glance's namespace only.
 
@@ -56,7 +56,7 @@ class StoreNeeds:
 
 
 class Backend(Protocol):
-    """An entry point of `glance_k8s.backends`, called with no arguments, gives one of these.
+    """A type of store, as an entry point of `glance_k8s.backends` returns it when called with no arguments.
 
     The entry point's name is the `type` in `spec.stores`, and the store's type in `enabled_backends`.
     """
@@ -66,4 +66,7 @@ class Backend(Protocol):
         """The JSON Schema that settings have passed before `needs` sees them. Its defaults are not filled in."""
 
     def needs(self, store: StoreSpec, /) -> StoreNeeds:
-        """A pure function, called at admission and on every pass. Refuse with `glance_core.errors.Invalid`."""
+        """Return what the store needs in a Pod, or refuse with `glance_core.errors.Invalid`.
+
+        It must be pure: it is called at admission and on every pass.
+        """

@@ -1,1 +1,1 @@
-"""From what is observed to what to do. Pure."""
+"""Pure functions that decide what to do from what is observed."""

@@ -12,7 +12,7 @@ def admit(glance: Object, old: Object | None, backends: Backends) -> list[str]:
     """Return warnings, or raise `Invalid`. A release that cannot be reached is only a warning: status says why."""
     if old and old["spec"] == glance["spec"]:
         return []  # a label or a finalizer can always change
-    if refusal := releases.unparsed(glance, {}):
+    if refusal := releases.parse_refusal(glance, {}):
         raise Invalid(refusal.message)
     configure(glance, wanted_build(glance), backends)
 
@@ -23,6 +23,6 @@ def admit(glance: Object, old: Object | None, backends: Backends) -> list[str]:
         if before["upgradePhase"] == database.CONTRACTING:
             warnings.append(f"This aborts the upgrade in Contracting. {database.UNSAFE_ABORT}")
         before = {name: value for name, value in before.items() if name not in ("upgradePhase", "targetRelease")}
-    if refusal := releases.unparsed(glance, before) or releases.refusal(glance, before):
+    if refusal := releases.parse_refusal(glance, before) or releases.refusal(glance, before):
         warnings.append(f"{refusal.reason}: {refusal.message}")
     return warnings

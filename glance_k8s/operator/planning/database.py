@@ -1,4 +1,4 @@
-"""The schema's way: sync, or expand, migrate, roll out and contract."""
+"""The steps of a schema change: sync, or expand, migrate, roll out and contract."""
 
 from contextlib import suppress
 
@@ -46,7 +46,7 @@ def advance(draft: Draft, pods: Pods) -> Build | None:
         draft.fail(READY, refusal.reason, refusal.message)
         return deployed if is_rolling else _installed(draft)
     if phase:
-        _remember(draft, wanted.image, is_target=True)
+        _record_image(draft, wanted.image, is_target=True)
         _continue(draft, pods, phase)
         return wanted if is_rolling else _installed(draft)
     if draft.status.get("installedRelease", str(wanted.release)) == str(wanted.release):
@@ -57,7 +57,7 @@ def advance(draft: Draft, pods: Pods) -> Build | None:
 
 
 def begin_contract(draft: Draft, target: Build) -> None:
-    """For a Deployment that has rolled out on the target."""
+    """Enter the contract phase once no old Pod is left. The Deployment must have rolled out on the target."""
     if waiting := _old_pod(draft, target):
         _report_progress(draft, f"; {waiting}")
     else:
@@ -85,7 +85,7 @@ def _sync(draft: Draft, pods: Pods) -> None:
 
 def _initiate(draft: Draft, target: Build, phase: str) -> None:
     draft.record(targetRelease=str(target.release))
-    _remember(draft, target.image, is_target=True)
+    _record_image(draft, target.image, is_target=True)
     _enter(draft, phase)
     draft.announce("UpgradeInitiated", f"Upgrade initiated: {_path(draft)}")
 
@@ -107,7 +107,7 @@ def _continue(draft: Draft, pods: Pods, phase: str) -> None:
         case Unfinished(detail):
             _report_progress(draft, detail)
         case Failed(exit_code=jobs.WRONG_RELEASE):
-            _remember(draft, target.image, is_target=False)
+            _record_image(draft, target.image, is_target=False)
             _fail_on_image(draft, target)
         case Failed(cause):
             draft.fail(READY, f"{step.title()}Failed", f"{step.title()} phase failed: {_path(draft)}; {cause}")
@@ -134,8 +134,9 @@ def _fail_on_image(draft: Draft, build: Build) -> None:
     draft.fail(READY, releases.MISMATCH, f"{build.image} does not hold {build.release}; its Job changed nothing")
 
 
-def _remember(draft: Draft, image: str, *, is_target: bool) -> None:
-    """The images of the next release outlive an abort, so that none of them is taken for a patch and synced."""
+def _record_image(draft: Draft, image: str, *, is_target: bool) -> None:
+    """Add an image to `status.targetImages`, or remove it."""
+    # {}
     images = [each for each in draft.status.get("targetImages", ()) if each != image]
     if is_target and image != draft.status.get("installedImage"):
         images.append(image)
@@ -163,4 +164,5 @@ def _deployed(draft: Draft) -> Build | None:
 
 
 def _path(draft: Draft) -> str:
+    """Describe the upgrade for a message, as "installed → target"."""
     return f"{draft.status['installedRelease']} → {draft.status.get('targetRelease')}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from glance_k8s.operator.model import GROUP, Object, annotated, annotation, digest, name_of
-from glance_k8s.operator.planning.observed import Observed, condition, is_going, status
+from glance_k8s.operator.planning.observed import Observed, condition, is_terminating, status
 
 _APPLIED_HASH = f"{GROUP}/applied-hash"
 _PARTS = ("ConfigReady", "BackendsReady", "SecretsReady", "DatabaseReady", "DeploymentReady", "DBPurgeReady")
@@ -28,13 +28,16 @@ class Event:
 
 @dataclass(frozen=True)
 class Plan:
-    """Carried out in this order. The operator may die at any point, so no action relies on the new status."""
+    """The actions, status and events of one pass, carried out in that order.
+
+    The operator may die at any point, so no action relies on the new status.
+    """
 
     actions: list[Action]
     status: Object
     events: list[Event]
     failed: bool
-    """Try again, with back-off."""
+    """Whether to try again, with back-off."""
 
 
 class Draft:
@@ -47,12 +50,12 @@ class Draft:
         self._failed = False
 
     def create(self, wanted: Object) -> None:
-        """For what never changes under its name."""
+        """Create an object unless it exists. Use it for objects that never change under their name."""
         if self._want(wanted) and not self.observed.find(wanted["kind"], name_of(wanted)):
             self._actions.append(Action("create", wanted["kind"], name_of(wanted), wanted))
 
     def apply(self, wanted: Object) -> Object | None:
-        """Return the live object, if it is already this version of it."""
+        """Apply an object if it differs. Return the live object if that is already this version of it."""
         wanted = annotated(wanted, {_APPLIED_HASH: digest(wanted)})
         live = self.observed.find(wanted["kind"], name_of(wanted))
         if self._want(wanted) and not _contains(live, wanted):
@@ -60,7 +63,7 @@ class Draft:
         return live if live and annotation(live, _APPLIED_HASH) == annotation(wanted, _APPLIED_HASH) else None
 
     def delete(self, kind: str, live: Object) -> None:
-        if not is_going(live):
+        if not is_terminating(live):
             self._actions.append(Action("delete", kind, name_of(live), live))
 
     def delete_unwanted(self, kind: str) -> None:
@@ -69,7 +72,7 @@ class Draft:
                 self.delete(kind, live)
 
     def record(self, **fields: object) -> None:
-        """An empty value clears its field."""
+        """Set fields of the status. An empty value clears its field."""
         self.status = {name: value for name, value in {**self.status, **fields}.items() if value}
 
     def announce(self, reason: str, message: str, kind: Literal["Normal", "Warning"] = "Normal") -> None:
@@ -90,7 +93,7 @@ class Draft:
         self.status["conditions"] = sorted([*others, new], key=lambda each: each["type"])
 
     def fail(self, kind: str, reason: str, message: str) -> None:
-        """Retries do not repeat the warning."""
+        """Set a condition to False and mark the pass as failed. Warn once, and not again on each retry."""
         before = condition(self.glance, kind, "False") or {}
         if (before.get("reason"), before.get("message")) != (reason, message):
             self.announce(reason, message, "Warning")
@@ -98,6 +101,7 @@ class Draft:
         self._failed = True
 
     def holds(self, kind: str) -> bool:
+        """Return whether a condition is True in the new status."""
         return condition({"status": self.status}, kind) is not None
 
     def finish(self) -> Plan:
@@ -122,7 +126,8 @@ class Draft:
 
 
 def _contains(live: object, wanted: object) -> bool:
-    """The server adds defaults. Where it rewrites a value instead, the cost is an apply that changes nothing."""
+    """Return whether the live object has every wanted value."""
+    # {}
     if isinstance(wanted, dict) and isinstance(live, dict):
         return all(_contains(live.get(key), value) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(live, list):

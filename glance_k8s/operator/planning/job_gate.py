@@ -9,10 +9,10 @@ from glance_k8s.operator.planning.observed import (
     Observed,
     condition,
     is_finished,
-    is_going,
+    is_terminating,
     is_working,
     status,
-    trouble,
+    why_stuck,
 )
 from glance_k8s.operator.render.jobs import POD_SPEC_HASH, asks_first
 
@@ -34,20 +34,20 @@ class Unfinished:
 class Failed:
     cause: str
     exit_code: int | None
-    """Only of the codes that end a Job at once."""
+    """The exit code, if it is one of those that end a Job at once."""
 
 
 def run(draft: Draft, wanted: Object, *, held_by: str = "") -> Complete | Unfinished | Failed:
-    """`held_by` is a reason not to start it yet."""
+    """Start the Job when nothing is in its way, and return its state. `held_by` is a reason not to start it yet."""
     observed = draft.observed
     job = observed.find("Job", name_of(wanted))
-    if job and not is_going(job) and _stands_for(job, wanted):
+    if job and not is_terminating(job) and _satisfies(job, wanted):
         if condition(job, "Complete"):
             return Complete()
         if failure := condition(job, "Failed"):
             return _failed(job, failure)
         retrying = f"; Pods of Job {name_of(job)} have failed, read its log" if status(job).get("failed") else ""
-        return Unfinished(trouble(_pods_of(observed, job)) or retrying)
+        return Unfinished(why_stuck(_pods_of(observed, job)) or retrying)
 
     # A stale Job that is at work may finish: a migration is better not cut. One that is not may never start.
     in_the_way = [each for each in observed.all("Job", *_COMPONENTS) if each is job or not is_finished(each)]
@@ -64,7 +64,7 @@ def run(draft: Draft, wanted: Object, *, held_by: str = "") -> Complete | Unfini
     return Unfinished()
 
 
-def _stands_for(job: Object, wanted: Object) -> bool:
+def _satisfies(job: Object, wanted: Object) -> bool:
     if annotation(job, POD_SPEC_HASH) != annotation(wanted, POD_SPEC_HASH):
         return False
     # A sync that has asked the database and gone on is as good as one that did not need to ask.

@@ -1,4 +1,4 @@
-"""What a pass knows."""
+"""The cluster's state as one pass reads it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 class Observed:
     glance: Object
     objects: Mapping[str, Sequence[Object]]
-    """By kind, whatever has the Glance's labels."""
+    """The objects that have the Glance's labels, by kind."""
     secrets: Mapping[str, Object]
-    """By name, those that the spec names and that exist."""
+    """The Secrets that the spec names and that exist, by name."""
     backends: Backends
     now: datetime
 
@@ -28,12 +28,12 @@ class Observed:
         return next((each for each in self.all(kind) if name_of(each) == name), None)
 
     def live_pods(self, *components: str) -> list[Object]:
-        """A Pod that is being deleted still runs, and controllers no longer count it."""
+        """Return the Pods that have not ended, including terminating ones, which controllers no longer count."""
         return [pod for pod in self.all("Pod", *components) if status(pod).get("phase") not in ("Succeeded", "Failed")]
 
     @property
     def ipv6(self) -> bool:
-        """A Service gets the cluster's first family, as does a Pod's `podIP`."""
+        """Whether the cluster's first address family is IPv6. A Service gets that family, as does a Pod's `podIP`."""
         service = self.find("Service", name_of(self.glance))
         return service is not None and ":" in service["spec"].get("clusterIP", "")
 
@@ -47,7 +47,7 @@ def condition(thing: Object, kind: str, value: str = "True") -> Object | None:
     return next((each for each in conditions if (each["type"], each["status"]) == (kind, value)), None)
 
 
-def is_going(thing: Object) -> bool:
+def is_terminating(thing: Object) -> bool:
     return "deletionTimestamp" in thing["metadata"]
 
 
@@ -59,8 +59,8 @@ def is_working(pod: Object) -> bool:
     return status(pod).get("phase") == "Running" or any("running" in each["state"] for each in _containers(pod))
 
 
-def trouble(pods: Sequence[Object]) -> str:
-    """Why the first Pod that is stuck does not run, as a clause to append; or nothing."""
+def why_stuck(pods: Sequence[Object]) -> str:
+    """Return why the first stuck Pod does not run, as a clause to append to a message; or "" if none is stuck."""
     for pod in pods:
         causes = [each["state"].get("waiting") for each in _containers(pod)] + [condition(pod, "PodScheduled", "False")]
         for cause in filter(None, causes):

@@ -6,7 +6,7 @@ from glance_core.errors import Invalid
 from glance_k8s.operator.model import Build, Object, name_of, wanted_build
 from glance_k8s.operator.planning import database, releases
 from glance_k8s.operator.planning.draft import Draft, Plan
-from glance_k8s.operator.planning.observed import Observed, condition, is_finished, is_going, status, trouble
+from glance_k8s.operator.planning.observed import Observed, condition, is_finished, is_terminating, status, why_stuck
 from glance_k8s.operator.render import jobs, secrets, serving
 from glance_k8s.operator.render.config import Config, configure
 from glance_k8s.operator.render.pods import Pods
@@ -18,7 +18,7 @@ def plan(observed: Observed) -> Plan:
     if releases.is_abort(glance, draft.status):  # first: it is the way out, whatever else is wrong
         database.abort(draft)
         return draft.finish()
-    if refusal := releases.unparsed(glance, draft.status):
+    if refusal := releases.parse_refusal(glance, draft.status):
         draft.fail(database.READY, refusal.reason, refusal.message)
         return draft.finish()
     if not (config := _config(draft)) or not (secret := _secret(draft, config)):
@@ -26,7 +26,7 @@ def plan(observed: Observed) -> Plan:
 
     wanted = Pods(glance, config, secret)
     draft.create(wanted.config_map)
-    for each in serving.surroundings(glance):
+    for each in serving.supporting_objects(glance):
         draft.apply(each)
     build = database.advance(draft, wanted)
     if not build or not (serving_config := _config_of(build, observed)):
@@ -44,19 +44,19 @@ def plan(observed: Observed) -> Plan:
         if draft.status.get("upgradePhase") != database.CONTRACTING:
             draft.record(endpoint=serving.endpoint(glance))
     _purge(draft, pods)
-    _tidy(draft)
+    _delete_unused(draft)
     return draft.finish()
 
 
 def secret_names(glance: Object, backends: Backends) -> set[str]:
-    """The Secrets that `plan` needs to be shown."""
+    """Return the names of the Secrets that `plan` needs to be shown."""
     with suppress(Invalid):
         return configure(glance, wanted_build(glance), backends).secret_names
     return set()
 
 
 def plan_failure(observed: Observed, message: str) -> Plan:
-    """What to say in place of a plan that the cluster refused."""
+    """Return a plan that only reports a failure, in place of one that the cluster refused."""
     draft = Draft(observed)
     draft.fail("Ready", "ReconcileFailed", message)
     return draft.as_it_is()
@@ -78,7 +78,7 @@ def _config(draft: Draft) -> Config | None:
 
 
 def _config_of(build: Build, observed: Observed) -> Config | None:
-    """None if the spec has a store that only the release to come can serve."""
+    """Return a build's config, or None if the spec has a store that only the release to come can serve."""
     with suppress(InvalidStores):
         return configure(observed.glance, build, observed.backends, ipv6=observed.ipv6)
     return None
@@ -107,13 +107,14 @@ def _deploy(draft: Draft, pods: Pods) -> bool:
             draft.report("DeploymentReady", True, "DeploymentReady", f"{replicas} replica(s) serve {release}")
             return True
     refused = live and condition(live, "ReplicaFailure")
-    detail = f"; {refused.get('message', '')[:300]}" if refused else trouble(draft.observed.live_pods("api"))
+    detail = f"; {refused.get('message', '')[:300]}" if refused else why_stuck(draft.observed.live_pods("api"))
     draft.report("DeploymentReady", False, "WaitingForDeployment", f"Rolling out {release}{detail}")
     return False
 
 
 def _may_contract(draft: Draft, pods: Pods, wanted: Pods) -> bool:
-    """The phase is the stored one, and not one that this pass has entered or holds."""
+    """Return whether the upgrade may go on from the rolling update to the contract phase."""
+    # Go by the stored phase, and not by one that this pass has entered.
     is_rolling = status(draft.glance).get("upgradePhase") == database.ROLLING_UPDATE
     return is_rolling and pods.config.build == wanted.config.build and not releases.refusal(draft.glance, draft.status)
 
@@ -133,10 +134,10 @@ def _purge(draft: Draft, pods: Pods, *, only_if_present: bool = False) -> None:
         draft.report("DBPurgeReady", True, "DBPurgeScheduled", f"Scheduled for {settings['schedule']}")
 
 
-def _tidy(draft: Draft) -> None:
-    """Old config and rights go once nothing can be using them."""
+def _delete_unused(draft: Draft) -> None:
+    """Delete old ConfigMaps, Secrets and RoleBindings once nothing can be using them."""
     observed = draft.observed
-    is_busy = any(map(is_going, observed.live_pods())) or not all(map(is_finished, observed.all("Job")))
+    is_busy = any(map(is_terminating, observed.live_pods())) or not all(map(is_finished, observed.all("Job")))
     if draft.holds(database.READY) and draft.holds("DeploymentReady") and not is_busy:
         for kind in ("ConfigMap", "Secret", "RoleBinding"):
             draft.delete_unwanted(kind)

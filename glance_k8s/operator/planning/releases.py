@@ -20,7 +20,7 @@ def is_abort(glance: Object, status: Object) -> bool:
     return "upgradePhase" in status and glance["spec"]["openStackRelease"] == status.get("installedRelease")
 
 
-def unparsed(glance: Object, status: Object) -> Refusal | None:
+def parse_refusal(glance: Object, status: Object) -> Refusal | None:
     names = {"spec.openStackRelease": glance["spec"]["openStackRelease"]}
     for field in ("installedRelease", "targetRelease"):
         if field in status or "upgradePhase" in status:
@@ -34,7 +34,10 @@ def unparsed(glance: Object, status: Object) -> Refusal | None:
 
 
 def refusal(glance: Object, status: Object) -> Refusal | None:
-    """For releases that parse, and no abort."""
+    """Return why the spec's release or image is refused, or None.
+
+    The releases must parse, and the change must not be an abort.
+    """
     build = wanted_build(glance)
     wanted, installed = build.release, Release.parse(status.get("installedRelease", str(build.release)))
     if "upgradePhase" in status and str(wanted) != (target := status["targetRelease"]):

@@ -1,1 +1,1 @@
-"""From a Glance to the objects that it stands for. Pure; a value that cannot be rendered raises `Invalid`."""
+"""Pure functions from a Glance to its Kubernetes objects. A value that cannot be rendered raises `Invalid`."""

@@ -1,4 +1,4 @@
-"""What the schema cannot say about a spec."""
+"""The checks on a spec that its schema cannot express."""
 
 import re
 from decimal import Decimal
@@ -65,7 +65,8 @@ def _is_range(text: str, low: int, high: int, names: tuple[str, ...]) -> bool:
 
 
 def _is_policy(rule: str) -> bool:
-    """oslo.policy turns whatever it cannot read into `!`, which refuses everyone."""
+    """Return whether a check is in the policy language."""
+    # {}
     try:
         understood = str(policy.Rules.from_dict({"": rule})[""])
     except RecursionError:

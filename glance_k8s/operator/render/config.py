@@ -50,7 +50,7 @@ def configure(glance: Object, build: Build, backends: stores.Backends, *, ipv6: 
     checks.check(spec)
     resolved = stores.resolve(glance, build, backends)
     sections = _sections(spec, build, resolved, ipv6)
-    _lay_over(sections, resolved, spec)
+    _apply_extra_config(sections, resolved, spec)
     if (flavor := sections["paste_deploy"]["flavor"]) not in server.FLAVORS:
         raise Invalid(f"spec.extraConfig.paste_deploy.flavor: must be one of {', '.join(server.FLAVORS)}")
     files = {
@@ -118,7 +118,7 @@ def _keystone(spec: Object) -> ini.Options:
     return {name: value for name, value in options.items() if value}
 
 
-def _lay_over(sections: ini.Sections, resolved: stores.Stores, spec: Object) -> None:
+def _apply_extra_config(sections: ini.Sections, resolved: stores.Stores, spec: Object) -> None:
     store_sections = {name.lower(): options for name, options in resolved.sections.items()}
     for field in ("extraConfig", "extraSecretConfig"):
         for given, options in spec.get(field, {}).items():

@@ -16,7 +16,8 @@ _URL_WITH_PASSWORD = re.compile(r"://[^/\s:]*:[^/\s]*@")
 
 
 def escape(value: str) -> str:
-    """oslo.config expands `$name`, also in the environment. `$$` would lose a backslash before it."""
+    """Escape each `$`, because oslo.config expands `$name`, also in the environment."""
+    # `$$` would lose a backslash before it.
     return value.replace("$", r"\$")
 
 
@@ -32,7 +33,7 @@ def refuse_secret(option: str, value: str, where: str) -> None:
 
 
 def text(sections: Sections) -> str:
-    """The file, less the options that are secret."""
+    """Render the file, less the options that are secret."""
     lines = []
     for section, options in sorted(sections.items()):
         lines.append(f"[{section}]")

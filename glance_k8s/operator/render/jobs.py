@@ -46,7 +46,10 @@ def phase_job(pods: Pods, step: str) -> Object:
 
 
 def sync_job(pods: Pods, *, ask_first: bool) -> Object:
-    """With `ask_first`, it fails with the code of `db check` rather than sync a database that is in use."""
+    """Build the Job that runs `db sync`.
+
+    With `ask_first`, it fails with the code of `db check` rather than sync a database that is in use.
+    """
     job = _job(pods, "sync", ["sh", "-c", f"{_MANAGE} sync && {_MANAGE} load_metadefs"])
     if ask_first:  # outside the hash, or each install would sync twice
         check = _container(pods, CHECK_CONTAINER, ["sh", "-c", _DATABASE_CHECK])

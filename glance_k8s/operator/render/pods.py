@@ -1,4 +1,4 @@
-"""Every Pod is built here, so that the API and the Jobs cannot differ in config, credentials or confinement."""
+"""The template of every Pod, so that the API and the Jobs cannot differ in config, credentials or confinement."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -25,7 +25,11 @@ _TLS_FILES = ("database-ca.crt", "database.crt", "database.key")
 
 
 def secret(glance: Object, config: Config, sources: Mapping[str, Object], existing: Sequence[Object]) -> Object:
-    """Its name changes when its data does, which rolls the Pods, yet is no digest that a guess could be tried on."""
+    """Build the Secret that Pods read.
+
+    Its name changes when its data does, which rolls the Pods. The name is not a digest of the data, so a guessed
+    password cannot be tried against it.
+    """
     variables = {**config.variables, **config.store_variables}
     values = {name: ini.escape(_text(sources, key)) for name, key in variables.items()}
     values[DATABASE_VARIABLE] = _url(glance["spec"]["database"], _text(sources, config.database_password), config)

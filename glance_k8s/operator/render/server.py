@@ -58,7 +58,7 @@ def _uwsgi(spec: Object, build: Build, ipv6: bool) -> str:
 
 
 def _paste(flavor: str) -> str:
-    """OpenStack Glance builds its middleware from this file."""
+    """Render the paste file from which OpenStack Glance builds its middleware."""
     filters = ["cors", "proxy", "negotiation", *FLAVORS[flavor]]
     by_path = "paste.composite_factory = glance.api:root_app_factory"
     sections = {

@@ -1,4 +1,4 @@
-"""The Deployment of the API, and what surrounds it."""
+"""The Deployment of the API, with its Service, ServiceAccount, RoleBindings and disruption budget."""
 
 from glance_k8s.operator.model import PORT, Object, annotated, digest, name_of, owned, selector
 from glance_k8s.operator.render import paths, server
@@ -19,7 +19,7 @@ def endpoint(glance: Object) -> str:
     return f"http://{name_of(glance)}.{glance['metadata']['namespace']}.svc:{PORT}"
 
 
-def surroundings(glance: Object) -> list[Object]:
+def supporting_objects(glance: Object) -> list[Object]:
     name, pods = name_of(glance), selector(glance, "api")
     port = {"name": "http", "port": PORT, "targetPort": PORT, "protocol": "TCP"}
     budget = {"selector": {"matchLabels": pods}, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}
@@ -111,7 +111,7 @@ def _api(pods: Pods, ipv6: bool) -> Object:
 
 
 def _cache_upkeep(pods: Pods) -> Object:
-    """OpenStack Glance does not prune its cache by itself."""
+    """Build the sidecar that prunes and cleans the cache, which OpenStack Glance does not do by itself."""
     interval = pods.glance["spec"]["imageCache"]["maintenanceInterval"]
     script = _CACHE_UPKEEP.format(seconds=int(interval[:-1]) * _SECONDS[interval[-1]], config=paths.CONFIG)
     resources = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"cpu": "500m", "memory": "512Mi"}}

@@ -82,7 +82,7 @@ def _needs(glance: Object, build: Build, entry: Object, backends: Backends) -> S
 
 
 def _without_the_value(error: ValidationError, kind: str) -> str:
-    """jsonschema quotes the value, which may be a secret in the wrong place."""
+    """Describe a schema error without quoting the value, which may be a secret in the wrong place."""
     where = ".".join([kind, *map(str, error.absolute_path)])
     if error.validator in ("required", "additionalProperties"):
         return f"{where}: {error.message}"[:300]

@@ -23,7 +23,7 @@ _WATCH_SECONDS = 300
 
 
 class ApiError(Exception):
-    """A refusal; or, with the status 0, no answer."""
+    """The API server's refusal; or, with the status 0, its failure to answer."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -31,7 +31,7 @@ class ApiError(Exception):
 
 
 class Api:
-    """A namespace of None is every namespace, or none for a kind that has none."""
+    """A client of the API server. A namespace of None is every namespace, or none for a kind that has none."""
 
     def __init__(self, *, seconds: float = 30) -> None:
         settings = client.Configuration()
@@ -56,7 +56,7 @@ class Api:
         return self._call("POST", _path(thing["kind"], thing["metadata"].get("namespace")), thing)
 
     def replace(self, thing: Object, subresource: str = "") -> Object:
-        """Refused with 409 if it has changed since it was read."""
+        """Replace an object. The server refuses with 409 if it has changed since it was read."""
         return self._call("PUT", _path_of(thing) + subresource, thing)
 
     def apply(self, thing: Object) -> None:
@@ -64,7 +64,8 @@ class Api:
         self._call("PATCH", _path_of(thing), thing, query, {"Content-Type": "application/apply-patch+yaml"})
 
     def delete(self, thing: Object) -> None:
-        """A Job stays until its Pods have ended; with no policy, they would be left running."""
+        """Delete an object, if it is still there."""
+        # {}
         policy = "Foreground" if thing["kind"] == "Job" else "Background"
         options = {"propagationPolicy": policy, "preconditions": {"uid": thing["metadata"]["uid"]}}
         try:
@@ -74,7 +75,7 @@ class Api:
                 raise
 
     def follow(self, kind: str, namespace: str | None, labels: str) -> Iterator[Object | None]:
-        """The metadata of all there is, then None, then that of each change until the server has lost track."""
+        """Yield the metadata of every object, then None, then that of each change until the watch expires."""
         path, query = _path(kind, namespace), {"labelSelector": labels}
         listing = self._call("GET", path, None, query, {"Accept": _METADATA.format("List")})
         yield from (item["metadata"] for item in listing["items"] or ())

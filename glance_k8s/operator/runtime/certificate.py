@@ -18,7 +18,10 @@ _LIFE, _RENEW_BEFORE = timedelta(days=3650), timedelta(days=30)
 
 
 def ensure(api: Api, namespace: str) -> ssl.SSLContext:
-    """Repeatable. Of replicas that race, all but one get a 409 and find the winner's next time."""
+    """Issue or renew the certificate if need be, publish it, and return its TLS context.
+
+    It is safe to repeat. Of replicas that race, all but one get a 409 and find the winner's next time.
+    """
     host = f"{OPERATOR}.{namespace}.svc"
     secret = api.get("Secret", namespace, SECRET)
     if secret is None:

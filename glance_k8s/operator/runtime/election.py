@@ -16,7 +16,10 @@ LOG = logging.getLogger(__name__)
 
 
 class Election:
-    """Clocks differ, so a lease has run out when it has not changed for its duration by this process's clock."""
+    """One replica's part in the election.
+
+    Clocks differ, so a lease has run out when it has not changed for its duration by this process's clock.
+    """
 
     def __init__(self, api: Api, namespace: str, identity: str, seconds: int) -> None:
         self._api, self._namespace, self._identity, self._seconds = api, namespace, identity, seconds
@@ -31,7 +34,7 @@ class Election:
         LOG.info("%s is the leader", self._identity)
 
     def keep(self) -> None:
-        """Return when the lead is lost."""
+        """Renew the lease until the lead is lost."""
         while self._leads():
             time.sleep(self._seconds / 8)
             if self._leads():
@@ -43,7 +46,7 @@ class Election:
             raise ApiError(0, "this replica is no longer the leader")
 
     def resign(self) -> None:
-        """Spare the next leader the wait."""
+        """Give the lease back, to spare the next leader the wait."""
         with self._lock, suppress(ApiError):
             self._resigned, self._leads_until = True, 0.0
             lease = self._api.get("Lease", self._namespace, OPERATOR)

@@ -1,4 +1,4 @@
-"""Watches say which Glance to look at, and one worker looks. Nothing depends on what a change was."""
+"""The control loop: watches queue Glances, and one worker reconciles them, whatever the change was."""
 
 import logging
 import threading
@@ -23,7 +23,7 @@ def back_off(failures: int, longest: float = RESYNC_SECONDS) -> float:
 
 
 class Queue:
-    """Holds a key once, for the earliest time that was asked."""
+    """A delay queue that holds each key once, for the earliest time that was asked."""
 
     def __init__(self) -> None:
         self._due: dict[Key, float] = {}

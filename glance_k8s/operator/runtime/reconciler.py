@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from glance_k8s.operator.model import INSTANCE, MANAGED_BY, OPERATOR, OWNED, Object, name_of, reference_to
 from glance_k8s.operator.planning.draft import Action, Event, Plan
-from glance_k8s.operator.planning.observed import Observed, is_going, status
+from glance_k8s.operator.planning.observed import Observed, is_terminating, status
 from glance_k8s.operator.planning.plan import plan, plan_failure, secret_names
 from glance_k8s.operator.render.stores import Backends
 from glance_k8s.operator.runtime.api import Api, ApiError
@@ -20,12 +20,12 @@ class Reconciler:
     def __init__(self, api: Api, backends: Backends, require_lead: Callable[[], None]) -> None:
         self._api, self._backends, self._require_lead = api, backends, require_lead
         self.secrets_read: dict[Key, set[str]] = {}
-        """For each Glance there is."""
+        """The names of the Secrets that each existing Glance reads."""
 
     def reconcile(self, key: Key) -> bool:
-        """Return whether the pass went well. A new status is a change like any other, and brings the next pass."""
+        """Run one pass, and return whether it went well. A new status is a change too, and triggers the next."""
         glance = self._api.get("Glance", *key)
-        if glance is None or is_going(glance):
+        if glance is None or is_terminating(glance):
             self.secrets_read.pop(key, None)
             return True
         observed = self._observe(key, glance)

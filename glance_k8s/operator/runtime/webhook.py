@@ -31,7 +31,8 @@ class Webhook(ThreadingTCPServer):
         super().__init__(("", PORT), _Handler)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        """On the request's own thread, so that a slow handshake holds up nobody."""
+        """Make the TLS handshake and serve the request."""
+        # This is the request's own thread, so a slow handshake holds up nobody.
         request.settimeout(_SECONDS)
         try:
             with self.tls.wrap_socket(request, server_side=True) as secured:

@@ -57,7 +57,7 @@ class Site:
         return {(kind, each["metadata"]["name"]) for kind in self._kinds for each in self.namespace.list(kind, labels)}
 
     def wait_until_empty(self):
-        """For CDI's own Pod and scratch claim, which follow in their own time."""
+        """Wait until the namespace is empty. CDI's own Pod and scratch claim go in their own time."""
         wait(lambda: not self.contents(), describe=self.contents)
 
     def limit(self, **hard):

@@ -70,10 +70,10 @@ def test_an_upgrade_that_adds_the_store_leaves_glances_pods_alone_until_the_roll
     world = World.installed(backends=BACKENDS | {"csi": CsiBackend()})
     before, stores = deepcopy(world.pod_spec()), world.glance["spec"]["stores"]
 
-    world.edit(at(NEW) | {"stores": [*stores, {"name": "fast", "type": "csi", "isDefault": True}]}).settle()
-    assert world.finish("Expanding").settle().pod_spec() == before
-    assert world.finish("Migrating").settle().pod_spec()["automountServiceAccountToken"]
-    assert world.finish("RollingUpdate").settle().finish("Contracting").settle().status["installedRelease"] == NEW
+    world.edit(at(NEW) | {"stores": [*stores, {"name": "fast", "type": "csi", "isDefault": True}]}).converge()
+    assert world.finish("Expanding").converge().pod_spec() == before
+    assert world.finish("Migrating").converge().pod_spec()["automountServiceAccountToken"]
+    assert world.finish("RollingUpdate").converge().finish("Contracting").converge().status["installedRelease"] == NEW
 
 
 @pytest.mark.timeout(400)

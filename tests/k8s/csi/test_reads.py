@@ -15,7 +15,7 @@ DATA = b"data"
 
 
 def stored(store, namespace):
-    """Returns once the Pod that wrote it, which the commit has deleted, has ended."""
+    """Store some data, and return its URL once the Pod that wrote it has ended."""
     url = put(store, DATA)
     namespace.wait_gone("Pod", f"{claim_name(url)}-write")
     return url

@@ -189,8 +189,8 @@ def test_a_spool_has_no_name_and_says_when_it_cannot_be_written(make_store, tmp_
         make_store(csi_spool_dir=tmp_path / "absent").create(attempt()).write(RAW)
 
 
-def before_the_mark(monkeypatch, action):
-    """Run `action` once, between a commit's last look at its rivals and the write that marks its claim."""
+def before_the_annotation(monkeypatch, action):
+    """Run `action` once, between a commit's last look at its rivals and the write that annotates its claim."""
     annotate, actions = Kube.annotate, [action]
 
     def interrupted(kube, kind, seen, annotations):
@@ -204,7 +204,7 @@ def before_the_mark(monkeypatch, action):
 def test_a_commit_that_is_overtaken_at_the_last_instant_loses(store, monkeypatch):
     slow = store.create(request := attempt(4))
     slow.write(b"slow")
-    before_the_mark(monkeypatch, lambda: put(store, b"fast", image_id=request.image_id))
+    before_the_annotation(monkeypatch, lambda: put(store, b"fast", image_id=request.image_id))
 
     with pytest.raises(AlreadyStored):
         slow.commit()
@@ -215,7 +215,7 @@ def test_a_commit_that_is_overtaken_at_the_last_instant_loses(store, monkeypatch
 def test_an_attempt_that_is_abandoned_at_the_last_instant_cannot_commit(store, site, monkeypatch):
     writer = store.create(request := attempt(4))
     writer.write(b"late")
-    before_the_mark(monkeypatch, lambda: store.abandon(request))
+    before_the_annotation(monkeypatch, lambda: store.abandon(request))
 
     with pytest.raises(StoreUnavailable, match="deleted during the upload"):
         writer.commit()

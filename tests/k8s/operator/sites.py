@@ -65,7 +65,7 @@ class Site:
         return self
 
     def close(self):
-        """At once: nobody is waiting for its transfers."""
+        """Remove the site at once, since nobody is waiting for its transfers."""
         self.namespace.delete("Glance", self.name)
         for kind in ("Deployment", "Job"):
             for each in self.owned(kind):
@@ -93,9 +93,9 @@ class Site:
         return self.wait(lambda g: condition(g, kind)["reason"] == reason and text in condition(g, kind)["message"])
 
     def ready(self, release):
-        """Also waits for the sync that follows an upgrade, and for old Pods to end."""
+        """Wait until the Glance is ready, the sync that follows an upgrade is done, and old Pods have ended."""
 
-        def settled(glance):
+        def has_finished(glance):
             image = glance["status"]["installedImage"]
             (job,) = [each for each in self.owned("Job") if each["metadata"]["name"] == self.job("sync")] or [{}]
             synced = image == job["spec"]["template"]["spec"]["containers"][0]["image"] and condition(job, "Complete")
@@ -103,7 +103,7 @@ class Site:
             is_ready = condition(glance, "Ready")["status"] == "True"
             return is_ready and glance["status"]["installedRelease"] == release and synced and alone
 
-        return self.wait(settled)
+        return self.wait(has_finished)
 
     def job(self, step):
         return f"{self.name}-db-{step}"
@@ -125,7 +125,7 @@ class Site:
         )
 
     def runs(self, container):
-        """What the node has started under that container name."""
+        """Return what the node has started under that container name."""
         own = [run for run in self.namespace.history if run.labels.get("app.kubernetes.io/instance") == self.name]
         return [run for run in own if run.container == container]
 
@@ -138,14 +138,17 @@ class Site:
         return Remote(*address, headers=self.headers)
 
     def public_text(self):
-        """All that someone who may not read Secrets can see."""
+        """Return all that someone who may not read Secrets can see."""
         kinds = ("ConfigMap", "Deployment", "Job", "CronJob", "Pod")
         seen = [self.namespace.get("Glance", self.name), self.namespace.events(), *map(self.owned, kinds)]
         return json.dumps(seen) + self.namespace.logs(self.name)
 
     @contextlib.contextmanager
     def traffic(self):
-        """A client that writes, reads, lists and deletes all along. Yields the ids of the images that it has kept."""
+        """Run a client that writes, reads, lists and deletes all along.
+
+        Yield the ids of the images that it has kept.
+        """
         client, kept, failures, stop = self.client(), {}, [], threading.Event()
 
         def work():

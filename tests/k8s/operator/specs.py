@@ -14,7 +14,7 @@ AWKWARD = "\"p@ss $word ${x} $$ \\$ %40 %(y)s $(POD_IP) 'é' #;=:/?\n[DEFAULT]\n
 
 
 def merged(base, changes):
-    """As a merge patch does it: None removes."""
+    """Merge as a JSON merge patch does: None removes a key."""
     if not isinstance(changes, dict):
         return changes
     base = base if isinstance(base, dict) else {}
@@ -23,7 +23,7 @@ def merged(base, changes):
 
 
 def at(release, tag=None, *, digest=None):
-    """The edit that sets a release and its image. `digest` is one hex digit, repeated."""
+    """Return the edit that sets a release and its image. `digest` is one hex digit, repeated."""
     repository = "registry.example.org/glance" + ("-core" if (tag or release) >= NEW or digest else "")
     pin = {"tag": None, "digest": f"sha256:{digest * 64}"} if digest else {"tag": tag or release, "digest": None}
     return {"openStackRelease": release, "image": {"repository": repository, **pin}}
@@ -35,7 +35,7 @@ def image_of(edit):
 
 
 def a_glance(**changes):
-    """As the API server hands it out."""
+    """Return a Glance as the API server hands it out."""
     metadata = {"uid": "uid-of-glance", "generation": 1}
     return with_defaults(merged(EXAMPLE, {"metadata": metadata, "spec": changes}))
 

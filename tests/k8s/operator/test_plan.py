@@ -45,7 +45,7 @@ def assert_refused(world, reason):
     ],
 )
 def test_transitions(installed, wanted, refusal):
-    world = World.installed(at(installed)).edit(at(wanted)).settle()
+    world = World.installed(at(installed)).edit(at(wanted)).converge()
 
     assert world.serving == image_of(at(installed))
     if refusal:
@@ -61,7 +61,7 @@ def test_a_release_in_the_status_that_does_not_parse(field):
     world = World.upgrading("Migrating")
     world.status[field] = "2026.9"
 
-    assert_refused(world.settle(), "VersionParseError")
+    assert_refused(world.converge(), "VersionParseError")
 
 
 def test_the_same_release_is_left_alone():
@@ -127,21 +127,21 @@ def test_the_endpoint_is_not_stamped_on_the_flip():
     del world.status["endpoint"]
 
     assert "endpoint" not in world.step().status
-    assert world.settle().end("contract").step().status["endpoint"] == "http://glance.glance.svc:9292"
+    assert world.converge().end("contract").step().status["endpoint"] == "http://glance.glance.svc:9292"
 
 
 def test_metadefs_are_loaded_again_after_an_upgrade():
-    world = World.upgrading("Contracting").end("contract").settle()
+    world = World.upgrading("Contracting").end("contract").converge()
 
     assert (container(world.job("sync"))["image"], world.job("sync").get("status")) == (NEW_IMAGE, None)
-    assert world.end("sync").settle().says("Ready") == ("True", "AllReady")
+    assert world.end("sync").converge().says("Ready") == ("True", "AllReady")
     assert not world.objects["CronJob", "glance-db-purge"]["spec"]["suspend"]
 
 
 def test_a_second_upgrade_trusts_no_job_of_the_first():
-    world = World.upgrading("Contracting").end("contract").settle().end("sync").settle()
+    world = World.upgrading("Contracting").end("contract").converge().end("sync").converge()
 
-    world.edit(at("2027.2")).settle()
+    world.edit(at("2027.2")).converge()
 
     assert (tracked(world), world.job("expand").get("status")) == ((NEW, "2027.2", "Expanding"), None)
 
@@ -149,7 +149,7 @@ def test_a_second_upgrade_trusts_no_job_of_the_first():
 @pytest.mark.parametrize("recovery", ["edit", "delete"])
 @pytest.mark.parametrize(("phase", "step"), STEPS.items())
 def test_a_failed_job_and_its_recovery(phase, step, recovery):
-    world = World.upgrading(phase).end(step, "Failed").settle().step()
+    world = World.upgrading(phase).end(step, "Failed").converge().step()
     assert_refused(world, f"{step.title()}Failed")
     assert tracked(world) == (OLD, NEW, phase)
 
@@ -158,12 +158,12 @@ def test_a_failed_job_and_its_recovery(phase, step, recovery):
     else:
         del world.objects["Job", f"glance-db-{step}"]
 
-    assert world.settle().says() == ("False", f"{step.title()}InProgress")
+    assert world.converge().says() == ("False", f"{step.title()}InProgress")
     assert "status" not in world.job(step)
 
 
 def test_the_deployment_is_still_reconciled_beside_a_failed_job():
-    world = World.upgrading("Expanding").end("expand", "Failed").edit({"deployment": {"replicas": 5}}).settle()
+    world = World.upgrading("Expanding").end("expand", "Failed").edit({"deployment": {"replicas": 5}}).converge()
 
     assert (world.objects["Deployment", "glance"]["spec"]["replicas"], world.serving) == (5, OLD_IMAGE)
     assert world.says() == ("False", "ExpandFailed")
@@ -182,11 +182,11 @@ def test_an_upgrade_is_held_and_goes_on(phase, edit, reason):
     world = World.upgrading(phase)
     serving = world.serving
 
-    world.finish(phase).edit(edit).settle().roll_out().settle()
+    world.finish(phase).edit(edit).converge().roll_out().converge()
     assert_refused(world, reason)
     assert (tracked(world), world.serving) == ((OLD, NEW, phase), serving)
 
-    assert world.edit(at(NEW)).settle().status.get("upgradePhase") != phase
+    assert world.edit(at(NEW)).converge().status.get("upgradePhase") != phase
 
 
 @pytest.mark.parametrize("phase", PHASES)
@@ -198,7 +198,7 @@ def test_abort(phase):
         ("Normal", "UpgradeAborted"),
         *[("Warning", "AbortedDuringContract")] * (phase in PHASES[3:]),
     ]
-    assert world.settle().says() == ("True", "DatabaseSynced")
+    assert world.converge().says() == ("True", "DatabaseSynced")
     assert world.serving == OLD_IMAGE
 
 
@@ -212,24 +212,24 @@ def test_abort_needs_no_secret():
 @pytest.mark.parametrize("phase", PHASES)
 @pytest.mark.parametrize("target", [at(NEW), at(NEW, digest="b"), at(NEW, "latest")], ids=["tag", "digest", "latest"])
 def test_abort_of_the_release_alone_never_syncs_the_new_image(phase, target):
-    world = World.upgrading(phase, target).edit({"openStackRelease": OLD}).settle()
+    world = World.upgrading(phase, target).edit({"openStackRelease": OLD}).converge()
 
     assert world.says() == ("False", "ImageReleaseMismatch")
     assert (container(world.job("sync"))["image"], world.serving) == (OLD_IMAGE, OLD_IMAGE)
-    assert tracked(world.edit(target).settle()) == (OLD, NEW, "Expanding")
+    assert tracked(world.edit(target).converge()) == (OLD, NEW, "Expanding")
 
 
 def test_every_image_of_an_aborted_upgrade_is_remembered():
-    world = World.upgrading("Expanding", at(NEW, digest="b")).edit(at(NEW, digest="c")).settle()
+    world = World.upgrading("Expanding", at(NEW, digest="b")).edit(at(NEW, digest="c")).converge()
 
-    assert world.edit(at(OLD, digest="b")).settle().says() == ("False", "ImageReleaseMismatch")
+    assert world.edit(at(OLD, digest="b")).converge().says() == ("False", "ImageReleaseMismatch")
 
 
 def test_an_image_that_proved_not_to_be_the_target_may_be_a_patch():
-    world = World.upgrading("Expanding", at(NEW, digest="a")).end("expand", "Failed", 78).settle()
+    world = World.upgrading("Expanding", at(NEW, digest="a")).end("expand", "Failed", 78).converge()
     assert_refused(world, "ImageReleaseMismatch")
 
-    assert world.edit({"openStackRelease": OLD}).settle().says() == ("False", "DBSyncInProgress")
+    assert world.edit({"openStackRelease": OLD}).converge().says() == ("False", "DBSyncInProgress")
 
 
 @pytest.mark.parametrize(
@@ -246,7 +246,7 @@ def test_an_image_that_proved_not_to_be_the_target_may_be_a_patch():
     ],
 )
 def test_image_and_release_lockstep(edit, reason):
-    world = World.installed().edit(edit).settle()
+    world = World.installed().edit(edit).converge()
 
     assert (world.says(), world.serving) == (("False", reason), OLD_IMAGE)
     started = [container(job)["image"] for job in world.all("Job") if "status" not in job]
@@ -254,35 +254,35 @@ def test_image_and_release_lockstep(edit, reason):
 
 
 def test_fresh_install():
-    world = World().settle()
+    world = World().converge()
     assert (job_names(world), world.all("Deployment"), world.all("CronJob")) == ({"sync"}, [], [])
     assert container(world.job("sync"))["command"] == ["sh", "-c", f"{MANAGE} sync && {MANAGE} load_metadefs"]
     assert (tracked(world), world.says()) == ((None, None, None), ("False", "DBSyncInProgress"))
 
-    world.end("sync").settle()
+    world.end("sync").converge()
     assert (tracked(world), world.says("Ready"), "status" in world.job("sync")) == (
         *((NEW, None, None), ("False", "NotAllReady"), True),
     )
-    assert (world.roll_out().settle().says("Ready"), world.events) == (("True", "AllReady"), [])
+    assert (world.roll_out().converge().says("Ready"), world.events) == (("True", "AllReady"), [])
 
 
 @pytest.mark.parametrize(("code", "reason"), [(None, "DBSyncFailed"), (78, "ImageReleaseMismatch")])
 def test_a_patch_bump_rolls_out_only_after_its_sync(code, reason):
-    world = World.installed().edit(at(OLD, digest="a")).settle().end("sync", "Failed", code).settle()
+    world = World.installed().edit(at(OLD, digest="a")).converge().end("sync", "Failed", code).converge()
     assert_refused(world, reason)
     assert world.serving == OLD_IMAGE
 
-    world.edit(at(OLD, f"{OLD}-p2")).settle().end("sync").settle()
+    world.edit(at(OLD, f"{OLD}-p2")).converge().end("sync").converge()
     assert (world.serving, job_names(world), tracked(world)) == (f"{OLD_IMAGE}-p2", {"sync"}, (OLD, None, None))
 
 
 @pytest.mark.parametrize(("code", "phase"), [(3, "Expanding"), (4, "Migrating"), (5, "RollingUpdate")])
 def test_without_a_status_the_database_says_where_to_resume(code, phase):
-    world = World().settle().end("sync", "Failed", code).settle()
+    world = World().converge().end("sync", "Failed", code).converge()
     assert tracked(world) == (OLD, NEW, phase)
 
     for each in PHASES[PHASES.index(phase) :]:
-        world.finish(each).settle()
+        world.finish(each).converge()
     assert (tracked(world), world.says()) == ((NEW, None, None), ("False", "DBSyncInProgress"))
 
 
@@ -292,11 +292,11 @@ def test_a_status_lost_in_mid_upgrade_leads_to_no_blind_sync(phase):
     serving = world.serving
     del world.glance["status"]
 
-    assert world.settle().serving == serving
+    assert world.converge().serving == serving
     if serving == OLD_IMAGE:
         assert (tracked(world)[:2], container(world.job("sync"))["image"]) == ((OLD, NEW), OLD_IMAGE)
     else:
-        assert world.settle().job("sync")["spec"]["template"]["spec"]["initContainers"][-1]["name"] == "db-check"
+        assert world.converge().job("sync")["spec"]["template"]["spec"]["initContainers"][-1]["name"] == "db-check"
 
 
 @pytest.mark.parametrize(
@@ -305,7 +305,7 @@ def test_a_status_lost_in_mid_upgrade_leads_to_no_blind_sync(phase):
     ids=lambda counters: next(iter(counters)),
 )
 def test_contract_waits_for_the_rollout(counters):
-    assert World.upgrading("RollingUpdate").roll_out(**counters).settle().status["upgradePhase"] == "RollingUpdate"
+    assert World.upgrading("RollingUpdate").roll_out(**counters).converge().status["upgradePhase"] == "RollingUpdate"
 
 
 @pytest.mark.parametrize("flipped", [False, True])
@@ -313,35 +313,35 @@ def test_contract_waits_for_the_rollout(counters):
 def test_contract_waits_for_an_old_pod_that_no_counter_shows(flipped, pod_phase):
     world = World.upgrading("Migrating")
     old = deepcopy(world.objects["Deployment", "glance"])
-    world.end("migrate").settle().roll_out()
+    world.end("migrate").converge().roll_out()
     if flipped:
         world.step()
     pod = world.add_pod(old, pod_phase, deleted=True)
     world.add_pod(world.objects["Deployment", "glance"])
 
-    assert world.settle().job("contract") is None
+    assert world.converge().job("contract") is None
     assert f"old Pod {pod['metadata']['name']}" in world.condition()["message"]
     pod["status"]["phase"] = "Succeeded"
-    assert world.settle().job("contract")
+    assert world.converge().job("contract")
 
 
 def test_no_job_starts_while_the_pod_of_an_aborted_one_lives():
     world = World.upgrading("Expanding")
     pod = world.add_pod(world.job("expand"), deleted=True)
 
-    assert "status" in world.edit(at(OLD)).settle().job("sync")
-    assert world.edit(at(OLD, f"{OLD}-p1")).settle().job("sync") is None
+    assert "status" in world.edit(at(OLD)).converge().job("sync")
+    assert world.edit(at(OLD, f"{OLD}-p1")).converge().job("sync") is None
     pod["status"]["phase"] = "Failed"
-    assert world.settle().job("sync")
+    assert world.converge().job("sync")
 
 
 @pytest.mark.parametrize(("pod_phase", "replaced"), [("Pending", True), ("Running", False)])
 def test_a_stale_job_is_replaced_unless_it_is_at_work(pod_phase, replaced):
     world = World.upgrading("Expanding", at(NEW, f"{NEW}-typo"))
     world.add_pod(world.job("expand"), pod_phase, waiting="ImagePullBackOff" if replaced else None)
-    assert ("ImagePullBackOff" in world.settle().condition()["message"]) is replaced
+    assert ("ImagePullBackOff" in world.converge().condition()["message"]) is replaced
 
-    assert (world.edit(at(NEW)).settle().job("expand") is None) is replaced
+    assert (world.edit(at(NEW)).converge().job("expand") is None) is replaced
 
 
 @pytest.mark.parametrize("actions", range(5))
@@ -353,7 +353,7 @@ def test_dying_within_any_pass_changes_no_outcome(actions):
         assert tracked(world) == (OLD, NEW, phase)
         world.finish(phase)
 
-    assert tracked(world.step(dies_after=actions).settle()) == (NEW, None, None)
+    assert tracked(world.step(dies_after=actions).converge()) == (NEW, None, None)
     assert len(world.events) == 5
 
 
@@ -374,17 +374,17 @@ def test_the_newest_finished_purge_sets_the_condition(outcomes, suspend, says):
         world.objects["Job", metadata["name"]] = {"metadata": metadata}
         world.end(f"purge-{day}", outcome)
 
-    assert world.settle().says("DBPurgeReady") == says
+    assert world.converge().says("DBPurgeReady") == says
 
 
 def test_old_config_stays_until_no_pod_can_need_it():
     world = World.installed()
     pod = world.add_pod(world.objects["Deployment", "glance"], deleted=True)
-    world.edit({"region": "two"}).set_secret("glance-database", password="new").settle().end("sync").settle()
+    world.edit({"region": "two"}).set_secret("glance-database", password="new").converge().end("sync").converge()
 
-    assert [len(world.roll_out().settle().all(kind)) for kind in ("ConfigMap", "Secret")] == [2, 2]
+    assert [len(world.roll_out().converge().all(kind)) for kind in ("ConfigMap", "Secret")] == [2, 2]
     pod["status"]["phase"] = "Succeeded"
-    assert [len(world.settle().all(kind)) for kind in ("ConfigMap", "Secret")] == [1, 1]
+    assert [len(world.converge().all(kind)) for kind in ("ConfigMap", "Secret")] == [1, 1]
 
 
 @pytest.mark.parametrize(

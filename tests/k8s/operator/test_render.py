@@ -48,7 +48,7 @@ def environment(world):
 
 
 def install(world):
-    return world.settle().end("sync").settle().roll_out().settle()
+    return world.converge().end("sync").converge().roll_out().converge()
 
 
 @seeded
@@ -79,7 +79,7 @@ def test_secrets_are_read_back_exactly(tmp_path, monkeypatch, value):
     ("value", "words"), [(b"", "no value"), (b"a\0b", "not UTF-8"), (b"\xff", "not UTF-8"), (b"x" * 16385, "16 KiB")]
 )
 def test_a_secret_that_is_no_text_is_refused(value, words):
-    world = World().set_secret("glance-keystone", password=value).settle()
+    world = World().set_secret("glance-keystone", password=value).converge()
 
     assert words in world.condition("SecretsReady")["message"]
     assert world.objects == {}
@@ -98,7 +98,7 @@ def test_pods_roll_when_a_value_changes_and_not_for_a_mere_write(password, rolls
     world = World.installed()
     before = world.pod_spec()
 
-    assert (world.set_secret("glance-keystone", password=password).settle().pod_spec() != before) is rolls
+    assert (world.set_secret("glance-keystone", password=password).converge().pod_spec() != before) is rolls
 
 
 @seeded
@@ -200,7 +200,7 @@ def test_an_ipv6_cluster_gets_brackets():
     world = World.installed(at(NEW))
     world.objects["Service", "glance"]["spec"]["clusterIP"] = "2001:db8::10"
 
-    assert world.settle().pod_spec()["containers"][0]["env"][-1]["value"] == "http://[$(POD_IP)]:9292"
+    assert world.converge().pod_spec()["containers"][0]["env"][-1]["value"] == "http://[$(POD_IP)]:9292"
 
 
 def test_a_third_party_store_type():

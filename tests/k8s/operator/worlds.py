@@ -25,16 +25,16 @@ class World:
 
     @classmethod
     def installed(cls, edit=None, **options):
-        world = cls(**merged(edit or at(OLD), {}), **options).settle()
-        world.end("sync").settle().roll_out().settle()
+        world = cls(**merged(edit or at(OLD), {}), **options).converge()
+        world.end("sync").converge().roll_out().converge()
         world.events.clear()
         return world
 
     @classmethod
     def upgrading(cls, phase, target=None):
-        world = cls.installed().edit(target or at(NEW)).settle()
+        world = cls.installed().edit(target or at(NEW)).converge()
         for before in PHASES[: PHASES.index(phase)]:
-            world.finish(before).settle()
+            world.finish(before).converge()
         assert world.status["upgradePhase"] == phase
         world.events.clear()
         return world
@@ -88,7 +88,7 @@ class World:
         return planned
 
     def step(self, *, dies_after=None):
-        """One pass; or only so many of its actions, and no status."""
+        """Carry out one pass; or only so many of its actions, and no status."""
         self.last = planned = self.plan()
         for action in planned.actions[:dies_after]:
             key = action.kind, action.name
@@ -105,7 +105,7 @@ class World:
             self.events += [(event.type, event.reason) for event in planned.events]
         return self
 
-    def settle(self):
+    def converge(self):
         for _ in range(6):
             before = self.glance.get("status")
             if self.step().status == before and not self.last.actions:

@@ -76,7 +76,7 @@ class Connection:
 
 
 class Api:
-    """With a `namespace`, calls that name none use it."""
+    """A client of the API server. With a `namespace`, calls that name none use it."""
 
     def __init__(self, connection, namespace=None):
         self.connection, self._namespace = connection, namespace

@@ -35,7 +35,7 @@ class Background:
             self._changed.notify_all()
 
     def sleep_until(self, check, seconds=None):
-        """Whoever changes what `check` reads calls `notify`."""
+        """Sleep until `check` passes or the time is up. Whoever changes what `check` reads calls `notify`."""
         with self._changed:
             return self._changed.wait_for(check, seconds)
 

@@ -50,7 +50,7 @@ class Cluster:
 
     @contextlib.contextmanager
     def namespace(self, name=None):
-        """A new namespace, or the one of that name. Afterwards its processes are killed and it is deleted."""
+        """Yield a new namespace, or the one of that name. Afterwards its processes are killed and it is deleted."""
         self._plane.ensure_controllers()
         name = name or f"test-{next(self._numbers)}"
         if self.existing_namespace(name).closed:
@@ -71,7 +71,7 @@ class Cluster:
         assert not failures, "a stand-in failed:\n" + "\n".join(failures)
 
     def existing_namespace(self, name):
-        """The logs and hooks of any namespace, whoever made it."""
+        """Give access to the logs and hooks of any namespace, whoever made it."""
         with self._lock:
             if name not in self._namespaces:
                 (folder := self.folder / "logs" / name).mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,8 @@ class Cluster:
         return "\n".join([*(f"=== {name}\n{text}" for name, text in described), *self.background.failures])
 
     def install_crds(self, *definitions):
-        """The garbage collector looks for new kinds only twice a minute, so running controllers are restarted."""
+        """Install custom resource definitions, and restart any running controllers."""
+        # The garbage collector looks for new kinds only twice a minute.
         kind = "CustomResourceDefinition"
         new = [each for each in definitions if not self.api.get(kind, each["metadata"]["name"])]
         ran = new and self._plane.stop_controllers()

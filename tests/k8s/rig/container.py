@@ -206,7 +206,8 @@ class Container:
         self._background.notify()
 
     def _verdicts(self, probe, process):
-        """Success is looked for often. Failure takes its real time, or a busy machine would kill healthy Pods."""
+        """Run a probe over and over, and yield its verdicts."""
+        # {}
         period, due = probe["periodSeconds"], probe.get("initialDelaySeconds", 0)
         since, passing = time.monotonic(), False
         while True:

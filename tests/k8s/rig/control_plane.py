@@ -64,7 +64,7 @@ class ControlPlane:
         self.api.wait_gone("ConfigMap", name, namespace="default")
 
     def stop_controllers(self):
-        """Return whether they ran."""
+        """Stop the controllers, and return whether they were running."""
         daemon = self._daemons.pop("kube-controller-manager", None)
         if daemon:
             daemon.stop(signal.SIGKILL)

@@ -18,7 +18,7 @@ def quantity(text):
 
 
 def expand(text, variables):
-    """$(NAME) is replaced if it is known, and $$ stands for $."""
+    """Replace each known $(NAME) with its value, and $$ with $."""
     return re.sub(r"\$\$|\$\(([^)]*)\)", lambda m: "$" if m[0] == "$$" else variables.get(m[1], m[0]), text)
 
 

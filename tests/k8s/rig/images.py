@@ -39,7 +39,7 @@ class Image:
 
 
 def known_images():
-    """A test that runs the reference first asks for `tool("reference", ...)`."""
+    """Return the images by name. A test that runs the reference first asks for `tool("reference", ...)`."""
     return {OURS: Image(Path(sys.prefix)), REFERENCE: Image(TOOLS / "reference")}
 
 

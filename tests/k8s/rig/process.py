@@ -13,7 +13,10 @@ LAUNCHER = Path(__file__).with_name("launcher.py")
 
 
 class Process:
-    """It dies with the thread that made it. `error` says why the command could not start."""
+    """A container's running command.
+
+    It dies with the thread that made it. `error` says why the command could not start.
+    """
 
     def __init__(self, spec, folder, log):
         self._spec = spec

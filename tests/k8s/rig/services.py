@@ -14,7 +14,7 @@ class Services:
     def __init__(self, folder, background, pods_in):
         self._folder, self._background, self._pods_in = folder, background, pods_in
         self._services, self._listeners, self._hosts_files = {}, {}, {}
-        self._lock, self._turn = threading.RLock(), itertools.count()
+        self._lock, self._round_robin = threading.RLock(), itertools.count()
         background.watch("Service", self._changed)
 
     def close(self):
@@ -34,7 +34,7 @@ class Services:
             return self._hosts_files[namespace]
 
     def links(self, namespace):
-        """The variables that a kubelet adds for each Service: a Service named `glance` sets GLANCE_PORT."""
+        """Return the variables that a kubelet adds for each Service: a Service named `glance` sets GLANCE_PORT."""
         variables = {}
         for (home, name), spec in list(self._services.items()):
             if home == namespace:
@@ -91,12 +91,15 @@ class Services:
                 yield pod["status"]["podIP"], number
 
     def _forward(self, client, key, port):
-        """As on a cluster, a connection that its Pod refuses is not offered to another."""
+        """Forward a connection to one Pod.
+
+        As on a cluster, a connection that its Pod refuses is not offered to another.
+        """
         with client:
             try:
                 if not (endpoints := list(self._endpoints(key, port))):
                     raise ConnectionRefusedError
-                with socket.create_connection(endpoints[next(self._turn) % len(endpoints)]) as server:
+                with socket.create_connection(endpoints[next(self._round_robin) % len(endpoints)]) as server:
                     requests = self._background.start(_copy, client, server)
                     _copy(server, client)
                     requests.join()

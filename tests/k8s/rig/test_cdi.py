@@ -123,7 +123,7 @@ def test_the_proxy_refuses_as_the_real_one_does(cdi, cluster, namespace, monkeyp
 
     assert [post(cdi, headers, b"") for headers in ({}, {"Authorization": "Bearer no"})] == [400, 401]
     assert [post(cdi, good, body) for body in (b"", RAW[:511], disk(), noise(MIB + 1))] == [500, 500, 400, 400]
-    monkeypatch.setattr(proxy, "PATIENCE", 0.1)
+    monkeypatch.setattr(proxy, "READY_SECONDS", 0.1)
     assert [post(cdi, token(namespace, name), b"") for name in ("absent", "late")] == [503, 503]
     monkeypatch.setattr(cdi.tokens, "lifetime", 0)
     assert post(cdi, good, b"") == 401

@@ -20,7 +20,10 @@ NAMESPACE, SERVICE = "cdi", "cdi-uploadproxy"
 
 
 class Cdi:
-    """`faults` maps a namespace to a status for its uploads, to "corrupt" (one wrong byte) or to "stall" (clones)."""
+    """The stand-in for CDI.
+
+    `faults` maps a namespace to a status for its uploads, to "corrupt" (one wrong byte) or to "stall" (clones).
+    """
 
     def __init__(self, cluster):
         (folder := cluster.folder / "cdi").mkdir()
@@ -51,7 +54,8 @@ class Cdi:
         return self._api.create({"kind": kind, "metadata": {"name": name}, **content})
 
     def _publish_proxy(self):
-        """As in CDI, any account may read where the proxy is. Its authority's certificate takes a Role."""
+        """Publish the proxy's address and its authority's certificate."""
+        # As in CDI, any account may read the address, and the certificate takes a Role.
         bundle = f"{SERVICE}-signer-bundle"
         self._create("ConfigMap", bundle, data={"ca-bundle.crt": self.ca_file.read_text()})
         self._create("CDIConfig", "config", status={"uploadProxyURL": self.proxy_url})

@@ -34,7 +34,7 @@ def header_of(path):
 
 
 def unpack(path):
-    """Each kind of compression is undone once."""
+    """Undo each kind of compression once."""
     untried = dict(PACKED)
     while signature := next(filter(header_of(path).startswith, untried), None):
         module, packed = untried.pop(signature), path.rename(path.with_suffix(".packed"))

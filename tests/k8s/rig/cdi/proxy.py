@@ -15,7 +15,7 @@ from tests.k8s.rig.environment import quantity
 from tests.k8s.rig.provisioner import host_path
 
 PATHS = ("/v1beta1/upload", "/v1beta1/upload-async")
-PATIENCE = 10
+READY_SECONDS = 10
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Proxy:
             busy.release()
 
     def _ready_claim(self, api, name):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + READY_SECONDS
         while time.monotonic() < deadline:
             if not (claim := api.get(CLAIM, name)):
                 raise LookupError("it does not exist")

@@ -35,7 +35,10 @@ class Request(http.server.BaseHTTPRequestHandler):
             yield chunk
 
     def do_POST(self):
-        """A refusal does not wait for the body, so a client that is still sending finds the connection closed."""
+        """Answer a request.
+
+        A refusal does not wait for the body, so a client that is still sending finds the connection closed.
+        """
         status, content = self.server.answer(self)
         body = (content if isinstance(content, str) else json.dumps(content)).encode()
         self.send_response(status)
@@ -49,7 +52,7 @@ class Request(http.server.BaseHTTPRequestHandler):
     do_GET = do_POST
 
     def _linger(self):
-        """Go's server waits half a second before it closes, so that the client may read the answer."""
+        """Wait half a second before closing, as Go's server does, so that the client may read the answer."""
         self.connection.settimeout(0.5)
         self.rfile.read(256 << 10)
 
