@@ -226,7 +226,8 @@ def test_a_third_party_store_type():
         files(backends, stores=[{"name": "cold", "type": "tape"}])
 
 
-def test_the_command_finds_its_backends_and_says_where_it_runs(monkeypatch, capsys):
+def test_the_command_finds_its_backends_and_says_where_it_runs(monkeypatch, capsys, caplog):
+    caplog.set_level("NOTSET", "oslo_policy")  # so that the level is put back after `main` has raised it
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
 
     assert load_backends().keys() >= {"csi", "file", "s3"}
