@@ -18,20 +18,27 @@ seaweedfs_CONDA := seaweedfs
 kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
 opa_CONDA := opa
 
-# Suites that need a long time or a special machine have targets of their own.
-APART := upgrade k8s plugins/stores/bridge/ceph plugins/stores/bridge/swift
+# Suites that need root or a special machine have targets of their own.
+APART := k8s plugins/stores/bridge/ceph plugins/stores/bridge/swift
+PYTEST := $(BIN)/pytest --dist loadgroup $(APART:%=--ignore tests/%)
+MARKED := servers or programs or slow
 
-.PHONY: serve test test-upgrade test-operator test-csi test-ceph test-swift bench
+.PHONY: serve test test-all test-marked test-upgrade test-operator test-csi test-ceph test-swift bench
 .PHONY: test-install lint format tools conformance reference wheels clean
 
 serve: $(VENV)/runtime.stamp
 	$(BIN)/glance-api --local $(CATALOG) --port $(PORT)
 
 test: $(VENV)/dev.stamp
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(APART:%=--ignore tests/%) $(ARGS)
+	$(PYTEST) -n 3 -m "not ($(MARKED))" $(ARGS)
+
+test-all: test test-marked test-operator test-csi
+
+test-marked: $(VENV)/dev.stamp
+	$(PYTEST) -n 4 -m "$(MARKED)" $(ARGS)
 
 test-upgrade: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
-	$(BIN)/pytest -n 3 tests/upgrade $(ARGS)
+	$(PYTEST) -n 3 tests/upgrade $(ARGS)
 
 test-operator: $(VENV)/dev.stamp $(TOOLS)/reference.stamp $(TOOLS)/kubernetes.conda
 	$(BIN)/pytest -n 2 --dist loadfile tests/k8s/operator $(ARGS)

@@ -11,27 +11,10 @@ from tests.support.client import Client
 from tests.support.config import open_glance
 from tests.support.origin import Origin
 
-pytest_plugins = ["tests.fixtures.keystone", "tests.fixtures.plugins"]
+pytest_plugins = [f"tests.fixtures.{name}" for name in ("keystone", "plugins", "servers", "tiers")]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
-
-
-def pytest_collection_modifyitems(items):
-    """Tests that wait for leases and servers go first, so that the quick ones fill their idle time."""
-    items.sort(key=lambda item: item.path.parent.name not in ("recovery", "auth"))
-
-
-@pytest.fixture(scope="session")
-def mariadb():
-    with contextlib.closing(databases.MariaDB()) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def postgresql():
-    with contextlib.closing(databases.PostgreSQL()) as server:
-        yield server
 
 
 @pytest.fixture(scope="module", params=databases.KINDS)

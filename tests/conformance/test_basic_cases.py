@@ -12,6 +12,8 @@ from tests.support.client import until
 from tests.support.disks import MIB, disk, noise
 from tests.support.servers import Server, Uwsgi
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=[Server, Uwsgi], ids=["glance-api", "uwsgi"])
 def server(request, tmp_path_factory):

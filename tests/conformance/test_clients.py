@@ -15,6 +15,8 @@ from tests.support.disks import DISK_SIZE, disk
 from tests.support.processes import Daemon
 from tests.support.programs import need
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):

@@ -41,6 +41,7 @@ def original(tmp_path, stored):
         return stored(glance.as_admin().images, b"data")
 
 
+@pytest.mark.programs
 def test_the_example_runs_and_prints_nothing_else(tmp_path):
     (tmp_path / "debian.qcow2").write_bytes(data := disk())
 

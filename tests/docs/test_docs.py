@@ -16,6 +16,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/library.md"])
+@pytest.mark.programs
 def test_the_python_examples_run(tmp_path, name):
     need("qemu-img")
     (tmp_path / "debian.qcow2").write_bytes(disk())

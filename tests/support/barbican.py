@@ -25,22 +25,11 @@ _NEW_KEY = {
     "ECC_SECP521R1": lambda: ec.generate_private_key(ec.SECP521R1()),
 }
 KEY_TYPES = tuple(_NEW_KEY)
-_running = {}
 
 
 def barbican_home():
     folder = Path(os.environ.get("GLANCE_TEST_TOOLS") or Path(sys.prefix, "tools"), "barbican").absolute()
     return folder if (folder / "bin/barbican-manage").exists() else absent(folder / "bin/barbican-manage")
-
-
-def shared_barbican(request):
-    """Return the test run's one Barbican, for a fixture. It is in the catalog, and slow to start."""
-    keystone = request.getfixturevalue("keystone")
-    if keystone not in _running:
-        workdir = request.getfixturevalue("tmp_path_factory").mktemp("barbican")
-        _running[keystone] = Barbican(workdir, keystone).start()
-        request.session.addfinalizer(_running[keystone].stop)
-    return _running[keystone]
 
 
 class Barbican:

@@ -1,5 +1,7 @@
 """Writing a deployment's config."""
 
+import tempfile
+from functools import cache
 from pathlib import Path
 
 from glance_core import Glance
@@ -45,8 +47,20 @@ def open_glance(workdir, config=None, *, files=None, **options):
     etc = write_config(workdir, config, **options)
     for name, text in (files or {}).items():
         (etc / name).write_text(text)
-    sync(etc)
+    database = Path(workdir, "glance.sqlite")
+    if options.get("database") or "database" in (config or {}) or database.exists():
+        sync(etc)
+    else:
+        database.write_bytes(_empty_database())
     return Glance.from_config(etc)
+
+
+@cache
+def _empty_database():
+    """Return a synced SQLite file. To copy it takes a fraction of the time."""
+    with tempfile.TemporaryDirectory() as folder:
+        Glance.open(folder).close()
+        return Path(folder, "glance.sqlite").read_bytes()
 
 
 def data_files(workdir):

@@ -17,9 +17,14 @@ def noise(size, seed=1):
     return random.Random(seed).randbytes(size)
 
 
-@cache
 def disk(fmt="qcow2", options=""):
     """Return a 4 MiB disk, half noise and half holes, written with `qemu-img convert -o options`."""
+    need("qemu-img")  # also when another test has made the disk
+    return _disk(fmt, options)
+
+
+@cache
+def _disk(fmt, options):
     return convert(noise(DISK_SIZE // 2).ljust(DISK_SIZE, b"\0"), fmt, options)
 
 

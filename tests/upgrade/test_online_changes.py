@@ -17,6 +17,8 @@ from tests.support.config import write_config
 from tests.support.databases import run_sql
 from tests.upgrade.traffic import Traffic
 
+pytestmark = pytest.mark.slow
+
 # Dies with no clean-up just after its Nth statement that changes anything.
 KILLED = """
 import os, re, sys

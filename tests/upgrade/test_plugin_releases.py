@@ -18,6 +18,8 @@ from tests.upgrade.haproxy import Haproxy
 from tests.upgrade.notes_plugin import ADD, DROP, FIRST, RELEASES, SWITCH
 from tests.upgrade.traffic import Traffic
 
+pytestmark = pytest.mark.servers
+
 ENTRY_POINTS = "[glance_core.migrations]\nnotes = notes:schema\n[glance_wsgi.routes]\nnotes = notes:routes\n"
 
 

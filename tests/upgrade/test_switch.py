@@ -15,6 +15,8 @@ from tests.support.servers import Server
 from tests.upgrade.haproxy import Haproxy
 from tests.upgrade.traffic import Tenant, Traffic
 
+pytestmark = pytest.mark.servers
+
 IMPORT = {"method": {"name": "glance-direct"}}
 
 

@@ -189,6 +189,7 @@ def test_a_proxy_gets_the_name(fetcher, origin):
     assert body(response) == b"through the proxy"
 
 
+@pytest.mark.programs
 def test_the_certificate_is_checked_against_the_name_and_not_the_pinned_address(fetcher, tmp_path):
     key, certificate = tmp_path / "key.pem", str(tmp_path / "certificate.pem")
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=loopback.test"

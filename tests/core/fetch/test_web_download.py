@@ -367,6 +367,7 @@ def test_secrets_are_never_shown(session, origin, caplog, sums):
     assert "s3cret" not in f"{task}{session.images.get(task.image_id)}{caplog.text}"
 
 
+@pytest.mark.programs
 def test_strict_uploads_answer_415(make_api):
     api = make_api({"image_format": {"strict": True}})
     for disk_format, data in [("qcow2", disk()[: 1 << 20]), ("raw", PACKED), ("raw", b"<!doctype html>")]:

@@ -12,6 +12,8 @@ from tests.support.config import STORES
 from tests.support.origin import LOOPBACK_ALLOWED, reply
 from tests.support.servers import Server
 
+pytestmark = pytest.mark.slow
+
 DATA = b"image data" * 1000
 METHODS = {"DEFAULT": {"enabled_import_methods": "[glance-direct,web-download,glance-download]"}}
 

@@ -11,6 +11,8 @@ from tests.core.recovery.interruption import interrupted, work
 from tests.support.client import until
 from tests.support.config import data_files
 
+pytestmark = pytest.mark.slow
+
 FIRST, SECOND = b"first" * 1000, b"other" * 1000
 OUTCOMES = {
     "upload": {"queued", "active"},

@@ -17,6 +17,8 @@ from tests.support.client import until
 from tests.support.config import data_files
 from tests.support.databases import run_sql
 
+pytestmark = pytest.mark.slow
+
 DATA = os.urandom(3 << 20)
 QUICK = {"recovery": {"lease_seconds": 1}}
 AFTER_THE_PARTIAL_FILE = 2

@@ -11,6 +11,8 @@ from tests.support.client import identity, until
 from tests.support.origin import LOOPBACK_ALLOWED, reply
 from tests.support.servers import Server, Uwsgi
 
+pytestmark = pytest.mark.slow
+
 DATA = os.urandom(4 << 20)
 QUICK = LOOPBACK_ALLOWED | {"recovery": {"lease_seconds": 2}}
 

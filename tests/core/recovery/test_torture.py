@@ -1,4 +1,8 @@
+import pytest
+
 from tests.core.recovery.torture import torture
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_short_torture_run_ends_clean(tmp_path, postgresql):

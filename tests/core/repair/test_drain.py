@@ -133,6 +133,7 @@ def test_a_read_only_store_can_be_drained(make_glance, origin, store_command):
 
 
 @pytest.mark.parametrize("moment", ["FileWriter.write", "copies.fault_of", "drain._delete_old_copy"])
+@pytest.mark.slow
 def test_a_killed_drain_is_finished_by_the_next(make_glance, tmp_path, drain, moment):
     glance = make_glance({"recovery": {"lease_seconds": 1}})
     image_id = stored(glance)

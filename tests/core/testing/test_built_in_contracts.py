@@ -37,6 +37,7 @@ class TestOsloInspector(InspectorContract):
         return make_glance_plugin(OsloInspector)
 
 
+@pytest.mark.programs
 class TestOsloInspectorOnQcow2(InspectorContract):
     @pytest.fixture
     def inspector(self, make_glance_plugin):
@@ -156,6 +157,7 @@ class TestDecompression(ImportStepContract):
         return request.param(expected)
 
 
+@pytest.mark.programs
 class TestConversion(ImportStepContract):
     @pytest.fixture
     def expected(self):

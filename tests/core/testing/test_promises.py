@@ -97,6 +97,7 @@ def test_an_import_fails_with_its_cause_whatever_a_step_drops(make_glance_servic
     assert message in task.message
 
 
+@pytest.mark.programs
 def test_the_workspace_spools_under_the_cap_inspects_and_cleans_up(make_glance_service):
     data, seen = disk(), []
 

@@ -15,6 +15,8 @@ from tests.support.config import data_files, open_glance
 from tests.support.disks import MIB, convert, noise, run
 from tests.support.programs import need
 
+pytestmark = pytest.mark.programs
+
 GUEST = noise(MIB // 2).ljust(MIB, b"\0")
 ISO = (bytes(32768) + b"\1CD001\1").ljust(MIB, b"\0")
 SIZE_CAP = 32 * MIB

@@ -17,6 +17,8 @@ from tests.support.config import data_files, open_glance
 from tests.support.disks import MIB, disk, noise
 from tests.support.programs import need
 
+pytestmark = pytest.mark.programs
+
 CONFIG = {
     "image_import_opts": {"image_import_plugins": "[image_decompression]"},
     "DEFAULT": {"image_size_cap": 8 * MIB},

@@ -8,6 +8,8 @@ from glance_core.errors import InvalidImageData
 from tests.plugins.inspectors.specimens import guest, made, patched, small_vhdx
 from tests.support.disks import DISK_SIZE, MIB, convert, disk, noise
 
+pytestmark = pytest.mark.programs
+
 KERNEL = patched(noise(MIB), 510, b"\x55\xaa")
 
 

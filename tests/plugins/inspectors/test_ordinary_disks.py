@@ -10,6 +10,8 @@ from tests.plugins.inspectors.specimens import guest, made, make, patched, size_
 from tests.support.disks import DISK_SIZE, MIB, convert, disk, noise, run
 from tests.support.programs import need
 
+pytestmark = pytest.mark.programs
+
 FIXED = "subformat=fixed"
 STREAM = "subformat=streamOptimized"
 SECRET = "--object secret,id=key,data=word"

@@ -15,6 +15,8 @@ from glance_core.errors import InvalidImageData
 from tests.plugins.inspectors import specimens
 from tests.support.disks import DISK_SIZE, MIB, disk, noise
 
+pytestmark = pytest.mark.programs
+
 SPECIMENS = {
     "qcow2": disk,
     "qcow2 with small clusters": lambda: specimens.with_iso_signature_in_guest_data("qcow2", "cluster_size=1k"),

@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from glance_core.errors import InvalidImageData
 from tests.support.disks import MIB, convert, disk, noise, run
 
+pytestmark = pytest.mark.programs
+
 CONTENT = noise(300_000) + bytes(MIB) + b"text " * 40_000 + noise(70_048, 2)
 CONVERTED = {
     "plain": ("",),

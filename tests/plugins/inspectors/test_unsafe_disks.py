@@ -9,6 +9,8 @@ from tests.plugins.inspectors import specimens
 from tests.plugins.inspectors.specimens import made, patched, small_vhdx, with_descriptor, with_vhd_footer
 from tests.support.disks import disk
 
+pytestmark = pytest.mark.programs
+
 DIFFERENCING_VHD = struct.pack(">I", 4)
 
 

@@ -205,6 +205,7 @@ def received(broker, count):
     return found
 
 
+@pytest.mark.servers
 def test_a_real_broker_gets_what_happened_while_it_was_down_and_never_holds_up_a_request(tmp_path):
     broker = RabbitMQ(tmp_path / "broker")
     config = {

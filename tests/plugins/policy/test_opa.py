@@ -20,6 +20,8 @@ from tests.support.opa import Opa, shipped_rego
 from tests.support.processes import free_port
 from tests.support.programs import ROOT, tool
 
+pytestmark = pytest.mark.servers
+
 (SITE_RULES,) = re.findall(r"```rego\n(.*?)```", (ROOT / "docs/opa.md").read_text(), re.DOTALL)
 ROLES = ("admin", "member", "reader", "service", "other")
 ABSENT = object()

@@ -64,6 +64,7 @@ def test_a_silent_server_is_given_up_on(ask):
         ask(f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.05)
 
 
+@pytest.mark.servers
 def test_a_service_answers_503_while_opa_is_down_and_then_goes_on(make_api, tmp_path, caplog):
     with contextlib.closing(Opa(tmp_path)) as opa:
         config = {"plugins": {"policy_engine": "opa"}, "opa": {"url": opa.url, "timeout": 60}}
@@ -78,6 +79,7 @@ def test_a_service_answers_503_while_opa_is_down_and_then_goes_on(make_api, tmp_
     assert "policy.yaml do not apply" in caplog.text
 
 
+@pytest.mark.servers
 def test_a_token(ask, tmp_path):
     with contextlib.closing(
         Opa(tmp_path, TOKEN_ONLY, flags=["--authentication=token", "--authorization=basic"])
@@ -87,6 +89,7 @@ def test_a_token(ask, tmp_path):
             ask(opa.url, token="wrong-token")
 
 
+@pytest.mark.servers
 def test_tls_in_both_directions(ask, tmp_path):
     (server, server_key), (client, key) = (self_signed(tmp_path / name, ["127.0.0.1"]) for name in ("server", "client"))
     flags = [f"--tls-cert-file={server}", f"--tls-private-key-file={server_key}", f"--tls-ca-cert-file={client}"]

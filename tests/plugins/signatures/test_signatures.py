@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.support.barbican import KEY_TYPES, Signer, shared_barbican
+from tests.support.barbican import KEY_TYPES, Signer
 from tests.support.client import MEMBER, until
 from tests.support.config import data_files
 from tests.support.disks import MIB, noise
@@ -25,11 +25,6 @@ WELL_FORMED = {
 WITH_TOKEN = {**MEMBER, "X-Auth-Token": "a-token"}
 
 pytestmark = pytest.mark.filterwarnings("ignore:DSA is deprecated", "ignore:The version_header argument")
-
-
-@pytest.fixture(scope="module")
-def barbican(request):
-    return shared_barbican(request)
 
 
 @pytest.fixture(scope="module")

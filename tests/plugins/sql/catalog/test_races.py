@@ -10,6 +10,8 @@ from sqlalchemy import make_url
 
 from tests.support.servers import Server
 
+pytestmark = pytest.mark.slow
+
 RACERS, QUOTA = 20, 25
 QUOTAS = {f"image_{kind}_quota": QUOTA for kind in ("property", "tag", "member")}
 

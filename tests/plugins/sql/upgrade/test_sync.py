@@ -181,6 +181,7 @@ for folder in sys.stdin:
 """
 
 
+@pytest.mark.slow
 def test_processes_that_open_one_new_folder_at_once_all_succeed(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     processes = [subprocess.Popen([sys.executable, "-c", OPEN_ON_CUE], **pipes) for _ in range(4)]

@@ -1,6 +1,5 @@
 """The store contract through the bridge, over the drivers of glance_store that need no cluster."""
 
-import contextlib
 import functools
 from importlib.util import find_spec
 
@@ -9,7 +8,7 @@ import pytest
 from glance_core.testing import StoreContract
 from tests.support.bridge import MIB, LongAttempts, attempt, bridged, noise, single
 from tests.support.programs import absent
-from tests.support.s3 import SECRET_KEY, SeaweedFS, store_options
+from tests.support.s3 import SECRET_KEY, store_options
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -35,15 +34,15 @@ class TestFileDriver(StoreContract, LongAttempts):
 
 
 @pytest.fixture(scope="module")
-def s3(tmp_path_factory):
+def s3(seaweedfs):
     from glance_store._drivers.s3 import Store
 
-    with pytest.MonkeyPatch.context() as patch, contextlib.closing(SeaweedFS(tmp_path_factory.mktemp("s3"))) as server:
+    with pytest.MonkeyPatch.context() as patch:
         # The driver builds a client for every operation, which takes longer than the operation.
         create, drivers = Store._create_s3_client, []
         client = functools.cache(lambda: create(drivers[0]))
         patch.setattr(Store, "_create_s3_client", lambda driver: drivers.append(driver) or client())
-        yield server
+        yield seaweedfs
 
 
 class TestS3Driver(StoreContract, LongAttempts):

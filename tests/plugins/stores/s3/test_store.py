@@ -24,7 +24,7 @@ from tests.support.client import ADMIN
 from tests.support.config import write_config
 from tests.support.disks import MIB, noise
 from tests.support.processes import free_port
-from tests.support.s3 import ACCESS_KEY, SECRET_KEY, SeaweedFS, store_options
+from tests.support.s3 import ACCESS_KEY, SECRET_KEY, store_options
 from tests.support.servers import Server
 
 CALLER = Caller()
@@ -33,9 +33,8 @@ BOTH_WAYS = pytest.mark.parametrize("size", [9, 5 * MIB + 1], ids=["one request"
 
 
 @pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with contextlib.closing(SeaweedFS(tmp_path_factory.mktemp("seaweedfs"))) as server:
-        yield server
+def s3(seaweedfs):
+    return seaweedfs
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.support.barbican import Signer, shared_barbican
+from tests.support.barbican import Signer
 from tests.support.client import until
 from tests.support.disks import MIB, noise
 from tests.support.servers import Server
@@ -49,11 +49,6 @@ def mirror():
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def barbican(request):
-    return shared_barbican(request)
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,8 @@ from tests.support.disks import MIB, noise
 from tests.support.processes import listens
 from tests.support.servers import Server
 
+pytestmark = pytest.mark.slow
+
 DATA = noise(4 * MIB)
 
 WATCH_SENDFILE = """

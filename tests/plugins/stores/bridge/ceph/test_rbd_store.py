@@ -13,6 +13,8 @@ from glance_core.testing import StoreContract
 from tests.support.bridge import CALLER, MIB, LongAttempts, attempt, bridged, drained, noise, single
 from tests.support.processes import free_port
 
+pytestmark = pytest.mark.servers
+
 
 @pytest.fixture
 def store(ceph, pool, tmp_path):

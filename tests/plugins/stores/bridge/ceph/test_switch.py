@@ -10,6 +10,8 @@ from tests.support.client import ADMIN, identity, until
 from tests.support.reference import Reference
 from tests.support.servers import Server
 
+pytestmark = pytest.mark.servers
+
 DATA = noise(5 * MIB + 3)
 NOVA = identity("p1", "member,reader,service")
 

@@ -17,6 +17,8 @@ from tests.support.reference import Reference
 from tests.support.servers import Server
 from tests.support.swift import PROJECT, USER, Swift
 
+pytestmark = pytest.mark.servers
+
 SEGMENTS = {"swift_store_large_object_size": 4, "swift_store_large_object_chunk_size": 2}
 COMMON = {"swift_store_create_container_on_put": True, **SEGMENTS}
 
