@@ -3,6 +3,8 @@
 The public names are these, and those of `glance_core.errors`, `glance_core.ports` and `glance_core.testing`.
 """
 
+from importlib import metadata
+
 from glance_core import errors
 from glance_core.fetch.downloader import Downloader, RemoteFile
 from glance_core.fetch.fetcher import Fetched, Fetcher, Transport
@@ -10,6 +12,7 @@ from glance_core.images.download import Download
 from glance_core.model.caller import Caller
 from glance_core.model.edits import Edit, checked_property
 from glance_core.model.image import Image, Location, Status, Visibility
+from glance_core.model.job import JobInfo
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import Filter, Page
 from glance_core.model.release import Release
@@ -19,6 +22,8 @@ from glance_core.runtime.context import PluginContext
 from glance_core.runtime.stores import StoreInfo
 from glance_core.runtime.threads import PerProcess
 from glance_core.service import Glance, Session
+
+__version__ = metadata.version("glance-core")
 
 __all__ = [
     "Caller",
@@ -30,6 +35,7 @@ __all__ = [
     "Filter",
     "Glance",
     "Image",
+    "JobInfo",
     "Location",
     "Member",
     "MemberStatus",
@@ -48,6 +54,7 @@ __all__ = [
     "TaskStatus",
     "Transport",
     "Visibility",
+    "__version__",
     "checked_property",
     "errors",
 ]

@@ -24,6 +24,7 @@ __all__ = [
     "RangeNotSatisfiable",
     "StoreFull",
     "StoreUnavailable",
+    "Unauthenticated",
     "Unavailable",
     "is_disk_full",
     "one_line",
@@ -44,6 +45,10 @@ class ConfigError(GlanceError):
 
 class Invalid(GlanceError):
     """The request is malformed, or a value in it is out of bounds."""
+
+
+class Unauthenticated(GlanceError):
+    """The request has no credentials, or wrong ones."""
 
 
 class Forbidden(GlanceError):

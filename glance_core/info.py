@@ -16,6 +16,7 @@ class Info:
 
     def stores(self, *, details: bool = False) -> list[StoreInfo]:
         """List the stores of `enabled_backends`. Raise `NotFound` in the single-store config style."""
+        self._call.assembly.check_open()
         self._call.stores.require_ids(NotFound("This site has a single store, with no id."))
         backends = self._call.stores.public.values()
         if not details:

@@ -6,6 +6,7 @@ from glance_core.errors import Forbidden, Invalid, NotFound, quoted
 from glance_core.model import values
 from glance_core.model.image import Image, Visibility
 from glance_core.model.member import Member, MemberStatus
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call, check_quota
 
 
@@ -15,12 +16,13 @@ class Members:
     def __init__(self, call: Call) -> None:
         self._call = call
 
-    def add(self, image_id: str, member_id: str) -> Member:
+    def add(self, image_id: ImageId, member_id: str) -> Member:
         """Share the image with a project, which starts as `pending`."""
         if not values.text("The member", member_id):
             raise Invalid("The member cannot be empty.")
         self._call.access.require_writer()
         image = self._shared_image(image_id, "add_member")
+        self._call.ask_vetoes("check_share", image=image, member_id=member_id)
         now = self._call.repository.now()
         member = Member(
             image_id=image.id,
@@ -34,19 +36,19 @@ class Members:
         self._call.announce("image.member.create", member)
         return member
 
-    def get(self, image_id: str, member_id: str) -> Member:
+    def get(self, image_id: ImageId, member_id: str) -> Member:
         try:
             return self._member(self._shared_image(image_id, "get_member"), member_id)
         except Forbidden:
             raise _no_member(member_id) from None
 
-    def list(self, image_id: str) -> list[Member]:
+    def list(self, image_id: ImageId) -> list[Member]:
         image = self._shared_image(image_id, "get_members")
         if not self._call.access.allows("get_member", self._call.access.target(image)):
             return []
         return [each for each in self._call.repository.members.find(image.id) if self._sees(image, each)]
 
-    def update(self, image_id: str, member_id: str, *, status: str) -> Member:
+    def update(self, image_id: ImageId, member_id: str, *, status: str) -> Member:
         """Accept or reject the image, as its member."""
         self._call.access.require_writer()
         image = self._shared_image(image_id, "get_member")
@@ -56,7 +58,7 @@ class Members:
         self._call.announce("image.member.update", member)
         return member
 
-    def remove(self, image_id: str, member_id: str) -> None:
+    def remove(self, image_id: ImageId, member_id: str) -> None:
         self._call.access.require_writer()
         image = self._shared_image(image_id, "get_member")
         member = self._member(image, member_id)
@@ -64,7 +66,7 @@ class Members:
         self._call.repository.members.remove(member)
         self._call.announce("image.member.delete", member)
 
-    def _shared_image(self, image_id: str, action: str) -> Image:
+    def _shared_image(self, image_id: ImageId, action: str) -> Image:
         image = self._call.access.image(image_id)
         if image.visibility is not Visibility.SHARED:
             raise Forbidden(f"Only shared images have members, and this one is {image.visibility}.")

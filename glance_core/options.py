@@ -3,7 +3,7 @@
 from oslo_config import cfg
 
 from glance_core.fetch import downloader, fetcher, url_filter
-from glance_core.runtime import assembly, import_plugins, leases, protections, settings, store_config, stores
+from glance_core.runtime import assembly, context, import_plugins, leases, protections, settings, store_config, stores
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
@@ -16,7 +16,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         (url_filter.SECTION, [*url_filter.OPTS]),
         (fetcher.SECTION, [*fetcher.OPTS, *downloader.OPTS]),
         ("image_format", [*settings.FORMAT_OPTS]),
-        ("plugins", [*assembly.PLUGIN_OPTS, *store_config.BRIDGE_OPTS]),
+        ("plugins", [*assembly.PLUGIN_OPTS, *store_config.BRIDGE_OPTS, *context.DISABLING_OPTS]),
         (leases.SECTION, [*leases.OPTS]),
         ("repair", [*settings.REPAIR_OPTS]),
         ("task", [*settings.TASK_OPTS]),

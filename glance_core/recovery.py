@@ -1,14 +1,13 @@
 """Finishing what other workers have left: leases that ran out, and files in this node's staging area.
 
-Any number of workers may do this at once, since each lease has one taker. The last two functions are the loops that
-a server runs between requests.
+Any number of workers may do this at once, since each lease has one taker. `core_jobs` has what a server repeats
+between requests.
 """
 
 import logging
-import threading
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from glance_core.errors import GlanceError
@@ -16,7 +15,10 @@ from glance_core.images.delete import resume_delete
 from glance_core.model import import_lock, state_machine
 from glance_core.model.image import Status
 from glance_core.model.lease import WITH_TASK, Lease, Work
+from glance_core.ports import Periodic
+from glance_core.runtime.assembly import Assembly
 from glance_core.runtime.staging import StagedFile
+from glance_core.runtime.threads import PerProcess
 from glance_core.work.call import Call
 from glance_core.work.task_runner import end_task
 from glance_core.work.undo import has_staged_file, undo
@@ -44,8 +46,9 @@ def recover(call: Call, expired: Iterable[Lease]) -> int:
         except Exception as error:
             message, is_bug = "The %s of image %s cannot be recovered yet: %s", not isinstance(error, GlanceError)
             LOG.error(message, lease.work, lease.image_id, error, exc_info=is_bug)
+            call.hooks.tell("on_recovery", work=str(lease.work), image_id=lease.image_id, error=error)
         else:
-            LOG.warning("Recovered the %s of image %s, whose lease had run out", lease.work, lease.image_id)
+            call.hooks.tell("on_recovery", work=str(lease.work), image_id=lease.image_id, error=None)
             recovered += 1
     return recovered
 
@@ -77,37 +80,41 @@ def _is_left_over(call: Call, file: StagedFile) -> bool:
     return not is_busy and has_staged_file(call, file.image_id)
 
 
-def watch_leases(call: Call, closed: threading.Event) -> None:
-    """Recover expired leases and sweep the staging area, until `closed` is set."""
+def core_jobs(call: Call, presence: "Presence") -> list[Periodic]:
+    """Return the core's own jobs. Each has a thread, so a slow store cannot let the record of presence lapse."""
     seconds = call.leases.seconds
-    suspects: set[Lease] = set()
-    next_sweep = 0.0
-    while not closed.wait(min(seconds / 4, LONGEST_PAUSE)):
-        try:
-            began = time.monotonic()
-            expired = set(call.repository.leases.expired())
-            was_prompt = time.monotonic() - began < seconds / 4
-            # A lease must be seen expired twice running: when the database returns, live workers renew in between.
-            due, suspects = expired & suspects if was_prompt else set(), expired
-            recover(call, due)
-            if time.monotonic() >= next_sweep:
-                sweep_staging(call)
-                next_sweep = time.monotonic() + seconds
-        except Exception as error:
-            suspects = set()
-            LOG.warning("Recovery has to wait: %s", error, exc_info=not isinstance(error, GlanceError))
+    pause = min(seconds / 4, LONGEST_PAUSE)
+
+    def recover_expired(_: object, checkpoint: Callable[[], None]) -> None:
+        # A lease must be seen expired twice running: when the database returns, live workers renew in between.
+        if not (suspects := set(call.repository.leases.expired())):
+            return
+        look_again_at = time.monotonic() + pause
+        while time.monotonic() < look_again_at:
+            checkpoint()
+            time.sleep(pause / 20)
+        expired = suspects.intersection(call.repository.leases.expired())
+        if time.monotonic() - look_again_at < seconds / 4:  # or else the database was away again
+            recover(call, expired)
+
+    return [
+        Periodic("presence", every=seconds / 4, run=lambda *_: presence.announce(), scope="process"),
+        Periodic("recovery", every=pause, run=recover_expired, scope="process"),
+        Periodic("staging-sweep", every=seconds, run=lambda *_: sweep_staging(call), scope="process"),
+    ]
 
 
-def show_presence(call: Call, closed: threading.Event) -> None:
-    """Keep this process's release on record until `closed` is set, so that no upgrade drops what it needs."""
-    servers, seconds, server_id = call.repository.servers, call.leases.seconds, uuid.uuid4().hex
-    while True:
-        try:
-            servers.announce(server_id, seconds)
-        except Exception as error:
-            is_bug = not isinstance(error, GlanceError)
-            LOG.warning("This server's release is not on record: %s", error, exc_info=is_bug)
-        if closed.wait(seconds / 4):
-            break
-    with suppress(GlanceError):  # then the record lapses
-        servers.withdraw(server_id)
+class Presence:
+    """Keeps a process's release on record, so that no upgrade drops what it needs."""
+
+    def __init__(self, assembly: Assembly) -> None:
+        self._servers, self._seconds = assembly.repository.servers, assembly.leases.seconds
+        self._id = PerProcess(lambda: uuid.uuid4().hex)
+
+    def announce(self) -> None:
+        self._servers.announce(self._id.get(), self._seconds)
+
+    def close(self) -> None:
+        if server_id := self._id.pop():
+            with suppress(GlanceError):  # then the record lapses
+                self._servers.withdraw(server_id)

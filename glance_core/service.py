@@ -1,27 +1,28 @@
 """The way in: `Glance`, a service, and `Session`, one caller's use of it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Self
 
-from glance_core.errors import ConfigError
+from glance_core.errors import ConfigError, GlanceError
 from glance_core.fetch.downloader import Downloader
 from glance_core.images.api import Images
 from glance_core.images.scrubber import Scrubber
 from glance_core.imports.api import Imports
 from glance_core.info import Info
+from glance_core.jobs import Jobs, Scheduler
 from glance_core.locations.api import Locations
 from glance_core.members import Members
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image
-from glance_core.recovery import recover, show_presence, sweep_staging, watch_leases
+from glance_core.ports import AnsweredRequest, Periodic
+from glance_core.recovery import Presence, core_jobs, recover, sweep_staging
 from glance_core.repair.api import Storage
 from glance_core.runtime import hooks
 from glance_core.runtime.assembly import Assembly, open_repository, upgrade_runner
 from glance_core.runtime.context import PluginContext, loader_of
-from glance_core.runtime.threads import BackgroundThread
 from glance_core.tasks import Tasks
 from glance_core.work.call import Call
 
@@ -74,6 +75,12 @@ class Session:
         """Ask the policy engine about each target. It is for plugins with use cases of their own."""
         return self._call.access.decide(action, targets)
 
+    def require(self, action: str, target: Mapping[str, object] | Image | None = None) -> None:
+        """Raise `Forbidden` unless the policy rule allows this. With no target, that is the caller's own project."""
+        if isinstance(target, Image):
+            target = self.policy_target(target)
+        self._call.access.require(action, {"project_id": self.caller.project_id} if target is None else target)
+
     def policy_target(self, image: Image) -> Mapping[str, object]:
         """Return an image as policy rules see it, for `decide`."""
         return self._call.access.target(image)
@@ -94,18 +101,15 @@ class Glance:
         self._built: Assembly | None = None
         loader = loader_of(context)
         loader.shared[Glance] = self  # what a plugin gets from `context.shared(Glance)`
-        # Two threads, because recovery may be busy with a store for longer than the record of presence lasts.
-        self._threads = [
-            BackgroundThread("presence", lambda closed: show_presence(self._operator(), closed)),
-            BackgroundThread("recovery", lambda closed: watch_leases(self._operator(), closed)),
-        ]
         with _closed_on_error(context):
             context.shared(Downloader)  # now, so that a bad option of its own stops start-up
-            self._built = Assembly.build(context)
-            self._built.hooks.register(context.load_all(hooks.GROUP))
-            self._built.check_schema()
-        for thread in self._threads:
-            loader.own(thread)
+            self._built = assembly = Assembly.build(context)
+            assembly.hooks.register(context.load_all(hooks.GROUP))
+            of_core = core_jobs(self._operator(), loader.own(Presence(assembly)))
+            of_plugins = _jobs_of_plugins(assembly)
+            self._scheduler = loader.own(Scheduler(assembly, self, [*of_core, *of_plugins]))
+            self._jobs_of_plugins = [job.name for job in of_plugins]
+            assembly.check_schema()
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> Self:
@@ -125,6 +129,11 @@ class Glance:
         """Open a deployment from its config files or folders. This never changes the schema."""
         return cls(PluginContext.from_config(*paths))
 
+    @property
+    def jobs(self) -> Jobs:
+        """The periodic jobs, to list them or to run one now."""
+        return Jobs(self._scheduler)
+
     def acting_as(self, caller: Caller) -> Session:
         """Act under the policy, visibility and property protections that apply to `caller`."""
         return Session(Call(self._assembly, caller, unrestricted=False))
@@ -141,19 +150,28 @@ class Glance:
         return recovered
 
     def keep_recovering(self) -> None:
-        """Recover on a thread and keep this release on record for upgrades, as a server does, until `close`.
+        """Run the periodic jobs on threads until `close`, as a server does.
 
+        They recover the work of dead workers, keep this release on record for upgrades, and do what plugins bring.
         Cheap to repeat; call it again after a fork.
         """
-        for thread in self._threads:
-            thread.start()
+        self._assembly.check_open()
+        self._scheduler.start()
+
+    def report_request(self, request: AnsweredRequest) -> None:
+        """Tell the hooks of an answered request. It is for frontends."""
+        self._assembly.hooks.tell("on_request", request=request)
 
     def close(self, timeout: float | None = None) -> None:
-        """Wait for the imports that this process runs; after `timeout` seconds, stop them and roll them back."""
-        try:
+        """Wait for the imports that this process runs; after `timeout` seconds, stop them and roll them back.
+
+        From then on the service and its sessions raise `Unavailable`.
+        """
+        with ExitStack() as stack:
+            stack.callback(self._assembly.closed.set)  # last, because a plugin may use the service as it closes
+            stack.callback(self.context.close)
+            self._scheduler.stop(self._jobs_of_plugins)  # first, because they may start imports
             self._assembly.task_pool.get().drain(timeout)
-        finally:
-            self.context.close()
 
     def __enter__(self) -> Self:
         return self
@@ -170,6 +188,16 @@ class Glance:
     def _operator(self, project_id: str = "admin") -> Call:
         caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
         return Call(self._assembly, caller, unrestricted=True)
+
+
+def _jobs_of_plugins(assembly: Assembly) -> list[Periodic]:
+    try:
+        answers = assembly.hooks.call("periodic_jobs")
+        return [job for answer in answers for job in (answer if isinstance(answer, Iterable) else [answer])]
+    except GlanceError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"a plugin's periodic_jobs failed: {error!r}") from error
 
 
 @contextmanager

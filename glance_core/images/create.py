@@ -11,7 +11,7 @@ from glance_core.work.call import Call
 
 
 def create_image(
-    call: Call, image_id: str | None, fields: Mapping[str, object], properties: Mapping[str, str | None]
+    call: Call, image_id: uuid.UUID | str | None, fields: Mapping[str, object], properties: Mapping[str, str | None]
 ) -> Image:
     access, now = call.access, call.repository.now()
     fields = {"owner": call.caller.project_id, **fields}

@@ -10,14 +10,16 @@ from glance_core.model import import_lock, imports, state_machine
 from glance_core.model.image import Image, Location, Status
 from glance_core.model.lease import Work
 from glance_core.runtime.leases import Hold
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.task_runner import IMAGE_DELETED
 from glance_core.work.undo import tolerating_a_dead_store
 
 
-def delete_image(call: Call, image_id: str) -> None:
+def delete_image(call: Call, image_id: ImageId) -> None:
     image = call.access.image_to_change(image_id, "delete_image")
     state_machine.check_deletable(image)
+    call.ask_vetoes("check_delete", image=image)
     task_id, tasks = import_lock.holder(image), call.assembly.task_pool.get()
 
     if call.settings.delayed_delete:

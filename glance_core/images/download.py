@@ -1,49 +1,80 @@
 """A download: the policy check, the range, the choice of a copy, and the file that the caller reads."""
 
+import errno
 import io
 import logging
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 
 from glance_core.errors import DataNotFound, Forbidden, GlanceError, Invalid, RangeNotSatisfiable, StoreUnavailable
 from glance_core.model import state_machine
 from glance_core.model.image import Image, Status
 from glance_core.ports import FileBacked, Read, Reader
 from glance_core.runtime.stream import CHUNK_SIZE
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 
 LOG = logging.getLogger(__name__)
 
 
 class Download(io.BufferedIOBase):
-    """A read-only binary file: `length` bytes of the data of `image`, from `offset`.
+    """A read-only binary file: `length` bytes of the data of `image`, from `offset`. Positions count from there.
 
-    `length` is None only if neither the catalog nor the store knows the size. If the store ends early,
-    reading raises `StoreUnavailable` rather than hand over a short image.
+    `length` is None only if neither the catalog nor the store knows the size, and then it cannot seek. If the store
+    ends early, reading raises `StoreUnavailable` rather than hand over a short image.
     """
 
     def __init__(
-        self, reader: Reader, image: Image, offset: int, length: int | None, on_close: Callable[[int], None]
+        self,
+        open_range: Callable[[int, int | None], Reader],
+        image: Image,
+        offset: int,
+        length: int | None,
+        on_close: Callable[[int, bool], None],
     ) -> None:
-        self.image, self.offset, self.length = image, offset, length
-        self._reader, self._on_close = reader, on_close
-        self._delivered = 0
+        self._reader: Reader | None = None
+        self._open_range, self._on_close = open_range, on_close
+        self._position = self._reader_position = self._delivered = 0
+        self._has_moved = False
+        self._reader = reader = open_range(offset, length)
+        self.image, self.offset = image, offset
+        self.length = next((each for each in (length, reader.size, image.size) if each is not None), None)
 
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return self.length is not None
+
+    def tell(self) -> int:
+        self._check_open()
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        """Move to a position. The store is asked for it only at the next read."""
+        self._check_open()
+        if self.length is None:
+            raise io.UnsupportedOperation("the size of this data is not known, so it cannot seek")
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self.length}
+        if whence not in origins:
+            raise ValueError(f"whence must be 0, 1 or 2, not {whence!r}")
+        if (position := origins[whence] + operator.index(offset)) < 0:
+            raise OSError(errno.EINVAL, "the position is before the start of the data")  # as a file does
+        self._has_moved |= position != self._position
+        self._position = position
+        return position
+
     def read1(self, size: int = -1, /) -> bytes:
-        if self.closed:
-            raise ValueError("read of a closed download")
+        self._check_open()
         size = CHUNK_SIZE if size < 0 else size
         if self.length is not None:
-            size = min(size, self.length - self._delivered)
-        if size == 0:
+            size = min(size, self.length - self._position)
+        if size <= 0:
             return b""
-        data = self._reader.read(size)
-        if not data and self.length is not None:
-            raise StoreUnavailable(f"The store ended the data after {self._delivered} of {self.length} bytes.")
-        self._delivered += len(data)
+        data = self._take(self._positioned_reader(), size)
+        self._position, self._delivered = self._position + len(data), self._delivered + len(data)
         return data
 
     def read(self, size: int | None = -1, /) -> bytes:
@@ -56,13 +87,25 @@ class Download(io.BufferedIOBase):
         return b"".join(pieces)
 
     def fileno(self) -> int:
-        """Return a descriptor of the whole image for sendfile, positioned at `offset`, if the store has one.
+        """Return a descriptor of the data, at the present position, if the store has one. It is valid until a seek.
 
-        Tell `count_sent` what was taken from it.
+        Tell `count_sent` what was taken from it. A part of an image has none, since it would reach the rest.
         """
-        if not isinstance(self._reader, FileBacked):
+        if self.offset or self.image.size not in (None, self.length):
+            raise io.UnsupportedOperation("a part of an image has no descriptor of its own")
+        return self.sendfile_range()[0]
+
+    def sendfile_range(self) -> tuple[int, int, int | None]:
+        """Return a descriptor of the whole image, and the offset and length in it of what is left to read.
+
+        It is for a server that gives all three to sendfile. Raise `io.UnsupportedOperation` unless the data is in a
+        local file. Tell `count_sent` what was taken from it.
+        """
+        self._check_open()
+        if not isinstance(reader := self._positioned_reader(), FileBacked):
             raise io.UnsupportedOperation("this store's data is not in a local file")
-        return self._reader.fileno()
+        left = None if self.length is None else max(self.length - self._position, 0)
+        return reader.fileno(), self.offset + self._position, left
 
     def count_sent(self, size: int) -> None:
         self._delivered += size
@@ -70,13 +113,38 @@ class Download(io.BufferedIOBase):
     def close(self) -> None:
         if not self.closed:
             with ExitStack() as stack:
-                stack.callback(self._on_close, self._delivered)
-                stack.callback(self._reader.close)
+                if self._reader is not None:  # or else it could not be opened
+                    ended_early = not self._has_moved and self.length not in (None, self._delivered)
+                    stack.callback(self._on_close, self._delivered, ended_early)
+                    stack.callback(self._reader.close)
                 super().close()
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise ValueError("I/O operation on a closed download")
+
+    def _positioned_reader(self) -> Reader:
+        """Return a reader at the present position. A short way forward is cheaper to read than to ask for."""
+        assert self._reader is not None
+        position = self._position if self.length is None else min(self._position, self.length)
+        if self.length is not None and not 0 <= position - self._reader_position <= CHUNK_SIZE:
+            old, self._reader = self._reader, self._open_range(self.offset + position, self.length - position)
+            self._reader_position = position
+            old.close()
+        while self._reader_position < position:
+            self._take(self._reader, position - self._reader_position)
+        return self._reader
+
+    def _take(self, reader: Reader, size: int) -> bytes:
+        data = reader.read(size)
+        if not data and self.length is not None:
+            raise StoreUnavailable(f"The store ended the data after {self._reader_position} of {self.length} bytes.")
+        self._reader_position += len(data)
+        return data
 
 
 def download_image(
-    call: Call, image_id: str, *, offset: int | None, length: int | None, prefer: Sequence[str]
+    call: Call, image_id: ImageId, *, offset: int | None = None, length: int | None = None, prefer: Sequence[str] = ()
 ) -> Download:
     image = call.access.image(image_id, "download_image")
     if image.status is Status.DEACTIVATED and not call.access.viewer.is_admin:
@@ -86,30 +154,28 @@ def download_image(
     if image.status not in state_machine.WITH_DATA or not image.locations:
         raise DataNotFound(f"Image {image.id} is {image.status} and has no data.")
 
-    start, length = _resolve_range(image, offset, length)
-    request = Read(caller=call.caller, offset=start, length=length)
+    def open_range(start: int, size: int | None) -> Reader:
+        request = Read(caller=call.caller, offset=start, length=size)
+        from_stores = partial(_open_in_stores, call, image, request, prefer)
+        reader: Reader | None = call.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
+        return from_stores() if reader is None else reader
 
-    def from_stores() -> Reader:
-        # Checked only here: a cached image is served whichever stores are named.
-        for store_id in prefer:
-            call.stores.require_ids(Invalid("A store can be preferred only where enabled_backends names the stores."))
-            call.stores.named(store_id)
-        try:
-            return open_any_copy(call, image, request, prefer)
-        except DataNotFound:  # a drain may have moved the data since the record was read
-            return open_any_copy(call, call.access.image(image.id, "download_image"), request, prefer)
-
-    reader = call.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
-    if reader is None:
-        reader = from_stores()
-    if length is None:
-        length = image.size if reader.size is None else reader.size
-
-    def announce(bytes_sent: int) -> None:
-        error = None if length in (None, bytes_sent) else "The download ended early."
+    def announce(bytes_sent: int, ended_early: bool) -> None:
+        error = "The download ended early." if ended_early else None
         call.announce("image.send", image, bytes_sent=bytes_sent, error=error)
 
-    return Download(reader, call.shown(image), start, length, on_close=announce)
+    return Download(open_range, call.shown(image), *_resolve_range(image, offset, length), on_close=announce)
+
+
+def _open_in_stores(call: Call, image: Image, request: Read, prefer: Sequence[str]) -> Reader:
+    # Checked only here: a cached image is served whichever stores are named.
+    for store_id in prefer:
+        call.stores.require_ids(Invalid("A store can be preferred only where enabled_backends names the stores."))
+        call.stores.named(store_id)
+    try:
+        return open_any_copy(call, image, request, prefer)
+    except DataNotFound:  # a drain may have moved the data since the record was read
+        return open_any_copy(call, call.access.image(image.id, "download_image"), request, prefer)
 
 
 def open_any_copy(call: Call, image: Image, request: Read, prefer: Sequence[str] = ()) -> Reader:

@@ -12,10 +12,11 @@ from glance_core.model import state_machine, values
 from glance_core.model.edits import Edit
 from glance_core.model.image import Image, Status
 from glance_core.runtime.protections import OPERATIONS
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call, check_quota
 
 
-def update_image(call: Call, image_id: str, fields: Mapping[str, object], properties: Mapping[str, str]) -> Image:
+def update_image(call: Call, image_id: ImageId, fields: Mapping[str, object], properties: Mapping[str, str]) -> Image:
     for name, value in fields.items():
         rules.checked_field(name, value, call.settings)
     for name, value in properties.items():
@@ -23,7 +24,7 @@ def update_image(call: Call, image_id: str, fields: Mapping[str, object], proper
     return edit_image(call, image_id, [Edit("set", name, value) for name, value in {**fields, **properties}.items()])
 
 
-def edit_image(call: Call, image_id: str, edits: Iterable[Edit]) -> Image:
+def edit_image(call: Call, image_id: ImageId, edits: Iterable[Edit]) -> Image:
     edits = [rules.checked_edit(edit, call.settings) for edit in edits]
     if not edits:
         return call.shown(call.access.image(image_id))
@@ -33,6 +34,7 @@ def edit_image(call: Call, image_id: str, edits: Iterable[Edit]) -> Image:
     check_quota("location edits", len(of_locations), 2 * call.settings.image_location_quota)  # each asks a store
     # Prepared here, so that neither a policy engine nor a store is called inside the transaction.
     steps = [(location_change if edit.name == "locations" else _change)(call, image, edit) for edit in edits]
+    call.ask_vetoes("check_update", image=image, edits=edits)
 
     before = image
 
@@ -50,7 +52,7 @@ def edit_image(call: Call, image_id: str, edits: Iterable[Edit]) -> Image:
     return call.shown(changed)
 
 
-def add_tag(call: Call, image_id: str, tag: str) -> Image:
+def add_tag(call: Call, image_id: ImageId, tag: str) -> Image:
     tag = values.text("A tag", tag)
 
     def add(current: Image) -> Image:
@@ -58,21 +60,26 @@ def add_tag(call: Call, image_id: str, tag: str) -> Image:
         check_quotas(call, changed, before=current)
         return changed
 
-    return call.shown(call.change(call.access.image_to_change(image_id, "modify_image"), add))
+    image = call.access.image_to_change(image_id, "modify_image")
+    call.ask_vetoes("check_update", image=image, edits=[Edit("set", "tags", image.tags | {tag})])
+    return call.shown(call.change(image, add))
 
 
-def remove_tag(call: Call, image_id: str, tag: str) -> Image:
+def remove_tag(call: Call, image_id: ImageId, tag: str) -> Image:
     def remove(current: Image) -> Image:
         if tag not in current.tags:
             raise NotFound(f"Image {current.id} has no tag {quoted(tag)}.")
         return replace(current, tags=current.tags - {tag})
 
-    return call.shown(call.change(call.access.image_to_change(image_id, "modify_image"), remove))
+    image = call.access.image_to_change(image_id, "modify_image")
+    call.ask_vetoes("check_update", image=image, edits=[Edit("set", "tags", remove(image).tags)])
+    return call.shown(call.change(image, remove))
 
 
-def set_activation(call: Call, image_id: str, rule: str, status: Status) -> Image:
+def set_activation(call: Call, image_id: ImageId, rule: str, status: Status) -> Image:
     image = call.access.image_to_change(image_id, rule)
     if image.status is not status:
+        call.ask_vetoes("check_update", image=image, edits=[Edit("set", "status", status)])
         image = call.change(image, partial(state_machine.set_activation, status=status))
     return call.shown(image)
 

@@ -1,19 +1,19 @@
 """Listing images: filters, pages and markers."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import compress
+from itertools import compress, islice
 from typing import Any
 
 from glance_core.errors import Invalid, quoted
 from glance_core.model import values
-from glance_core.model.image import Image, Visibility
+from glance_core.model.image import Image, ImageId, Visibility, id_of_image
 from glance_core.model.member import MemberStatus
 from glance_core.model.query import (
     SORT_KEYS,
     Filter,
     ImageQuery,
-    Order,
     Page,
+    Sort,
     checked_filter,
     search_terms,
     total_order,
@@ -21,23 +21,28 @@ from glance_core.model.query import (
 from glance_core.work.call import Call
 
 
-def page_of_images(call: Call, filters: Iterable[Filter], marker: str | None, query: Mapping[str, Any]) -> Page[Image]:
+def page_of_images(
+    call: Call, filters: Iterable[Filter], marker: ImageId | None, query: Mapping[str, Any]
+) -> Page[Image]:
     checked = _checked_query(call, filters, **query)
     return _page_after(call, checked, _begin(call, marker))
 
 
-def list_images(call: Call, filters: Iterable[Filter], marker: str | None, query: Mapping[str, Any]) -> Iterator[Image]:
-    checked = _checked_query(call, filters, **{"limit": call.settings.api_limit_max, **query})
+def list_images(
+    call: Call, filters: Iterable[Filter], marker: ImageId | None, query: Mapping[str, Any]
+) -> Iterator[Image]:
+    limit = None if query.get("limit") is None else values.count("limit", query["limit"])
+    checked = _checked_query(call, filters, **{**query, "limit": call.settings.api_limit_max if limit is None else limit})
 
     def images(after: Image | None) -> Iterator[Image]:
         while True:
             page = _page_after(call, checked, after)
-            yield from page.items
+            yield from page
             if page.next_marker is None:
                 return
-            after = page.items[-1]
+            after = page[-1]
 
-    return images(_begin(call, marker))
+    return islice(images(_begin(call, marker)), limit)
 
 
 def _checked_query(
@@ -49,7 +54,7 @@ def _checked_query(
     properties: Mapping[str, str] | None = None,
     visibility: str | None = None,
     member_status: str = "accepted",
-    sort: Order = (),
+    sort: Sort = (),
     limit: int | None = None,
     **equal: object,
 ) -> ImageQuery:
@@ -70,12 +75,12 @@ def _checked_query(
     )
 
 
-def _begin(call: Call, marker: str | None) -> Image | None:
+def _begin(call: Call, marker: ImageId | None) -> Image | None:
     """Check that the caller may list, and return the image after which the listing starts."""
     call.access.require("get_images", {"project_id": call.caller.project_id})
     if marker is None:
         return None
-    image = call.repository.images.get(marker, or_deleted=call.access.viewer.is_admin)
+    image = call.repository.images.get(marker := id_of_image(marker), or_deleted=call.access.viewer.is_admin)
     if image is None or not call.access.can_see(image):
         raise Invalid(f"The marker {quoted(marker)} is not the id of an image.")
     return image

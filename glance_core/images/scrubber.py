@@ -10,6 +10,7 @@ from functools import partial
 from glance_core.errors import GlanceError
 from glance_core.model import import_lock, imports
 from glance_core.model.image import Image
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 
 LOG = logging.getLogger(__name__)
@@ -39,11 +40,11 @@ class Scrubber:
                 outcomes += [done for done in pool.map(self._scrub, batch) if done is not None]
         return Scrubbed(removed=outcomes.count(True), failed=outcomes.count(False))
 
-    def restore(self, image_id: str) -> Image:
+    def restore(self, image_id: ImageId) -> Image:
         """Make a `pending_delete` image active again, with its properties, tags and members."""
         call = self._call
         call.access.require_admin("scrub or restore images")
-        call.repository.pending.restore(image_id)
+        call.repository.pending.restore(id_of_image(image_id))
         image = call.access.image(image_id)
         if task_id := import_lock.holder(image):  # the deletion ended that task, which could not say so
             image = call.repository.images.update(image.id, partial(imports.without_task, task_id=task_id))

@@ -8,6 +8,7 @@ from glance_core.model import state_machine, values
 from glance_core.model.image import Image
 from glance_core.model.lease import Work
 from glance_core.runtime.stream import Source
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.ingest import announce_failure, checked_digests, ingest
 from glance_core.work.store_writers import StoreWriters
@@ -16,7 +17,7 @@ from glance_core.work.undo import try_to_undo
 
 def upload_image(
     call: Call,
-    image_id: str,
+    image_id: ImageId,
     data: Source,
     *,
     size: int | None = None,

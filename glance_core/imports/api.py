@@ -1,5 +1,6 @@
 """`session.imports`: the public methods, and accepting or cancelling an import. `run.py` does the work."""
 
+import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -11,7 +12,8 @@ from glance_core.model import import_lock, imports, values
 from glance_core.model.image import Image, Status
 from glance_core.model.lease import WITH_TASK, Work
 from glance_core.model.task import Task
-from glance_core.runtime.stream import Source
+from glance_core.runtime.stream import OnProgress, Source, opened, reporting
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call, check_quota
 from glance_core.work.store_writers import StoreWriters
 from glance_core.work.task_runner import (
@@ -36,14 +38,15 @@ class Imports:
         return list(self._call.assembly.imports.methods)
 
     def stage(
-        self, image_id: str, data: Source, *, size: int | None = None, digests: Mapping[str, str] | None = None
+        self, image_id: ImageId, data: Source | os.PathLike[str], *, size: int | None = None, digests: Mapping[str, str] | None = None, progress: OnProgress | None = None
     ) -> Image:
         """Keep data on this node for a `glance-direct` import. The arguments are those of `images.upload`."""
-        return stage_data(self._call, image_id, data, size=size, digests=digests)
+        with opened(data, size) as (source, size):
+            return stage_data(self._call, image_id, reporting(source, size, progress), size=size, digests=digests)
 
     def start(
         self,
-        image_id: str,
+        image_id: ImageId,
         method: str,
         parameters: Mapping[str, object] | None = None,
         *,
@@ -98,7 +101,7 @@ class Imports:
         run_in_background(call, task, hold, partial(run_import, call, plugin, request, claim, hold, writers), writers)
         return task
 
-    def cancel(self, image_id: str) -> None:
+    def cancel(self, image_id: ImageId) -> None:
         """Stop the image's import, on whichever node it runs. When this returns it is undone, and its task failed."""
         call = self._call
         image = call.access.image_to_change(image_id, "modify_image")
@@ -115,7 +118,7 @@ class Imports:
         with hold:
             end_task(call, hold, "The import was cancelled.")
 
-    def node_of(self, image_id: str, *, method: str | None = None) -> str | None:
+    def node_of(self, image_id: ImageId, *, method: str | None = None) -> str | None:
         """Return the URL of the other node that holds the image's staged data or is hashing it, if one does.
 
         A delete belongs on that node, which applies the policy itself. So does an import of staged data: given an
@@ -124,7 +127,7 @@ class Imports:
         call = self._call
         if method is not None and _method(call, method).starts_from is not Status.UPLOADING:
             return None
-        image = call.repository.images.get(image_id)
+        image = call.repository.images.get(id_of_image(image_id))
         if image is None or not call.access.can_see(image):
             return None
         # The record decides: a file of that name here may be left from an earlier stage.

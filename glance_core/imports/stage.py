@@ -9,13 +9,14 @@ from glance_core.model import imports, values
 from glance_core.model.image import Image, Status
 from glance_core.model.lease import Work
 from glance_core.runtime.stream import Source
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.ingest import StreamChecks, checked_digests, size_cap
 from glance_core.work.undo import try_to_undo
 
 
 def stage_data(
-    call: Call, image_id: str, data: Source, *, size: int | None, digests: Mapping[str, str] | None
+    call: Call, image_id: ImageId, data: Source, *, size: int | None, digests: Mapping[str, str] | None
 ) -> Image:
     if all(method.starts_from is not Status.UPLOADING for method in call.assembly.imports.methods.values()):
         raise NotFound("Staging is off: glance-direct is not among this site's import methods.")

@@ -16,6 +16,7 @@ from glance_core.model.lease import Work
 from glance_core.model.locations import HASH_ALGORITHMS, is_digest
 from glance_core.model.task import Task
 from glance_core.runtime.leases import Hold
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.ingest import StreamChecks, size_cap
 from glance_core.work.task_runner import Progress, lock_image, new_task, run_in_background, save_task, stale_lock_holder
@@ -23,7 +24,7 @@ from glance_core.work.task_runner import Progress, lock_image, new_task, run_in_
 LOG = logging.getLogger(__name__)
 
 
-def add_location(call: Call, image_id: str, url: str, algorithm: str | None, digest: str | None) -> Task:
+def add_location(call: Call, image_id: ImageId, url: str, algorithm: str | None, digest: str | None) -> Task:
     url, claimed, access = values.text("url", url, max_length=8192), _claimed_hash(algorithm, digest), call.access
     access.require_writer()
     image = access.image(image_id, "add_image_location")

@@ -4,6 +4,7 @@ from glance_core.locations.add import add_location
 from glance_core.locations.remove import remove_copy
 from glance_core.model.image import Location
 from glance_core.model.task import Task
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 
 
@@ -13,12 +14,12 @@ class Locations:
     def __init__(self, call: Call) -> None:
         self._call = call
 
-    def list(self, image_id: str) -> list[Location]:
+    def list(self, image_id: ImageId) -> list[Location]:
         """Return the image's locations, those in the stores of the highest weight first."""
         return list(self._call.shown(self._call.access.image(image_id, "fetch_image_location")).locations)
 
     def add(
-        self, image_id: str, url: str, *, os_hash_algo: str | None = None, os_hash_value: str | None = None
+        self, image_id: ImageId, url: str, *, os_hash_algo: str | None = None, os_hash_value: str | None = None
     ) -> Task:
         """Make a queued image of data that is already in a store, in the background.
 
@@ -27,6 +28,6 @@ class Locations:
         """
         return add_location(self._call, image_id, url, os_hash_algo, os_hash_value)
 
-    def remove(self, image_id: str, store_id: str) -> None:
+    def remove(self, image_id: ImageId, store_id: str) -> None:
         """Delete the image's copy in one store. The last copy stays."""
         remove_copy(self._call, image_id, store_id)

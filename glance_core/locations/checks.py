@@ -19,7 +19,7 @@ def accepted(call: Call, location: Location) -> Location:
 
 
 def checked_size(call: Call, image: Image, location: Location) -> int:
-    """Ask the store for the data's size. Refuse data that is missing, empty, too large or another image's."""
+    """Ask the store for the data's size. Refuse what is missing, empty, too large, another image's or vetoed."""
     try:
         stat = call.stores.holder(location).driver.stat(location.url, ports.Access(caller=call.caller))
     except (DataNotFound, StoreUnavailable) as error:
@@ -29,4 +29,5 @@ def checked_size(call: Call, image: Image, location: Location) -> int:
     if stat.size == 0:
         raise Invalid("Invalid location: it holds no data.")
     size_limit(call, image).check(stat.size)
+    call.ask_vetoes("check_upload", image=image, size=stat.size)
     return stat.size

@@ -6,11 +6,13 @@ from functools import partial
 
 from glance_core.errors import Conflict, Forbidden, GlanceError, NotFound, quoted
 from glance_core.model import locations as rules
+from glance_core.model.edits import Edit
 from glance_core.model.image import Image, Location, Status
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 
 
-def remove_copy(call: Call, image_id: str, store_id: str) -> None:
+def remove_copy(call: Call, image_id: ImageId, store_id: str) -> None:
     call.stores.require_ids(NotFound("This site has a single store, with no id."))
     if store_id not in call.stores.backends:
         raise Conflict(f"This node has no store {quoted(store_id)}.")
@@ -23,6 +25,8 @@ def remove_copy(call: Call, image_id: str, store_id: str) -> None:
     location = next((each for each in image.locations if call.stores.id_of(each) == store_id), None)
     if location is None:
         raise NotFound(f"Image {image.id} has no copy in store {store_id}.")
+    position = [each.url for each in call.stores.ranked(image.locations)].index(location.url)
+    call.ask_vetoes("check_update", image=image, edits=[Edit("remove", "locations", position=position)])
     # Change the record first: under its lock, two removals cannot take the last two copies.
     call.change(image, partial(rules.remove, url=location.url))
     delete_or_restore(call, image, [location])

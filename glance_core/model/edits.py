@@ -1,9 +1,9 @@
 """What a user may write into an image's record, and how each edit applies."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypedDict
 
 from glance_core.errors import Conflict, Forbidden, Invalid, quoted
 from glance_core.model import values
@@ -28,6 +28,21 @@ _PLAIN_FIELDS: Mapping[str, Callable[[str, object], object]] = {
     "tags": lambda what, value: frozenset(values.texts(what, value)),
 }
 FIELDS = frozenset({*_PLAIN_FIELDS, *FORMAT_FIELDS})
+
+
+class ImageFields(TypedDict, total=False):
+    """The fields that a user may write, as keywords."""
+
+    name: str | None
+    disk_format: str | None
+    container_format: str | None
+    visibility: str
+    tags: Iterable[str]
+    min_disk: int
+    min_ram: int
+    protected: bool
+    os_hidden: bool
+    owner: str | None
 
 
 class Formats(Protocol):

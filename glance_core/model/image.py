@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from uuid import UUID
 
-from glance_core.model.values import is_usable_hash
+from glance_core.model.values import identifier, is_usable_hash
 
 RESERVED_PREFIX = "os_glance"  # properties that only the service writes
 
@@ -75,6 +76,13 @@ class Image:
         if self.os_hash_algo and self.os_hash_value and is_usable_hash(self.os_hash_algo):
             return self.os_hash_algo, self.os_hash_value.lower()
         return ("md5", self.checksum.lower()) if self.checksum else None
+
+
+ImageId = Image | UUID | str
+
+
+def id_of_image(image: ImageId) -> str:
+    return image.id if isinstance(image, Image) else identifier("An image", image)
 
 
 @dataclass(frozen=True, kw_only=True)

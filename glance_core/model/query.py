@@ -1,12 +1,13 @@
 """What a listing asks for, and the page that it gets."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 from glance_core.errors import Invalid, quoted
 from glance_core.model import values
+from glance_core.model.image import ImageId, Status, id_of_image
 
 TEXT_FIELDS = frozenset(
     {"id", "name", "status", "owner", "disk_format", "container_format"} | {"checksum", "os_hash_algo", "os_hash_value"}
@@ -23,6 +24,7 @@ MAX_CHOICES = 5000
 
 Item = TypeVar("Item")
 Order = Sequence[tuple[str, str]]  # pairs of a key and "asc" or "desc"
+Sort = str | Sequence[str] | Sequence[tuple[str, str]] | Sequence[str | tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,43 @@ class Page(Generic[Item]):
 
     items: Sequence[Item]
     next_marker: str | None
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: int) -> Item:
+        return self.items[index]
+
+
+class ImageConditions(TypedDict, total=False):
+    """The keywords of a listing of images."""
+
+    id: ImageId
+    name: str
+    status: str
+    owner: str
+    disk_format: str
+    container_format: str
+    checksum: str
+    os_hash_algo: str
+    os_hash_value: str
+    size: int
+    virtual_size: int
+    min_disk: int
+    min_ram: int
+    protected: bool
+    os_hidden: bool
+    created_at: datetime
+    updated_at: datetime
+    tags: Iterable[str]
+    properties: Mapping[str, str] | None
+    visibility: str | None
+    member_status: str
+    sort: Sort
+    limit: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +108,11 @@ def checked_filter(condition: Filter) -> Filter:
     what = f"The filter on {field}"
     if field in TEXT_FIELDS:
         values.one_of(f"The operator for {field}", op, ("eq", "in"))
-        return Filter(field, "in", search_terms(what, value if op == "in" else [value]))
+        wanted = value if op == "in" else [value]
+        if field == "id" and isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes):
+            wanted = list(map(id_of_image, wanted))
+        terms = search_terms(what, wanted)
+        return Filter(field, "in", [values.one_of(field, each, Status) for each in terms] if field == "status" else terms)
     if field in FLAG_FIELDS:
         values.one_of(f"The operator for {field}", op, ("eq",))
         return Filter(field, op, values.flag(what, value))
@@ -91,10 +134,10 @@ def search_terms(what: str, terms: object) -> list[str]:
     raise Invalid(f"{what} needs a list of strings, not {quoted(terms)}.")
 
 
-def total_order(sort: Order, keys: Sequence[str]) -> Order:
+def total_order(sort: Sort, keys: Sequence[str]) -> Order:
     """Check the order, and add the tie-breakers that keep pages stable."""
     order: dict[str, str] = {}
-    for key, direction in sort:
+    for key, direction in _pairs(sort):
         values.one_of("A sort direction", direction, ("asc", "desc"))
         order.setdefault(values.one_of("A sort key", key, keys), direction)
     tie_direction = "asc" if set(order.values()) == {"asc"} else "desc"
@@ -110,6 +153,24 @@ def shown_time_bounds(moment: datetime) -> tuple[datetime, datetime]:
     """
     end = moment.replace(microsecond=0) + timedelta(seconds=1)
     return (end if moment.microsecond else moment), end
+
+
+def _pairs(sort: Sort) -> Iterator[tuple[str, str]]:
+    """Read "name", "size:desc,name", a pair of a key and a direction, or a list of keys and pairs."""
+    if isinstance(sort, str):
+        sort = sort.split(",")
+    elif not isinstance(sort, Iterable) or isinstance(sort, Mapping):
+        raise Invalid(f"sort must be a key, or a list of keys or of (key, direction) pairs; not {quoted(sort)}.")
+    entries: list[Any] = list(sort)
+    for entry in [entries] if entries[1:] in (["asc"], ["desc"]) else entries:
+        match entry:
+            case str():
+                key, _, direction = entry.partition(":")
+                yield key.strip(), direction.strip() or "asc"
+            case [key, direction]:
+                yield key, direction
+            case _:
+                raise Invalid(f"Each entry of sort must be a key or a (key, direction) pair, not {quoted(entry)}.")
 
 
 def _utc(what: str, value: object) -> datetime:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import TypeVar
+from uuid import UUID
 
 from glance_core.errors import Invalid, quoted
 
@@ -84,7 +85,16 @@ def choice(what: str, value: object, kind: type[Choice]) -> Choice:
     return kind(one_of(what, value, kind))
 
 
+def identifier(what: str, value: object) -> str:
+    """Return an id as text. Any text may be looked up, since older records need not have a UUID."""
+    if not isinstance(value, str | UUID):
+        raise Invalid(f"{what} is named by its id, as a string or a UUID; not by {quoted(value)}.")
+    return str(value)
+
+
 def uuid(what: str, value: object) -> str:
+    if isinstance(value, UUID):
+        return str(value)
     if not isinstance(value, str) or not _UUID.fullmatch(value):
         raise Invalid(f"{what} must be a UUID, not {quoted(value)}.")
     return value

@@ -1,9 +1,10 @@
 """What a plugin implements. A released Protocol never gains a member; a request may gain a field."""
 
 from glance_core.model.usage import Quota, Usage
-from glance_core.ports.hooks import Event, HookSpecs, StreamTap, hookimpl
+from glance_core.ports.hooks import AnsweredRequest, Event, HookSpecs, StreamTap, hookimpl
 from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload, Stream, Workspace
 from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector
+from glance_core.ports.jobs import Periodic
 from glance_core.ports.policy import PolicyEngine
 from glance_core.ports.store import (
     Access,
@@ -25,6 +26,7 @@ from glance_core.ports.upgrades import Phase, RowProgress, SchemaState, UpgradeR
 
 __all__ = [
     "Access",
+    "AnsweredRequest",
     "ChecksLocations",
     "Described",
     "Entry",
@@ -40,6 +42,7 @@ __all__ = [
     "Inspector",
     "Listable",
     "Payload",
+    "Periodic",
     "Phase",
     "PolicyEngine",
     "Quota",

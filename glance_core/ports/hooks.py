@@ -4,15 +4,17 @@ A plugin's factory returns an object with `@hookimpl` methods, or None if its co
 may leave out the arguments that it does not need, and later releases may add more.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import pluggy
 
 from glance_core.model.caller import Caller
+from glance_core.model.edits import Edit
 from glance_core.model.image import Image
 from glance_core.model.usage import Quota, Usage
+from glance_core.ports.jobs import Periodic
 from glance_core.ports.store import Read, Reader
 
 PROJECT = "glance_core"
@@ -34,6 +36,23 @@ class Event:
     error: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class AnsweredRequest:
+    """An HTTP request and its answer.
+
+    `route` is the template that `path` matched, such as `/v2/images/{image_id}`, or None. `seconds` ends before the
+    body of a download is sent. `caller` is None unless one was identified, and `error` says why the request failed.
+    """
+
+    method: str
+    path: str
+    route: str | None
+    status: int
+    seconds: float
+    caller: Caller | None = None
+    error: str | None = None
+
+
 class StreamTap(Protocol):
     """Sees the bytes of one incoming stream, on a thread of its own. To refuse them, raise a GlanceError."""
 
@@ -45,7 +64,11 @@ class StreamTap(Protocol):
 
 
 class HookSpecs(Protocol):
-    """The hooks. Vetoes and taps refuse by raising, and any error of theirs refuses. `usage` measures a project."""
+    """The hooks. `usage` measures a project.
+
+    Vetoes (`check_`) and taps refuse by raising, and any error of theirs refuses. They are asked after policy, and
+    outside any transaction. An error of a listener (`on_`) is logged and affects nobody.
+    """
 
     @_hookspec
     def check_create(self, caller: Caller, image: Image, usage: Callable[[str], Usage]) -> None:
@@ -53,7 +76,10 @@ class HookSpecs(Protocol):
 
     @_hookspec
     def check_upload(self, caller: Caller, image: Image, size: int | None, usage: Callable[[str], Usage]) -> None:
-        """Veto: the image's data is about to be read into the stores, by an upload or import. `size` is as declared."""
+        """Veto: the image is about to get data, by an upload, an import or an added location.
+
+        `size` is as the sender declared it, or as the location's store gives it.
+        """
 
     @_hookspec
     def check_stage(self, caller: Caller, image: Image, size: int | None, usage: Callable[[str], Usage]) -> None:
@@ -62,6 +88,22 @@ class HookSpecs(Protocol):
     @_hookspec
     def check_import(self, caller: Caller, image: Image, usage: Callable[[str], Usage]) -> None:
         """Veto: an import is about to be accepted."""
+
+    @_hookspec
+    def check_update(self, caller: Caller, image: Image, edits: Sequence[Edit], usage: Callable[[str], Usage]) -> None:
+        """Veto: a user's edits are about to be applied to the image.
+
+        Adding or removing a tag comes as a `set` of `tags`, deactivating or reactivating as a `set` of `status`, and
+        removing one copy as a `remove` of `locations`.
+        """
+
+    @_hookspec
+    def check_delete(self, caller: Caller, image: Image, usage: Callable[[str], Usage]) -> None:
+        """Veto: the image is about to be deleted. None of its data is gone yet."""
+
+    @_hookspec
+    def check_share(self, caller: Caller, image: Image, member_id: str, usage: Callable[[str], Usage]) -> None:
+        """Veto: the project `member_id` is about to become a member of the image."""
 
     @_hookspec(firstresult=True)
     def open_download(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Reader | None:
@@ -77,4 +119,24 @@ class HookSpecs(Protocol):
 
     @_hookspec
     def on_event(self, event: Event) -> None:
-        """Hear of a change after its commit, on the request's thread. An error is logged and affects nobody."""
+        """Hear of a change after its commit, on the request's thread."""
+
+    @_hookspec
+    def on_request(self, request: AnsweredRequest) -> None:
+        """Hear of an HTTP request once its answer is ready, on its thread."""
+
+    @_hookspec
+    def on_store_call(self, store: str, operation: str, seconds: float, size: int, error: Exception | None) -> None:
+        """Hear of a call to a store once it has ended, on its thread. Be quick: each chunk of data is a call.
+
+        `operation` is the name of the method of the store, its reader or its writer. `size` is the number of bytes
+        that it read or wrote.
+        """
+
+    @_hookspec
+    def on_recovery(self, work: str, image_id: str | None, error: Exception | None) -> None:
+        """Hear that this process took over a dead worker's upload, import or other work. With `error`, it failed."""
+
+    @_hookspec
+    def periodic_jobs(self) -> Iterable[Periodic]:
+        """Return the jobs that this plugin wants repeated. It is asked once, at start-up."""

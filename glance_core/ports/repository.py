@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from glance_core.model.image import Image, Location
+from glance_core.model.job import JobInfo
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
@@ -26,6 +27,7 @@ __all__ = [
     "Copy",
     "ImageQuery",
     "ImageRepository",
+    "JobInfo",
     "Lease",
     "LeaseLost",
     "LeaseWrite",
@@ -125,6 +127,24 @@ class LeaseRepository(Protocol):
         """Return the URLs of the image's copies, including those that wait for the scrubber."""
 
 
+class JobRepository(Protocol):
+    """The lease and the last run of each job that runs once in the cluster, by the database's clock."""
+
+    def seconds_until_due(self, name: str, every: float) -> float:
+        """Return the time until the next run may begin. After a run that was cut short, that is its lease's end."""
+
+    def begin(self, name: str, holder: str, seconds: float, *, every: float) -> bool:
+        """Take the lease if the job is due, and return whether it was."""
+
+    def renew(self, name: str, holder: str, seconds: float) -> bool:
+        """Have the lease run out in so many seconds. Return False if it is no longer this holder's."""
+
+    def end(self, name: str, holder: str, error: str | None) -> None:
+        """Record the run's outcome and end the lease, if it is still this holder's."""
+
+    def with_last_run(self, job: JobInfo) -> JobInfo: ...
+
+
 class Servers(Protocol):
     """The running server processes. The repository knows which release they are."""
 
@@ -165,6 +185,9 @@ class Inventory(Protocol):
 class Repository(Protocol):
     @property
     def inventory(self) -> Inventory: ...
+
+    @property
+    def jobs(self) -> JobRepository: ...
 
     @property
     def leases(self) -> LeaseRepository: ...

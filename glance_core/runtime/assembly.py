@@ -1,12 +1,13 @@
 """Building one service's parts from its config."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
 from oslo_config import cfg
 
-from glance_core.errors import ConfigError
+from glance_core.errors import ConfigError, Unavailable
 from glance_core.ports import Inspector, PolicyEngine, UpgradeRunner
 from glance_core.ports.repository import Repository
 from glance_core.runtime.context import PluginContext, load_chosen, load_only, loader_of
@@ -46,26 +47,31 @@ class Assembly:
     policy: PolicyEngine
     protections: Protections | None
     hooks: Hooks
+    closed: threading.Event = field(default_factory=threading.Event)
 
     @classmethod
     def build(cls, context: PluginContext) -> Self:
         """Load every part but the hook plugins, which come last so that their factories can use the service."""
         settings, repository = context.settings, context.shared(open_repository)
-        store_config = StoreConfig.read(context)
+        store_config, hooks = StoreConfig.read(context), Hooks()
         return cls(
             context=context,
             settings=settings,
             repository=repository,
             leases=loader_of(context).own(Leases(context, repository)),
-            stores=Stores(context, store_config.stores),
+            stores=Stores(context, store_config.stores, hooks),
             staging=Staging(context, store_config.staging_folder),
             imports=ImportPlugins.load(context),
             task_pool=PerProcess(partial(TaskPool, context.options(POOL_OPTS, "wsgi").task_pool_threads)),
             inspector=_load(context, "inspector"),
             policy=_load(context, "policy_engine"),
             protections=Protections.read(context),
-            hooks=Hooks(),
+            hooks=hooks,
         )
+
+    def check_open(self) -> None:
+        if self.closed.is_set():
+            raise Unavailable("The service is closed.")
 
     def check_schema(self) -> None:
         """Raise `ConfigError` unless the database has the tables that this release needs."""

@@ -17,6 +17,17 @@ from glance_core.runtime.settings import Settings, read_settings
 Resource = TypeVar("Resource")
 Factory = Callable[["PluginContext"], object]
 
+# The groups whose plugins run by being installed, with the option that turns one off.
+DISABLING = {
+    "glance_core.hooks": "disabled_hooks",
+    "glance_wsgi.routes": "disabled_routes",
+    "glance_wsgi.middleware": "disabled_middleware",
+}
+DISABLING_OPTS = [
+    cfg.ListOpt(option, default=[], help=f"The installed {group} plugins to leave out. They are not imported.")
+    for group, option in DISABLING.items()
+]
+
 
 @dataclass(frozen=True)
 class PluginContext:
@@ -89,8 +100,13 @@ class PluginContext:
         return self._loader.make(group, name, self)
 
     def load_all(self, group: str) -> list[Any]:
-        """Make every installed plugin of a group, in order of name, less those that return None."""
-        plugins = (self.load(group, name) for name in self._loader.names(group))
+        """Make every installed plugin of a group, in order of name, less those that are turned off or return None."""
+        installed, option = self._loader.names(group), DISABLING.get(group)
+        disabled = getattr(self.options(DISABLING_OPTS, "plugins"), option) if option else []
+        for name in disabled:
+            if option and name not in installed:  # after a typo, the plugin would stay on
+                raise self.bad_option(option, not_installed(group, name, installed), "plugins")
+        plugins = (self.load(group, name) for name in installed if name not in disabled)
         return [plugin for plugin in plugins if plugin is not None]
 
     def close(self) -> None:

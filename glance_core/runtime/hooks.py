@@ -1,4 +1,4 @@
-"""Calling the hook plugins: vetoes fail closed, and events never fail."""
+"""Calling the hook plugins: vetoes fail closed, and listeners never fail."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import pluggy
 
 from glance_core.errors import ConfigError, GlanceError, Unavailable
-from glance_core.ports.hooks import PROJECT, Event, HookSpecs
+from glance_core.ports.hooks import PROJECT, HookSpecs
 
 LOG = logging.getLogger(__name__)
 GROUP = "glance_core.hooks"
@@ -18,7 +18,7 @@ class Hooks:
     def __init__(self) -> None:
         self._manager = pluggy.PluginManager(PROJECT)
         self._manager.add_hookspecs(HookSpecs)
-        self._listeners: Sequence[pluggy.HookImpl] = ()
+        self._listeners: dict[str, Sequence[pluggy.HookImpl]] = {}
         self.are_registered = False
 
     def register(self, plugins: Iterable[object]) -> None:
@@ -28,24 +28,29 @@ class Hooks:
             self._manager.check_pending()
         except pluggy.PluginValidationError as error:
             raise ConfigError(" ".join(str(error).split())) from None
-        self._listeners = self._manager.hook.on_event.get_hookimpls()[::-1]  # pluggy calls its list from the end
+        for hook in (name for name in vars(HookSpecs) if name.startswith("on_")):
+            self._listeners[hook] = getattr(self._manager.hook, hook).get_hookimpls()[::-1]  # pluggy calls from the end
         self.are_registered = True
 
-    def ask(self, hook: str, **arguments: object) -> Any:
+    def call(self, hook: str, **arguments: object) -> Any:
         """Return a list of the answers that are not None; for a hook that wants the first, that one or None."""
+        return getattr(self._manager.hook, hook)(**arguments)
+
+    def ask(self, hook: str, **arguments: object) -> Any:
+        """Call a hook for a request, which any error of a plugin then refuses."""
         with failing_closed(hook):
-            answers = getattr(self._manager.hook, hook)(**arguments)
+            answers = self.call(hook, **arguments)
         if answers and hook.startswith("check_"):  # a False would otherwise allow the request
             raise Unavailable(f"A plugin's {hook} returned a value; a veto refuses by raising, and returns nothing.")
         return answers
 
-    def announce(self, event: Event) -> None:
+    def tell(self, hook: str, **arguments: object) -> None:
         """Call every listener, and log its errors. pluggy itself would skip the others when one raises."""
-        for listener in self._listeners:
+        for listener in self._listeners.get(hook, ()):
             try:
-                listener.function(*[event for _ in listener.argnames])
+                listener.function(*[arguments[name] for name in listener.argnames])
             except Exception:
-                LOG.exception("%s failed on event %s", type(listener.plugin).__name__, event.name)
+                LOG.exception("%s failed in %s", type(listener.plugin).__name__, hook)
 
 
 @contextmanager

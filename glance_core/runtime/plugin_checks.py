@@ -82,8 +82,8 @@ def _hook_fault(plugin: object, name: str) -> str | None:
     if _is_async(method):
         return f"has an async hook {name}, which would never be awaited"
     is_wrapper = marks.get("wrapper") or marks.get("hookwrapper")
-    if is_wrapper and name == "on_event":
-        return "has a wrapper for on_event, which would never run: listeners are called one by one"
+    if is_wrapper and name.startswith("on_"):
+        return f"has a wrapper for {name}, which would never run: listeners are called one by one"
     if inspect.isgeneratorfunction(method) and not is_wrapper:
         return f"has a hook {name} that yields, so its body would never run"
     offered = inspect.signature(getattr(ports.HookSpecs, name)).parameters

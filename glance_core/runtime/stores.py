@@ -13,6 +13,8 @@ from glance_core.model.locations import FILE_SCHEMES, UNREADABLE, is_unreadable,
 from glance_core.ports import Access, Store, WritableStore
 from glance_core.runtime import store_config
 from glance_core.runtime.context import PluginContext, config_of, in_section, loader_of, with_config
+from glance_core.runtime.hooks import Hooks
+from glance_core.runtime.store_calls import observed
 from glance_core.runtime.store_config import ConfiguredStore
 
 BACKEND_OPTS = [
@@ -43,8 +45,8 @@ class Backend:
 class Stores:
     """The stores by id. `public` has those whose ids users see: all of them, or none in the single-store style."""
 
-    def __init__(self, context: PluginContext, configured: Sequence[ConfiguredStore]) -> None:
-        self.backends = {store.id: _open(context, store) for store in configured}
+    def __init__(self, context: PluginContext, configured: Sequence[ConfiguredStore], hooks: Hooks) -> None:
+        self.backends = {store.id: _open(context, store, hooks) for store in configured}
         self.public = {store.id: self.backends[store.id] for store in configured if store.has_public_id}
         self.default = next(store.id for store in configured if store.is_default)
 
@@ -142,7 +144,7 @@ def _owner(location: Location, backends: Mapping[str, Backend]) -> Backend | Non
     return next((each for each in backends.values() if each.driver.owns(location.url)), None)
 
 
-def _open(context: PluginContext, store: ConfiguredStore) -> Backend:
+def _open(context: PluginContext, store: ConfiguredStore, hooks: Hooks) -> Backend:
     if store.served_by is None:
         section, option = store.listed_in
         raise context.bad_option(option, store_config.why_not_served(context, store.type), section)
@@ -153,4 +155,4 @@ def _open(context: PluginContext, store: ConfiguredStore) -> Backend:
     if store.has_public_id:
         options, read_only = context.options(BACKEND_OPTS), not isinstance(driver, WritableStore)
         info = replace(info, description=options.store_description, weight=options.weight, read_only=read_only)
-    return Backend(info, driver)
+    return Backend(info, observed(driver, store.id, hooks))

@@ -1,12 +1,14 @@
 """One pass over a stream of bytes, in constant memory, for any number of consumers."""
 
+import os
+import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from typing import Protocol
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO, Protocol
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, quoted
 
 CHUNK_SIZE = 1 << 20
 WINDOW = 8  # chunks by which the source may lead the slowest consumer
@@ -19,6 +21,36 @@ class Readable(Protocol):
 
 
 Source = Readable | Iterable[bytes] | bytes
+OnProgress = Callable[[int, int | None], object]  # called with the bytes done, and the total if it is known
+
+
+@contextmanager
+def opened(data: Source | os.PathLike[str], size: int | None) -> Iterator[tuple[Source, int | None]]:
+    """Open a path for as long as the block runs, and yield it with its size unless one is given. Other data passes."""
+    if isinstance(data, str):
+        raise Invalid("Image data must be bytes, not str; give a file's name as a pathlib.Path.")
+    if not isinstance(data, os.PathLike):
+        yield data, size
+        return
+    with _open(data) as file:
+        status = os.fstat(file.fileno())
+        yield file, status.st_size if size is None and stat.S_ISREG(status.st_mode) else size
+
+
+def reporting(source: Source, total: int | None, progress: OnProgress | None) -> Source:
+    """Return the source such that reading it calls `progress`: at the start, after each chunk, and with the total."""
+
+    def chunks(progress: OnProgress) -> Iterator[bytes]:
+        progress(done := 0, total)
+        for chunk in in_chunks(source):
+            yield chunk
+            progress(done := done + len(chunk), total)
+        if total is None:
+            progress(done, done)
+
+    if total is None and isinstance(source, bytes | bytearray):
+        total = len(source)
+    return source if progress is None else chunks(progress)
 
 
 def fan_out(chunks: Iterable[bytes], consumers: Sequence[Consumer]) -> None:
@@ -60,6 +92,13 @@ def in_chunks(source: Source) -> Iterator[bytes]:
                     gathered.clear()
     if gathered:
         yield bytes(gathered)
+
+
+def _open(path: os.PathLike[str]) -> BinaryIO:
+    try:
+        return open(path, "rb", buffering=0)
+    except (OSError, ValueError) as error:
+        raise Invalid(f"{quoted(os.fspath(path))} cannot be read: {getattr(error, 'strerror', error)}.") from error
 
 
 def _pieces(source: object) -> Iterator[object]:

@@ -49,9 +49,12 @@ class BackgroundThread:
         if not self._closed.is_set():
             self._thread.get()
 
-    def close(self) -> None:
+    def ask_to_stop(self) -> None:
         self._closed.set()
-        if thread := self._thread.pop():
+
+    def close(self) -> None:
+        self.ask_to_stop()
+        if (thread := self._thread.pop()) and thread is not threading.current_thread():
             thread.join(JOIN_SECONDS)
 
     def _new_thread(self) -> threading.Thread:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from glance_core.errors import ConfigError, Forbidden, NotFound, Unavailable, quoted
 from glance_core.model.caller import Caller
-from glance_core.model.image import Image, Status, Visibility
+from glance_core.model.image import Image, ImageId, Status, Visibility, id_of_image
 from glance_core.model.redaction import without_s3_keys
 from glance_core.model.visibility import Viewer, can_see
 from glance_core.runtime.assembly import Assembly
@@ -46,6 +46,7 @@ class AccessControl:
 
     def __init__(self, assembly: Assembly, caller: Caller, *, unrestricted: bool) -> None:
         self._assembly, self.caller, self._unrestricted = assembly, caller, unrestricted
+        assembly.check_open()
 
     @cached_property
     def viewer(self) -> Viewer:
@@ -57,6 +58,7 @@ class AccessControl:
         return "service" in {*self.caller.roles, *self.caller.service_roles}
 
     def decide(self, action: str, targets: Sequence[Target]) -> Sequence[bool]:
+        self._assembly.check_open()
         if self._unrestricted:
             return [True] * len(targets)
         answers = self._assembly.policy.decide(self.caller, action, targets)
@@ -98,9 +100,10 @@ class AccessControl:
             return True
         return can_see(self.viewer, image, lambda project: members.get(image.id, project) is not None)
 
-    def image(self, image_id: str, action: str = "get_image") -> Image:
+    def image(self, reference: ImageId, action: str = "get_image") -> Image:
         """Fetch an image for an action. A caller who may not get it is not told that it exists."""
-        image = self._assembly.repository.images.get(image_id)
+        self._assembly.check_open()
+        image = self._assembly.repository.images.get(image_id := id_of_image(reference))
         if image is not None and self.can_see(image):
             target = self.target(image)
             if self.allows(action, target):
@@ -109,7 +112,7 @@ class AccessControl:
                 raise Forbidden(f"Policy rule {action} does not allow this.")
         raise NotFound(f"No image found with ID {quoted(image_id)}.")
 
-    def image_to_change(self, image_id: str, action: str) -> Image:
+    def image_to_change(self, image_id: ImageId, action: str) -> Image:
         """Fetch an image in order to change it. However loose the policy, only its owner and admins may."""
         self.require_writer()
         image = self.image(image_id, action)

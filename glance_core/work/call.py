@@ -7,6 +7,7 @@ from glance_core.model import values
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image
 from glance_core.ports import Event
+from glance_core.ports.repository import Repository
 from glance_core.runtime.assembly import Assembly
 from glance_core.work.access import AccessControl
 
@@ -17,12 +18,18 @@ class Call:
     def __init__(self, assembly: Assembly, caller: Caller, *, unrestricted: bool) -> None:
         self.assembly, self.caller = assembly, caller
         self.access = AccessControl(assembly, caller, unrestricted=unrestricted)
-        self.settings, self.repository, self.leases = assembly.settings, assembly.repository, assembly.leases
+        self.settings, self.leases = assembly.settings, assembly.leases
         self.stores, self.staging, self.hooks = assembly.stores, assembly.staging, assembly.hooks
+
+    @property
+    def repository(self) -> Repository:
+        self.assembly.check_open()
+        return self.assembly.repository
 
     def announce(self, name: str, subject: object, *, error: str | None = None, **details: object) -> None:
         """Tell the hooks of something that has happened."""
-        self.hooks.announce(Event(name=name, caller=self.caller, subject=subject, details=details, error=error))
+        event = Event(name=name, caller=self.caller, subject=subject, details=details, error=error)
+        self.hooks.tell("on_event", event=event)
 
     def ask_vetoes(self, hook: str, **arguments: object) -> None:
         """Call a `check_` hook, which raises if a plugin refuses."""

@@ -101,17 +101,17 @@ def run_in_background(
     """Run `work` on a thread, and then end the task. If `work` raises, it is undone, with what `writers` committed."""
 
     def run(stop: Stop) -> None:
-        failure = None
+        failure, progress = None, Progress(call, hold, stop)
         with hold:
             try:
                 with suppress(Unavailable):
                     call.announce("task.processing", call.repository.tasks.update(task.id, _processing))
-                with Progress(call, hold, stop) as progress:
+                with progress:
                     work(progress)
             except Exception as error:
                 failure = _logged_cause(task, error)
             try:
-                end_task(call, hold, failure, writers)
+                end_task(call, hold, failure, writers, progress)
             except LeaseLost:
                 pass
             except Exception as error:
@@ -124,7 +124,7 @@ def run_in_background(
         call.assembly.task_pool.get().submit(task.id, run)
 
 
-def end_task(call: Call, hold: Hold, failure: str | None, writers: StoreWriters | None = None) -> None:
+def end_task(call: Call, hold: Hold, failure: str | None, writers: StoreWriters | None = None, progress: "Progress | None" = None) -> None:
     """Undo a failed task's work unless it turns out to be done, then save the outcome, and last end the lease."""
     if failure is not None and hold.lease.work is Work.TASK:
         undo_legacy_task(call, hold)
@@ -132,9 +132,9 @@ def end_task(call: Call, hold: Hold, failure: str | None, writers: StoreWriters 
         undo(call, hold, writers)
     with suppress(NotFound):  # the worker died before it could save the task
         if failure is None or hold.lease.is_done:
-            _save_outcome(call, hold.lease.id, TaskStatus.SUCCESS, "", {"image_id": hold.lease.image_id})
+            _save_outcome(call, hold.lease.id, TaskStatus.SUCCESS, "", {"image_id": hold.lease.image_id}, progress)
         else:
-            _save_outcome(call, hold.lease.id, TaskStatus.FAILURE, failure)
+            _save_outcome(call, hold.lease.id, TaskStatus.FAILURE, failure, None, progress)
     hold.end()
 
 
@@ -159,12 +159,17 @@ class Progress:
         self._ended.set()
         self._reporter.join()
 
+    def counted(self, task: Task) -> Task:
+        """Return the task with the bytes done so far, and their total."""
+        return replace(task, bytes_done=self._done, bytes_total=self._total)
+
     def watching(self, stream: ports.Stream, total: int | None) -> Iterator[bytes]:
         """Yield the stream's bytes, counting them from 0."""
         self._done, self._total, self._has_news = 0, total, True
         while piece := stream.read(CHUNK_SIZE):
             self.advance(len(piece))
             yield piece
+        self._total = self._done
 
     def advance(self, size: int = 0) -> None:
         """Count more bytes, and raise if the task should stop."""
@@ -190,11 +195,11 @@ class Progress:
                 self._stop.reason = "Another task has taken over the image."
         total = "" if self._total is None else f" of {self._total}"
         message = f"Copied {self._done}{total} bytes"
-        self._repository.tasks.update(lease.id, lambda task: task if task.has_ended else replace(task, message=message))
+        self._repository.tasks.update(lease.id, lambda task: task if task.has_ended else replace(self.counted(task), message=message))
 
 
 def _save_outcome(
-    call: Call, task_id: str, status: TaskStatus, message: str, result: Mapping[str, object] | None = None
+    call: Call, task_id: str, status: TaskStatus, message: str, result: Mapping[str, object] | None = None, progress: Progress | None = None
 ) -> None:
     lifetime = timedelta(hours=call.settings.task_time_to_live)
     message = values.made_storable(message[:MAX_MESSAGE_LENGTH])
@@ -202,6 +207,7 @@ def _save_outcome(
     def end(task: Task) -> Task:
         if task.has_ended:
             return task
+        task = progress.counted(task) if progress else task
         return replace(task, status=status, message=message, result=result, expires_at=task.updated_at + lifetime)
 
     ended = call.repository.tasks.update(task_id, end)
