@@ -4,9 +4,8 @@ from functools import partial
 
 from glance_core.errors import Forbidden, Invalid, NotFound, quoted
 from glance_core.model import values
-from glance_core.model.image import Image, Visibility
+from glance_core.model.image import Image, ImageId, Visibility
 from glance_core.model.member import Member, MemberStatus
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call, check_quota
 
 

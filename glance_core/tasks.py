@@ -7,9 +7,9 @@ from typing import Any
 from glance_core.errors import Invalid, NotFound, quoted
 from glance_core.imports.legacy_task import start_legacy_task
 from glance_core.model import values
+from glance_core.model.image import ImageId, id_of_image
 from glance_core.model.query import Page, Sort, total_order
 from glance_core.model.task import Task, TaskId, TaskStatus, id_of_task
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 
 SORT_KEYS = ("created_at", "updated_at", "expires_at", "id", "type", "status", "owner")
@@ -60,7 +60,12 @@ class Tasks:
             if self._call.caller.project_id is None or owner not in (None, self._call.caller.project_id):
                 return Page([], None)
             owner = self._call.caller.project_id
-        asked = {"type": type, "status": status, "owner": owner, "image_id": None if image_id is None else id_of_image(image_id)}
+        asked = {
+            "type": type,
+            "status": status,
+            "owner": owner,
+            "image_id": None if image_id is None else id_of_image(image_id),
+        }
         equal = {name: value for name, value in asked.items() if value is not None}
         repository = self._call.repository
         tasks = repository.tasks.find(equal, order=order, after=after, limit=size, now=repository.now())

@@ -13,10 +13,9 @@ from glance_core.images.listing import list_images, page_of_images
 from glance_core.images.save import save_image
 from glance_core.images.upload import upload_image
 from glance_core.model.edits import Edit, ImageFields
-from glance_core.model.image import Image, Status
+from glance_core.model.image import Image, ImageId, Status
 from glance_core.model.query import Filter, ImageConditions, Page
 from glance_core.runtime.stream import OnProgress, Source, opened, reporting
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 
 
@@ -27,7 +26,12 @@ class Images:
         self._call = call
 
     def create(
-        self, /, *, id: UUID | str | None = None, properties: Mapping[str, str | None] | None = None, **fields: Unpack[ImageFields]
+        self,
+        /,
+        *,
+        id: UUID | str | None = None,
+        properties: Mapping[str, str | None] | None = None,
+        **fields: Unpack[ImageFields],
     ) -> Image:
         """Add a `queued` image.
 
@@ -54,14 +58,18 @@ class Images:
         """
         return page_of_images(self._call, filters, marker, query)
 
-    def list(self, *filters: Filter, marker: ImageId | None = None, **query: Unpack[ImageConditions]) -> Iterator[Image]:
+    def list(
+        self, *filters: Filter, marker: ImageId | None = None, **query: Unpack[ImageConditions]
+    ) -> Iterator[Image]:
         """Iterate over all the images that meet every condition, or the first `limit` of them.
 
         The other arguments are those of `page`. Images may be deleted on the way.
         """
         return list_images(self._call, filters, marker, query)
 
-    def update(self, image_id: ImageId, *, properties: Mapping[str, str] | None = None, **fields: Unpack[ImageFields]) -> Image:
+    def update(
+        self, image_id: ImageId, *, properties: Mapping[str, str] | None = None, **fields: Unpack[ImageFields]
+    ) -> Image:
         """Set fields and properties, and leave the others as they are."""
         return update_image(self._call, image_id, fields, properties or {})
 

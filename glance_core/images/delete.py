@@ -7,10 +7,9 @@ from functools import partial
 
 from glance_core.errors import DataInUse, GlanceError, NotFound
 from glance_core.model import import_lock, imports, state_machine
-from glance_core.model.image import Image, Location, Status
+from glance_core.model.image import Image, ImageId, Location, Status
 from glance_core.model.lease import Work
 from glance_core.runtime.leases import Hold
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.task_runner import IMAGE_DELETED
 from glance_core.work.undo import tolerating_a_dead_store

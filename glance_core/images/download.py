@@ -10,10 +10,9 @@ from functools import partial
 
 from glance_core.errors import DataNotFound, Forbidden, GlanceError, Invalid, RangeNotSatisfiable, StoreUnavailable
 from glance_core.model import state_machine
-from glance_core.model.image import Image, Status
+from glance_core.model.image import Image, ImageId, Status
 from glance_core.ports import FileBacked, Read, Reader
 from glance_core.runtime.stream import CHUNK_SIZE
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 
 LOG = logging.getLogger(__name__)

@@ -10,9 +10,8 @@ from glance_core.locations.remove import delete_or_restore
 from glance_core.model import edits as rules
 from glance_core.model import state_machine, values
 from glance_core.model.edits import Edit
-from glance_core.model.image import Image, Status
+from glance_core.model.image import Image, ImageId, Status
 from glance_core.runtime.protections import OPERATIONS
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call, check_quota
 
 

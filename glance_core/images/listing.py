@@ -32,7 +32,9 @@ def list_images(
     call: Call, filters: Iterable[Filter], marker: ImageId | None, query: Mapping[str, Any]
 ) -> Iterator[Image]:
     limit = None if query.get("limit") is None else values.count("limit", query["limit"])
-    checked = _checked_query(call, filters, **{**query, "limit": call.settings.api_limit_max if limit is None else limit})
+    checked = _checked_query(
+        call, filters, **{**query, "limit": call.settings.api_limit_max if limit is None else limit}
+    )
 
     def images(after: Image | None) -> Iterator[Image]:
         while True:

@@ -9,8 +9,7 @@ from functools import partial
 
 from glance_core.errors import GlanceError
 from glance_core.model import import_lock, imports
-from glance_core.model.image import Image
-from glance_core.model.image import ImageId, id_of_image
+from glance_core.model.image import Image, ImageId, id_of_image
 from glance_core.work.call import Call
 
 LOG = logging.getLogger(__name__)

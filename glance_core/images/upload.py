@@ -5,10 +5,9 @@ from functools import partial
 
 from glance_core.errors import GlanceError, Gone
 from glance_core.model import state_machine, values
-from glance_core.model.image import Image
+from glance_core.model.image import Image, ImageId
 from glance_core.model.lease import Work
 from glance_core.runtime.stream import Source
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.ingest import announce_failure, checked_digests, ingest
 from glance_core.work.store_writers import StoreWriters

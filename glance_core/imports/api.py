@@ -9,11 +9,10 @@ from glance_core.errors import Conflict, Invalid, quoted
 from glance_core.imports.run import run_import
 from glance_core.imports.stage import stage_data
 from glance_core.model import import_lock, imports, values
-from glance_core.model.image import Image, Status
+from glance_core.model.image import Image, ImageId, Status, id_of_image
 from glance_core.model.lease import WITH_TASK, Work
 from glance_core.model.task import Task
 from glance_core.runtime.stream import OnProgress, Source, opened, reporting
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call, check_quota
 from glance_core.work.store_writers import StoreWriters
 from glance_core.work.task_runner import (
@@ -38,7 +37,13 @@ class Imports:
         return list(self._call.assembly.imports.methods)
 
     def stage(
-        self, image_id: ImageId, data: Source | os.PathLike[str], *, size: int | None = None, digests: Mapping[str, str] | None = None, progress: OnProgress | None = None
+        self,
+        image_id: ImageId,
+        data: Source | os.PathLike[str],
+        *,
+        size: int | None = None,
+        digests: Mapping[str, str] | None = None,
+        progress: OnProgress | None = None,
     ) -> Image:
         """Keep data on this node for a `glance-direct` import. The arguments are those of `images.upload`."""
         with opened(data, size) as (source, size):

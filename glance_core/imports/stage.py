@@ -6,10 +6,9 @@ from functools import partial
 from glance_core import ports
 from glance_core.errors import GlanceError, Gone, NotFound
 from glance_core.model import imports, values
-from glance_core.model.image import Image, Status
+from glance_core.model.image import Image, ImageId, Status
 from glance_core.model.lease import Work
 from glance_core.runtime.stream import Source
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.ingest import StreamChecks, checked_digests, size_cap
 from glance_core.work.undo import try_to_undo

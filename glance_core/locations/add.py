@@ -11,12 +11,11 @@ from glance_core import ports
 from glance_core.errors import Forbidden, Invalid, StoreUnavailable, quoted
 from glance_core.locations.checks import accepted, checked_size
 from glance_core.model import imports, state_machine, values
-from glance_core.model.image import Content, Image, Location, Status
+from glance_core.model.image import Content, Image, ImageId, Location, Status
 from glance_core.model.lease import Work
 from glance_core.model.locations import HASH_ALGORITHMS, is_digest
 from glance_core.model.task import Task
 from glance_core.runtime.leases import Hold
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.ingest import StreamChecks, size_cap
 from glance_core.work.task_runner import Progress, lock_image, new_task, run_in_background, save_task, stale_lock_holder

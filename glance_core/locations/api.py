@@ -2,9 +2,8 @@
 
 from glance_core.locations.add import add_location
 from glance_core.locations.remove import remove_copy
-from glance_core.model.image import Location
+from glance_core.model.image import ImageId, Location
 from glance_core.model.task import Task
-from glance_core.model.image import ImageId, id_of_image
 from glance_core.work.call import Call
 
 

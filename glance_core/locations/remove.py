@@ -7,8 +7,7 @@ from functools import partial
 from glance_core.errors import Conflict, Forbidden, GlanceError, NotFound, quoted
 from glance_core.model import locations as rules
 from glance_core.model.edits import Edit
-from glance_core.model.image import Image, Location, Status
-from glance_core.model.image import ImageId, id_of_image
+from glance_core.model.image import Image, ImageId, Location, Status
 from glance_core.work.call import Call
 
 

@@ -112,7 +112,9 @@ def checked_filter(condition: Filter) -> Filter:
         if field == "id" and isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes):
             wanted = list(map(id_of_image, wanted))
         terms = search_terms(what, wanted)
-        return Filter(field, "in", [values.one_of(field, each, Status) for each in terms] if field == "status" else terms)
+        return Filter(
+            field, "in", [values.one_of(field, each, Status) for each in terms] if field == "status" else terms
+        )
     if field in FLAG_FIELDS:
         values.one_of(f"The operator for {field}", op, ("eq",))
         return Filter(field, op, values.flag(what, value))

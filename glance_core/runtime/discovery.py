@@ -19,12 +19,14 @@ PUBLIC_GROUPS = (
     "glance_core.upgrade_runners",
     "glance_core.migrations",
     "glance_core.hooks",
+    "glance_core.policy_rules",
+    "glance_core.commands",
+    "glance_wsgi.authenticators",
     "glance_wsgi.routes",
     "glance_wsgi.middleware",
     "glance_k8s.backends",
 )
 PRIVATE_GROUPS = (
-    "glance_core.commands",
     "glance_core.repositories",
     "glance_core.staging_stores",
     "glance_core.upgrade_checks",

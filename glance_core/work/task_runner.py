@@ -124,7 +124,9 @@ def run_in_background(
         call.assembly.task_pool.get().submit(task.id, run)
 
 
-def end_task(call: Call, hold: Hold, failure: str | None, writers: StoreWriters | None = None, progress: "Progress | None" = None) -> None:
+def end_task(
+    call: Call, hold: Hold, failure: str | None, writers: StoreWriters | None = None, progress: "Progress | None" = None
+) -> None:
     """Undo a failed task's work unless it turns out to be done, then save the outcome, and last end the lease."""
     if failure is not None and hold.lease.work is Work.TASK:
         undo_legacy_task(call, hold)
@@ -195,11 +197,18 @@ class Progress:
                 self._stop.reason = "Another task has taken over the image."
         total = "" if self._total is None else f" of {self._total}"
         message = f"Copied {self._done}{total} bytes"
-        self._repository.tasks.update(lease.id, lambda task: task if task.has_ended else replace(self.counted(task), message=message))
+        self._repository.tasks.update(
+            lease.id, lambda task: task if task.has_ended else replace(self.counted(task), message=message)
+        )
 
 
 def _save_outcome(
-    call: Call, task_id: str, status: TaskStatus, message: str, result: Mapping[str, object] | None = None, progress: Progress | None = None
+    call: Call,
+    task_id: str,
+    status: TaskStatus,
+    message: str,
+    result: Mapping[str, object] | None = None,
+    progress: Progress | None = None,
 ) -> None:
     lifetime = timedelta(hours=call.settings.task_time_to_live)
     message = values.made_storable(message[:MAX_MESSAGE_LENGTH])

@@ -5,7 +5,14 @@ from importlib import import_module
 from oslo_config import cfg
 
 _MODULES = {
-    "DEFAULT": ["cache.options", "cli.scrubber", "notifications", "metadefs.commands", "sql.catalog.url_cipher"],
+    "DEFAULT": [
+        "cache.options",
+        "cli.scrubber",
+        "notifications",
+        "metadefs.commands",
+        "sql.catalog.url_cipher",
+        "work_log",
+    ],
     "backend_defaults": ["stores.file.options", "stores.http", "stores.s3.options"],
     "glance_download_properties": ["imports.glance_download"],
     "image_conversion": ["imports.conversion"],

@@ -30,14 +30,14 @@ class SqlJobs:
     def seconds_until_due(self, name: str, every: float) -> float:
         def work(connection: Connection) -> float:
             row = connection.execute(select(leases).where(_of(name))).first()
-            return 0 if row is None else _due_at(row, every) - database_time(connection)
+            return 0 if row is None else _due_at(row, every) - _now(connection)
 
         return self._database.read(work)
 
     def begin(self, name: str, holder: str, seconds: float, *, every: float) -> bool:
         def work(connection: Connection) -> bool:
             row = connection.execute(select(leases).where(_of(name)).with_for_update()).first()
-            now = database_time(connection)
+            now = _now(connection)
             if row is not None and now < _due_at(row, every):
                 return False
             details = json.dumps({"name": name, "host": socket.gethostname(), "started_at": now})
@@ -56,7 +56,7 @@ class SqlJobs:
     def renew(self, name: str, holder: str, seconds: float) -> bool:
         def work(connection: Connection) -> bool:
             held = update(leases).where(_of(name), leases.c.holder == holder)
-            return bool(connection.execute(held.values(expires_at=database_time(connection) + seconds)).rowcount)
+            return bool(connection.execute(held.values(expires_at=_now(connection) + seconds)).rowcount)
 
         return self._database.write(work)
 
@@ -64,7 +64,7 @@ class SqlJobs:
         def work(connection: Connection) -> None:
             held = select(leases.c.details).where(_of(name), leases.c.holder == holder).with_for_update()
             if (details := connection.scalar(held)) is not None:
-                outcome = {"ended_at": database_time(connection), "error": error and error[:_MAX_ERROR_LENGTH]}
+                outcome = {"ended_at": _now(connection), "error": error and error[:_MAX_ERROR_LENGTH]}
                 details = json.dumps(json.loads(details) | outcome)
                 connection.execute(update(leases).where(_of(name)).values(holder=_NOBODY, details=details))
 
@@ -77,7 +77,7 @@ class SqlJobs:
             run = json.loads(row.details)
             return replace(
                 job,
-                is_running=row.holder != _NOBODY and row.expires_at > database_time(connection),
+                is_running=row.holder != _NOBODY and row.expires_at > _now(connection),
                 host=run["host"],
                 started_at=datetime.fromtimestamp(run["started_at"], UTC),
                 ended_at=datetime.fromtimestamp(run["ended_at"], UTC) if "ended_at" in run else None,
@@ -98,3 +98,7 @@ def _of(name: str) -> ColumnElement[bool]:
 def _due_at(row: Row[Any], every: float) -> float:
     due: float = row.expires_at if row.holder != _NOBODY else json.loads(row.details)["started_at"] + every
     return due
+
+
+def _now(connection: Connection) -> float:
+    return float(connection.execute(select(database_time(connection))).scalar_one())

@@ -7,6 +7,7 @@ from glance_core import PluginContext
 from glance_core.ports import Phase
 from glance_plugins.sql.catalog.images.repository import SqlImages
 from glance_plugins.sql.catalog.inventory import SqlInventory
+from glance_plugins.sql.catalog.jobs import SqlJobs
 from glance_plugins.sql.catalog.leases import SqlLeases
 from glance_plugins.sql.catalog.members import SqlMembers
 from glance_plugins.sql.catalog.pending_deletes import SqlPendingDeletes
@@ -23,6 +24,7 @@ class SqlRepository:
         self._schemas = context.shared(installed_schemas)
         self.images = SqlImages(self._database, cipher)
         self.inventory = SqlInventory(self._database, cipher)
+        self.jobs = SqlJobs(self._database)
         self.leases = SqlLeases(self._database, cipher)
         self.members = SqlMembers(self._database)
         self.pending = SqlPendingDeletes(self._database, cipher)

@@ -17,6 +17,7 @@ from glance_plugins.sql.connection.expressions import equals, following, live, o
 
 _FIELDS = ("id", "type", "owner", "created_at", "expires_at", "image_id", "user_id", "request_id")
 _TASKS = select(tasks, task_info).select_from(tasks.outerjoin(task_info)).where(live(tasks))
+_BYTES = "glance_core_bytes"  # a key of the stored result, since Glance's table has no column for progress
 _NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 _MESSAGE_LENGTH = 65535 // 3  # MySQL's TEXT holds this many characters at their widest
 _SORT_KEYS: dict[str, ColumnElement[Any]] = {
@@ -78,7 +79,10 @@ def _task_row(task: Task) -> dict[str, object]:
 
 
 def _info_row(task: Task) -> dict[str, object]:
-    documents = {"input": task.input, "result": task.result}
+    result = task.result
+    if task.bytes_done or task.bytes_total is not None:
+        result = {**(result or {}), _BYTES: {"done": task.bytes_done, "total": task.bytes_total}}
+    documents = {"input": task.input, "result": result}
     encoded = {name: None if value is None else json.dumps(dict(value)) for name, value in documents.items()}
     # A message may quote anything, and a task must be able to fail whatever it says.
     message = "".join(each if is_storable(each) else "\ufffd" for each in task.message[:_MESSAGE_LENGTH])
@@ -86,11 +90,15 @@ def _info_row(task: Task) -> dict[str, object]:
 
 
 def _task(row: Row[Any]) -> Task:
+    result = json_object(row.result)
+    counts = result.pop(_BYTES, {}) if result else {}
     return Task(
         **{name: getattr(row, name) for name in _FIELDS},
         status=TaskStatus(row.status),
         updated_at=row.updated_at or row.created_at,
         input=json_object(row.input),
-        result=json_object(row.result),
+        result=None if counts and not result else result,
         message=row.message or "",
+        bytes_done=counts.get("done", 0),
+        bytes_total=counts.get("total"),
     )

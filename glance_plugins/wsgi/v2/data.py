@@ -76,7 +76,7 @@ class _SentFile:
     """A download as a server's sendfile uses it, keeping count of what was sent."""
 
     def __init__(self, data: Download, *, reports_progress: bool) -> None:
-        self._data, self._descriptor = data, data.fileno()
+        self._data, self._descriptor = data, data.sendfile_range()[0]
         self._sent = 0 if reports_progress else data.length or 0
 
     def fileno(self) -> int:

@@ -6,11 +6,11 @@ from typing import Any
 
 from oslo_utils import timeutils
 
-from glance_core import Filter
+from glance_core import Filter, Status
 from glance_core.errors import Invalid, quoted
 from glance_plugins.wsgi.http.queries import Query, integer
 
-_WITH_OPERATOR = ("name", "id", "status", "container_format", "disk_format")
+_WITH_OPERATOR = ("name", "id", "container_format", "disk_format")
 _EXACT = ("owner", "checksum", "os_hash_algo", "os_hash_value")
 _NUMBERS = ("size", "virtual_size", "min_disk", "min_ram")
 _BOUNDS: dict[str, Any] = {"min": "gte", "max": "lte"}
@@ -43,6 +43,8 @@ def parse_listing(query: Query) -> tuple[list[Filter], dict[str, Any]]:
 
 def _filter(name: str, text: str) -> Filter | None:
     """Return the filter that a parameter stands for, or None if it names a property."""
+    if name == "status":  # as in Glance, an unknown one matches nothing
+        return Filter(name, "in", [each for each in _choices(name, text) if each in list(Status)])
     if name in _WITH_OPERATOR:
         return Filter(name, "in", _choices(name, text))
     if name in _EXACT:

@@ -69,5 +69,6 @@ def _view(task: Task) -> dict[str, object]:
 def _row(task: Task) -> dict[str, object]:
     """Show a task as Glance does under an image: as its database row, with microseconds and no time zone."""
     row = {**asdict(task), "deleted": False, "deleted_at": None}
+    del row["bytes_done"], row["bytes_total"]
     times = {name: value for name, value in row.items() if isinstance(value, datetime)}
     return row | {name: value.strftime("%Y-%m-%dT%H:%M:%S.%f") for name, value in times.items()}

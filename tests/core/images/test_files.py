@@ -57,7 +57,8 @@ def test_a_pipe_is_not_taken_for_an_empty_file(session, send, queued, folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("absent", "No such file"), (".", "Is a directory"), ("a\0b", "null byte"), (None, "pathlib.Path")]
+    ("name", "cause"),
+    [("absent", "No such file"), (".", "Is a directory"), ("a\0b", "null byte"), (None, "pathlib.Path")],
 )
 def test_what_cannot_be_read_is_named_and_leaves_the_image_queued(session, send, queued, folder, name, cause):
     image_id = queued(session.images)
@@ -132,7 +133,13 @@ def test_a_save_that_fails_leaves_nothing(images, stored, queued, folder):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("", "is a folder"), ("new/", "is a folder"), ("pipe", "or a device"), ("no/disk", "No such file"), ("\0", "null")],
+    [
+        ("", "is a folder"),
+        ("new/", "is a folder"),
+        ("pipe", "or a device"),
+        ("no/disk", "No such file"),
+        ("\0", "null"),
+    ],
 )
 def test_a_target_that_is_no_file_is_refused(images, stored, folder, name, cause):
     os.mkfifo(folder / "pipe")

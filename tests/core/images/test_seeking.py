@@ -30,7 +30,9 @@ def image(images):
     return uploaded(images, DATA)
 
 
-STEPS = st.lists(st.tuples(st.integers(-4 * MIB, 4 * MIB), st.sampled_from([0, 1, 2]), st.integers(0, 2 * MIB)), max_size=6)
+STEPS = st.lists(
+    st.tuples(st.integers(-4 * MIB, 4 * MIB), st.sampled_from([0, 1, 2]), st.integers(0, 2 * MIB)), max_size=6
+)
 
 
 @settings(max_examples=40)

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from glance_core import Location, Status
+from glance_core import Glance, Location, Status
 from glance_core.errors import Conflict, Forbidden, Invalid, LimitExceeded, NotFound
 from tests.support.client import until
 from tests.support.config import STORES, data_files
@@ -259,8 +259,9 @@ def test_closing_the_service_rolls_back_an_import_that_outlasts_the_timeout(sess
 
     session.glance.close(timeout=0)
 
-    assert session.tasks.wait(task.id, timeout=0).message == "The service was shut down."
-    assert_ready_for_another_try(session, image_id, tmp_path)
+    with Glance.from_config(tmp_path / "etc") as glance:
+        assert glance.as_admin().tasks.wait(task.id, timeout=0).message == "The service was shut down."
+        assert_ready_for_another_try(glance.as_admin(), image_id, tmp_path)
 
 
 def test_a_running_task_reports_progress(session, origin):
@@ -367,7 +368,10 @@ def test_a_task_inherits_nothing_from_the_dead_one_whose_lock_it_takes(make_sess
 
 @pytest.mark.parametrize("disk_format", ["raw", "qcow2"])
 def test_every_store_that_is_announced_has_its_outcome_announced(session, monkeypatch, disk_format):
-    monkeypatch.setattr(session.glance._assembly.hooks, "announce", (events := []).append)
+    events = []
+    monkeypatch.setattr(
+        session.glance._assembly.hooks, "tell", lambda hook, event=None, **_: event and events.append(event)
+    )
     image_id = session.imports.stage(queued(session, disk_format), DATA).id
 
     task = finish(session, image_id, "glance-direct", all_stores=True)

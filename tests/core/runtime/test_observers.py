@@ -97,7 +97,10 @@ def test_a_recovery_is_reported(service, observer, queued, stores, error, caplog
     image_id = queued(service.as_admin().images)
     service._assembly.repository.images.update(image_id, begin_upload)
     with service._assembly.leases.take(Work.UPLOAD, image_id, stores=stores):
-        run_sql(service.context.options(database_opts, "database").connection, "UPDATE glance_core_leases SET expires_at = 0")
+        run_sql(
+            service.context.options(database_opts, "database").connection,
+            "UPDATE glance_core_leases SET expires_at = 0",
+        )
 
     assert service.recover() == (0 if error else 1)
 
@@ -113,7 +116,10 @@ def test_a_slow_store_call_is_logged(make_glance_service, stored, caplog, second
 
     stored(make_glance_service({"DEFAULT": {"slow_store_call_seconds": seconds}}).as_admin().images, b"data")
 
-    assert any(line.startswith("Store local took") and line.endswith("s to commit") for line in caplog.messages) is is_logged
+    assert (
+        any(line.startswith("Store local took") and line.endswith("s to commit") for line in caplog.messages)
+        is is_logged
+    )
 
 
 def refuse():

@@ -72,10 +72,16 @@ def site(make_site):
     ("change", "edits"),
     [
         pytest.param(lambda it, image: it.images.update(image, name="x"), [Edit("set", "name", "x")], id="update"),
-        pytest.param(lambda it, image: it.images.edit(image, [Edit("add", "a", "b")]), [Edit("add", "a", "b")], id="edit"),
-        pytest.param(lambda it, image: it.images.add_tag(image, "new"), [Edit("set", "tags", {"old", "new"})], id="tag"),
+        pytest.param(
+            lambda it, image: it.images.edit(image, [Edit("add", "a", "b")]), [Edit("add", "a", "b")], id="edit"
+        ),
+        pytest.param(
+            lambda it, image: it.images.add_tag(image, "new"), [Edit("set", "tags", {"old", "new"})], id="tag"
+        ),
         pytest.param(lambda it, image: it.images.remove_tag(image, "old"), [Edit("set", "tags", set())], id="untag"),
-        pytest.param(lambda it, image: it.images.deactivate(image), [Edit("set", "status", "deactivated")], id="status"),
+        pytest.param(
+            lambda it, image: it.images.deactivate(image), [Edit("set", "status", "deactivated")], id="status"
+        ),
         pytest.param(
             lambda it, image: it.locations.remove(image, "other"), [Edit("remove", "locations", position=1)], id="copy"
         ),
@@ -121,7 +127,9 @@ def test_no_veto_hears_of_what_policy_refuses(site):
 
 
 def patched(op, value):
-    return lambda it, site: it.images.edit(site.queued, [Edit(op, "locations", value({"url": site.url, "metadata": {}}))])
+    return lambda it, site: it.images.edit(
+        site.queued, [Edit(op, "locations", value({"url": site.url, "metadata": {}}))]
+    )
 
 
 WAYS_IN = {
