@@ -6,9 +6,20 @@ pytest also gains the fixtures `glance_service`, `make_glance_service` and `make
 
 import pytest
 
-_SUITES = ("import_methods", "import_steps", "inspectors", "policy", "shared", "stores", "upgrades", "workspaces")
+_SUITES = (
+    "hooks",
+    "import_methods",
+    "import_steps",
+    "inspectors",
+    "policy",
+    "shared",
+    "stores",
+    "upgrades",
+    "workspaces",
+)
 pytest.register_assert_rewrite(*(f"{__name__}._{name}" for name in _SUITES))
 
+from glance_core.testing._hooks import HookContract  # noqa: E402
 from glance_core.testing._import_methods import ImportMethodContract  # noqa: E402
 from glance_core.testing._import_steps import ImportStepContract  # noqa: E402
 from glance_core.testing._inspectors import InspectorContract  # noqa: E402
@@ -17,6 +28,7 @@ from glance_core.testing._stores import ReadOnlyStoreContract, StoreContract  # 
 from glance_core.testing._upgrades import UpgradeRunnerContract  # noqa: E402
 
 __all__ = [
+    "HookContract",
     "ImportMethodContract",
     "ImportStepContract",
     "InspectorContract",

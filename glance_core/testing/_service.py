@@ -13,7 +13,7 @@ Sections = Mapping[str, Mapping[str, object]]
 Plugins = Mapping[str, Mapping[str, Factory]]
 
 GROUPS = {group.partition(".")[2]: group for group in discovery.PUBLIC_GROUPS if not group.startswith("glance_k8s.")}
-_FOR_ALL = ("hooks", "migrations", "routes", "middleware")
+_FOR_ALL = ("hooks", "migrations", "policy_rules", "routes", "middleware")
 
 
 def context_in(folder: Path, config: Sections, plugins: Plugins) -> PluginContext:
@@ -38,6 +38,8 @@ def _turning_on(plugins: Plugins) -> dict[str, dict[str, object]]:
     if methods := plugins.get("import_methods"):
         names = dict.fromkeys([*methods, "glance-direct", "web-download", "copy-image"])
         sections["DEFAULT"]["enabled_import_methods"] = f"[{','.join(names)}]"
+    if authenticators := plugins.get("authenticators"):
+        sections["paste_deploy"]["flavor"] = ",".join(authenticators)
     if steps := plugins.get("import_steps"):
         sections["image_import_opts"] = {"image_import_plugins": f"[{','.join(steps)}]"}
     for kind in ("inspectors", "policy_engines", "upgrade_runners"):

@@ -1,4 +1,4 @@
-"""docs/plugins.md and docs/library.md are whole and true, and the examples use only what a stranger may."""
+"""The pages on plugins and the library are whole and true, and their examples use only what a stranger may."""
 
 import ast
 import inspect
@@ -18,11 +18,11 @@ from tests.public_api import SNAPSHOT, parsed
 from tests.public_api.surface import MODULES
 from tests.support.programs import ROOT
 
-PLUGINS, LIBRARY = (ROOT / "docs" / name for name in ("plugins.md", "library.md"))
+TUTORIAL, PLUGINS, LIBRARY = (ROOT / "docs" / name for name in ("plugins.md", "plugin-reference.md", "library.md"))
 
 
 def test_the_examples_of_plugins_pass_their_tests(tmp_path):
-    blocks = titled_blocks(PLUGINS)
+    blocks = titled_blocks(TUTORIAL) | titled_blocks(PLUGINS)
     save(blocks, tmp_path)
 
     command = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", "-rp", f"--basetemp={tmp_path}/tmp"]
@@ -30,7 +30,7 @@ def test_the_examples_of_plugins_pass_their_tests(tmp_path):
 
     assert done.returncode == 0, done.stdout
     assert set(re.findall(r"PASSED (\w+\.py)", done.stdout)) == {name for name in blocks if name.startswith("test_")}
-    assert "```python\n" not in PLUGINS.read_text(), "an example without a title is not run"
+    assert "```python\n" not in TUTORIAL.read_text() + PLUGINS.read_text(), "an example without a title is not run"
 
 
 def undocumented(text):
@@ -54,10 +54,10 @@ def test_a_new_port_hook_or_argument_is_missed_in_the_page():
     with (
         mock.patch.multiple(ports, create=True, Copying=port, __all__=[*ports.__all__, "Copying"]),
         mock.patch.multiple(
-            ports.HookSpecs, create=True, check_delete=lambda self, image: 0, on_event=lambda self, a: 0
+            ports.HookSpecs, create=True, check_rename=lambda self, image: 0, on_event=lambda self, a: 0
         ),
     ):
-        assert undocumented(PLUGINS.read_text()) == ["`on_event(a)`", "`check_delete(image)`", "`Copying`"]
+        assert undocumented(PLUGINS.read_text()) == ["`on_event(a)`", "`check_rename(image)`", "`Copying`"]
 
 
 def test_every_suite_and_use_case_is_documented():
@@ -88,7 +88,9 @@ def private_uses(source):
 
 def test_the_examples_use_only_public_names():
     sources = [path.read_text() for path in (ROOT / "docs/examples").rglob("*.py")]
-    sources += re.findall(r"```python.*?\n(.*?)```", PLUGINS.read_text() + LIBRARY.read_text(), re.DOTALL)
+    sources += re.findall(
+        r"```python.*?\n(.*?)```", TUTORIAL.read_text() + PLUGINS.read_text() + LIBRARY.read_text(), re.DOTALL
+    )
 
     assert len(sources) > 15
     assert [name for source in sources for name in private_uses(source)] == []

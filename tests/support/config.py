@@ -1,10 +1,12 @@
 """Writing a deployment's config."""
 
 import tempfile
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from glance_core import Glance
+from glance_core import Glance, PluginContext
+from glance_core.runtime.assembly import upgrade_runner
 from glance_plugins.cli import manage
 
 STORES = ("store1", "store2", "store3")
@@ -59,7 +61,8 @@ def open_glance(workdir, config=None, *, files=None, **options):
 def _empty_database():
     """Return a synced SQLite file. To copy it takes a fraction of the time."""
     with tempfile.TemporaryDirectory() as folder:
-        Glance.open(folder).close()
+        with closing(PluginContext.local(folder)) as context:
+            upgrade_runner(context).sync()
         return Path(folder, "glance.sqlite").read_bytes()
 
 

@@ -83,7 +83,7 @@ REFUSALS = {
     "text-mode file": (lambda: io.StringIO("text"), {}, Invalid, "'rb'"),
     "empty text-mode file": (lambda: io.StringIO(), {}, Invalid, "'rb'"),
     "a file's name": (lambda: "disk.raw", {}, Invalid, "must be bytes"),
-    "a path": (lambda: Path("disk.raw"), {}, Invalid, "must be bytes"),
+    "a missing file": (lambda: Path("disk.raw"), {}, Invalid, "No such file"),
     "None": (lambda: None, {}, Invalid, "must be bytes"),
     "source that raises": (lambda: failing(OSError("unplugged")), {}, OSError, "unplugged"),
     "Ctrl-C": (lambda: failing(KeyboardInterrupt()), {}, KeyboardInterrupt, None),

@@ -10,7 +10,13 @@ import zipfile
 import pytest
 
 from glance_core import Caller
-from glance_core.testing import ImportMethodContract, ImportStepContract, InspectorContract, PolicyEngineContract
+from glance_core.testing import (
+    HookContract,
+    ImportMethodContract,
+    ImportStepContract,
+    InspectorContract,
+    PolicyEngineContract,
+)
 from glance_plugins.imports.conversion import Conversion
 from glance_plugins.imports.decompression import Decompression
 from glance_plugins.imports.glance_download import GlanceDownload
@@ -19,10 +25,17 @@ from glance_plugins.imports.local_methods import CopyImage, GlanceDirect
 from glance_plugins.imports.web_download import WebDownload
 from glance_plugins.inspectors.oslo import OsloInspector
 from glance_plugins.policy.oslo import OsloPolicy
+from glance_plugins.work_log import WorkLog
 from tests.support.disks import DISK_SIZE, convert, disk, noise
 from tests.support.origin import LOOPBACK_ALLOWED, reply
 
 DOWNLOADS = LOOPBACK_ALLOWED | {"import_download": {"retries": 0}}
+
+
+class TestWorkLog(HookContract):
+    @pytest.fixture
+    def factory(self):
+        return WorkLog
 
 
 class TestOsloPolicy(PolicyEngineContract):

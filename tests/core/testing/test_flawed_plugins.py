@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import pytest
 
 from glance_core import testing
-from tests.core.testing.flawed import imports, judges, stores, upgrades
+from tests.core.testing.flawed import hooks, imports, judges, stores, upgrades
 from tests.support.programs import ROOT
 
-MODULES = [imports, judges, stores, upgrades]
+MODULES = [hooks, imports, judges, stores, upgrades]
 SUITES = [each for module in MODULES for name, each in vars(module).items() if name.startswith("Test")]
 
 
