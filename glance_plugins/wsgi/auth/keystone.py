@@ -1,17 +1,17 @@
-"""The keystone flavor: keystonemiddleware turns tokens into the identity headers that `headers.py` reads."""
+"""The `keystone` authenticator: keystonemiddleware turns tokens into the identity headers that `headers.py` reads."""
 
 import logging
 import re
 from collections.abc import Iterable
 from typing import Any
-from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from oslo_config import cfg
+from webob import Request
 
-from glance_core import PluginContext
-from glance_core.errors import ConfigError, Unavailable
-from glance_plugins.wsgi.auth.headers import new_request_id
-from glance_plugins.wsgi.http.responses import error_response
+from glance_core import Caller, PluginContext
+from glance_core.errors import ConfigError, Unauthenticated, Unavailable
+from glance_plugins.wsgi.auth.headers import NO_VALID_TOKEN, confirmed_caller
 
 LOG = logging.getLogger(__name__)
 
@@ -25,36 +25,27 @@ _LOGIN_OPTS = [
 _TOKEN_FORM = re.compile(r"[!-~]{1,4096}")
 
 
-def authenticating(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
-    """Wrap `app` so that each request's token is checked with Keystone first."""
-    if not any(vars(context.peek(_LOGIN_OPTS, SECTION)).values()):
-        LOG.warning("[%s] is not configured, so no token is valid and the API answers 401.", SECTION)
-        return _trusting_nobody(app)
-    protocol = _auth_protocol(context)
-    challenge = ("WWW-Authenticate", f'Keystone uri="{protocol.www_authenticate_uri}"')
+class Keystone:
+    """Checks a request's tokens with Keystone. It leaves the confirmed identity headers for middleware to read."""
 
-    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        try:
-            _set_identity(protocol, environ)
-        except Unavailable as error:
-            response = error_response(error)
-            response.headers["x-openstack-request-id"] = new_request_id()
-            return response(environ, start_response)
+    def __init__(self, context: PluginContext) -> None:
+        self._protocol, self.challenge = None, ""
+        if any(vars(context.peek(_LOGIN_OPTS, SECTION)).values()):
+            self._protocol = _auth_protocol(context)
+            self.challenge = f'Keystone uri="{self._protocol.www_authenticate_uri}"'
+        else:
+            LOG.warning("[%s] is not configured, so no token is valid and the API answers 401.", SECTION)
 
-        def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
-            return start_response(status, [*headers, challenge] if status.startswith("401") else headers, *exc_info)
-
-        return app(environ, start)
-
-    return serve
-
-
-def _trusting_nobody(app: WSGIApplication) -> WSGIApplication:
-    def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        environ["HTTP_X_IDENTITY_STATUS"] = "Invalid"
-        return app(environ, start_response)
-
-    return serve
+    def identify(self, request: Request, /) -> Caller | None:
+        environ = request.environ
+        if self._protocol is None:
+            environ["HTTP_X_IDENTITY_STATUS"] = "Invalid"
+        else:
+            _set_identity(self._protocol, environ)
+        caller = confirmed_caller(environ)
+        if caller is None and (environ.get("HTTP_X_AUTH_TOKEN") or environ.get("HTTP_X_STORAGE_TOKEN")):
+            raise Unauthenticated(NO_VALID_TOKEN)
+        return caller
 
 
 def _set_identity(protocol: Any, environ: WSGIEnvironment) -> None:

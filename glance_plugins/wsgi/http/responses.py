@@ -12,6 +12,7 @@ from glance_core import errors
 
 STATUSES: Mapping[type[errors.GlanceError], int] = {
     errors.Invalid: 400,
+    errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
@@ -24,9 +25,11 @@ STATUSES: Mapping[type[errors.GlanceError], int] = {
 
 
 class HttpError(errors.GlanceError):
-    """An error that exists only in HTTP."""
+    """An error that exists only in HTTP. A handler raises it for a 4xx or 5xx that no error of the core gives."""
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        if status < 400 or status not in exc.status_map:
+            raise ValueError(f"{status} is no known error status of HTTP")
         super().__init__(message)
         self.status, self.headers = status, headers or {}
 
@@ -39,16 +42,19 @@ def json_response(document: object, status: int = 200) -> Response:
 
 
 def created(request: Request, document: object, path: str) -> Response:
+    """Return 201 with a JSON document, and the Location of `path` under the prefix at which the API is mounted."""
     response = json_response(document, 201)
     response.location = quote(request.environ.get("SCRIPT_NAME", "").rstrip("/"), encoding="latin-1") + path
     return response
 
 
 def accepted() -> Response:
+    """Return 202 with no body."""
     return Response(status=202, headerlist=[("Content-Length", "0")])
 
 
 def no_content() -> Response:
+    """Return 204."""
     return Response(status=204)
 
 

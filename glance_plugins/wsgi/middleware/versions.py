@@ -5,7 +5,9 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from webob import Request
 
+from glance_plugins.wsgi.exchange import Exchange
 from glance_plugins.wsgi.http.responses import json_response
+from glance_plugins.wsgi.http.routing import Router
 from glance_plugins.wsgi.v2.site import Site
 
 _MEDIA_TYPE = "application/vnd.openstack.images-"
@@ -21,8 +23,8 @@ def offered_versions(site: Site) -> list[tuple[str, str]]:
     return [(f"v2.{minor}", "CURRENT" if minor == current else "SUPPORTED") for minor in minors]
 
 
-def negotiating(app: WSGIApplication, site: Site) -> WSGIApplication:
-    """Wrap `app` so that it gets the requests for a known version, and all others get the list of versions."""
+def negotiating(app: WSGIApplication, site: Site, router: Router) -> WSGIApplication:
+    """Wrap `app` so that it gets the requests for a known version or route. Others get the list of versions."""
     versions = offered_versions(site)
     known = {"v2", *(version for version, _ in versions)}
 
@@ -35,6 +37,10 @@ def negotiating(app: WSGIApplication, site: Site) -> WSGIApplication:
         if first != "versions" and version in known:
             environ["PATH_INFO"] = f"/v2/{rest}"
             return app(environ, start_response)
+        exchange = Exchange.of(environ)
+        if exchange.find_route(router, environ):  # a plugin's, outside /v2
+            return app(environ, start_response)
+        exchange.route = "/versions" if first == "versions" else None if path else "/"
         base = site.public_endpoint or Request(environ).host_url + environ.get("SCRIPT_NAME", "")
         links = [{"rel": "self", "href": f"{base.rstrip('/')}/v2/"}]
         document = {"versions": [{"id": name, "status": status, "links": links} for name, status in versions]}

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from glance_core import Glance, PluginContext
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports.commands import add_config_arguments
-from glance_plugins.wsgi.auth import local
-from glance_plugins.wsgi.pipeline import make_app, make_local_app
+from glance_plugins.wsgi.auth import flavor, local
+from glance_plugins.wsgi.pipeline import assemble, make_app
 from glance_plugins.wsgi.server import gunicorn
 from glance_plugins.wsgi.server.logging import set_up_logging
 
@@ -61,7 +61,7 @@ def _local_server(arguments: argparse.Namespace) -> gunicorn.Server:
     logging.getLogger("glance_plugins.wsgi").setLevel("INFO")
     listener = gunicorn.listen(local.ADDRESS, 9292 if arguments.port is None else arguments.port)
     glance = Glance.open(arguments.local)
-    app = make_local_app(glance)
+    app = assemble(glance, [flavor.LOCAL])
     print(
         _WELCOME.format(folder=arguments.local, url=f"http://{local.ADDRESS}:{listener.getsockname()[1]}"),
         flush=True,

@@ -1,18 +1,35 @@
 """Passing a request on to the node that holds an image's staged data."""
 
-from urllib.parse import quote
+import http.client
+import re
+import string
+from contextlib import closing
+from urllib.parse import quote, urlsplit
+from wsgiref.types import WSGIEnvironment
 
-import urllib3
 from webob import Request, Response
 
 from glance_core import Session
 from glance_plugins.wsgi.auth.headers import IDENTITY_KEYS
 from glance_plugins.wsgi.http.responses import HttpError
 
-TIMEOUT = urllib3.Timeout(connect=10, read=60)
+CONNECT_SECONDS, READ_SECONDS = 10, 60
 
 _FORWARDED_HEADER = "X-Glance-Forwarded"
-_OTHER_KEYS = ("HTTP_ACCEPT", "HTTP_X_IMAGE_META_STORE", "HTTP_X_OPENSTACK_REQUEST_ID")
+_CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
+_SENDABLE = re.compile(r"[\t -~\x80-\xff]*")  # Keystone's names may be any text
+_LEFT_OUT = frozenset(
+    "HTTP_" + name
+    for name in (
+        # Hop by hop.
+        *("CONNECTION", "KEEP_ALIVE", "PROXY_AUTHORIZATION", "PROXY_CONNECTION", "TE", "TRAILER", "UPGRADE"),
+        # Framing. The body is written anew, and the answer is passed back with only its type.
+        *("HOST", "EXPECT", "TRANSFER_ENCODING", "ACCEPT_ENCODING"),
+        *("CONTENT_LENGTH", "CONTENT_TYPE", "CONTENT_ENCODING", "CONTENT_MD5", "CONTENT_DIGEST"),
+        "X_SERVICE_CATALOG",  # it can be too large to send, and no forwarded request needs it
+        "X_GLANCE_FORWARDED",
+    )
+)
 
 
 class NodeUnreachable(HttpError):
@@ -27,18 +44,40 @@ def other_node(request: Request, session: Session, image_id: str, *, method: str
 
 
 def forward(request: Request, node: str, body: bytes | None = None) -> Response:
-    """Send the request to another node, with the caller's identity, and return that node's response."""
-    # The token is safe to send: the URL comes from that node's config, not from a user, and no redirect is followed.
-    environ = request.environ
-    headers = {key[5:].replace("_", "-"): environ[key] for key in (*IDENTITY_KEYS, *_OTHER_KEYS) if environ.get(key)}
-    headers[_FORWARDED_HEADER] = node
-    url = node.rstrip("/") + quote(request.environ["PATH_INFO"], encoding="latin-1")
+    """Send the request to another node, with whatever credential it has and a JSON `body`, and return the response."""
+    # A credential is safe to send: the URL comes from that node's config, not from a user, and no redirect is followed.
+    headers = _end_to_end_headers(request.environ) | {_FORWARDED_HEADER: node}
+    if body is not None:
+        headers["Content-Type"] = "application/json"
     try:
-        with urllib3.PoolManager(timeout=TIMEOUT, retries=False) as pool:
-            answer = pool.request(request.method, url, body=body, headers=headers, redirect=False)
-    except (urllib3.exceptions.HTTPError, ValueError) as error:
+        url = urlsplit(node)
+        # Not urllib3, which rewrites the query and logs it, with any credential in it.
+        with closing(_CONNECTIONS[url.scheme](url.netloc.rpartition("@")[2], timeout=CONNECT_SECONDS)) as connection:
+            connection.connect()
+            connection.sock.settimeout(READ_SECONDS)
+            connection.request(request.method, url.path.rstrip("/") + _target(request.environ), body, headers)
+            answer = connection.getresponse()
+            data = answer.read()
+    except (http.client.HTTPException, OSError, KeyError, ValueError) as error:
         failure = NodeUnreachable(504, "The node that holds this image's staged data cannot be reached.")
         failure.add_note(f"{node}: {type(error).__name__}")
         raise failure from None
-    kept = [(name, answer.headers[name]) for name in ("Content-Type",) if name in answer.headers and answer.data]
-    return Response(status=answer.status, headerlist=kept, body=answer.data)
+    kept = [(name, answer.headers[name]) for name in ("Content-Type",) if name in answer.headers and data]
+    return Response(status=answer.status, headerlist=kept, body=data)
+
+
+def _target(environ: WSGIEnvironment) -> str:
+    path = quote(environ["PATH_INFO"], encoding="latin-1")
+    query = quote(environ.get("QUERY_STRING", ""), safe=string.punctuation, encoding="latin-1")
+    return f"{path}?{query}" if query else path
+
+
+def _end_to_end_headers(environ: WSGIEnvironment) -> dict[str, str]:
+    named = {"HTTP_" + name.strip().upper().replace("-", "_") for name in environ.get("HTTP_CONNECTION", "").split(",")}
+    # A client must not be able to shed a header that limits it, such as X-Is-Admin-Project, by naming it there.
+    left_out = _LEFT_OUT | (named - IDENTITY_KEYS)
+    return {
+        key[5:].replace("_", "-").title(): value
+        for key, value in environ.items()
+        if key.startswith("HTTP_") and key not in left_out and isinstance(value, str) and _SENDABLE.fullmatch(value)
+    }

@@ -13,7 +13,7 @@ from glance_plugins.wsgi.v2 import locations
 from glance_plugins.wsgi.v2.forwarding import NodeUnreachable, forward, other_node
 from glance_plugins.wsgi.v2.image_patch import parse_patch
 from glance_plugins.wsgi.v2.image_query import parse_listing
-from glance_plugins.wsgi.v2.site import Site
+from glance_plugins.wsgi.v2.site import SITE_KEY, Site
 
 _INTERNAL_PROPERTIES = ("os_glance_stage_host", "os_glance_hash_op_host")
 
@@ -81,6 +81,11 @@ def deactivate(request: Request, session: Session, image_id: str) -> Response:
 def reactivate(request: Request, session: Session, image_id: str) -> Response:
     session.images.reactivate(image_id)
     return no_content()
+
+
+def image_view(request: Request, image: Image) -> dict[str, object]:
+    """Return an image as GET /v2/images/{id} shows it, for `json_response`. `request` is the handler's."""
+    return view(request.environ[SITE_KEY], image)
 
 
 def view(site: Site, image: Image) -> dict[str, object]:

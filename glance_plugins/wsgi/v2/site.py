@@ -10,6 +10,7 @@ from glance_core import Glance
 from glance_core.errors import NotFound
 from glance_plugins.wsgi.v2.image_schema import ImageSchema
 
+SITE_KEY = "glance.site"  # in the environ of a handler's request
 OPTS = [
     cfg.BoolOpt("show_image_direct_url", default=False, help="Show direct_url, which may hold credentials."),
 ]

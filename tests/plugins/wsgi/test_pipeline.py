@@ -8,9 +8,6 @@ import pytest
 
 from glance_core.errors import ConfigError
 from glance_plugins.wsgi import Route, make_app
-from glance_plugins.wsgi.auth.local import admin
-from glance_plugins.wsgi.dispatch import Api
-from glance_plugins.wsgi.http.routing import Router
 from tests.support.client import MEMBER, Client, identity
 
 REQUEST_ID = "X-OpenStack-Request-ID"
@@ -84,11 +81,13 @@ def test_errors_come_in_three_forms_and_a_users_text_stays_text(api):
     assert "'<b>${x}</b> é'" in text
 
 
-def test_a_crash_goes_to_the_log_and_not_to_the_client(glance, caplog):
+def test_a_crash_goes_to_the_log_and_not_to_the_client(make_glance_service, caplog):
     def crash(request, session):
         raise KeyError("s3cret")
 
-    answer = Client(Api(glance, Router([Route("GET", "/crash", crash)]), admin)).get("/crash")
+    glance = make_glance_service(routes={"crash": lambda context: [Route("GET", "/crash", crash)]})
+
+    answer = Client(make_app(glance)).get("/crash")
 
     assert answer.status == 500
     assert answer.headers[REQUEST_ID] in answer.text

@@ -1,0 +1,59 @@
+"""`[paste_deploy] flavor`: which authenticators a deployment asks."""
+
+from collections.abc import Sequence
+
+from oslo_config import cfg
+
+from glance_core import PluginContext
+from glance_core.errors import ConfigError
+from glance_plugins.wsgi.auth import port
+
+SECTION = "paste_deploy"
+OPTS = [
+    cfg.StrOpt(
+        "flavor",
+        default="keystone",
+        help="The authenticators to ask, in order and separated by commas: keystone, a plugin's name, or "
+        "trusted-auth alone to believe the identity headers that a proxy of yours sets. "
+        "It may end in +caching or +cachemanagement.",
+    )
+]
+KEYSTONE, TRUSTED, LOCAL = "keystone", "trusted-auth", "local"
+
+_CACHE_FLAVORS = ("caching", "cachemanagement")
+
+
+def configured_names(context: PluginContext) -> list[str]:
+    """Return the names in the flavor, or raise `ConfigError` if it is malformed or would leave the server open."""
+    flavor = context.options(OPTS, SECTION).flavor or KEYSTONE
+    if flavor in _CACHE_FLAVORS:  # open to all in Glance
+        return [KEYSTONE]
+    listed, _, cache = flavor.partition("+")
+    names = [name.strip() for name in listed.split(",")]
+    if cache not in ("", *_CACHE_FLAVORS) or not all(names):
+        cause = f"must be NAME[,NAME], alone or with +caching or +cachemanagement; not {flavor!r}"
+    elif LOCAL in names:
+        cause = "local makes every caller an admin, so no config may name it; run glance-api --local DIR"
+    elif len(set(names)) < len(names):
+        cause = f"names an authenticator twice: {flavor!r}"
+    elif TRUSTED in names and len(names) > 1:
+        cause = "trusted-auth cannot be combined with another, whose clients could then name themselves in headers"
+    else:
+        return names
+    raise context.bad_option("flavor", cause, SECTION)
+
+
+def load(context: PluginContext, names: Sequence[str]) -> dict[str, port.Authenticator]:
+    """Make the authenticators, by name. Raise `ConfigError` for one that is not installed or does not fit."""
+    context.options(OPTS, SECTION)  # plugins may read the flavor
+    plugins = {}
+    for name in names:
+        try:
+            plugins[name] = context.load(port.GROUP, name)
+        except ConfigError as error:
+            if str(error).startswith(f"no plugin {name[:100]!r} "):
+                raise context.bad_option("flavor", str(error), SECTION) from None
+            raise
+        if fault := port.fault(plugins[name]):
+            raise ConfigError(f"plugin {name} of {port.GROUP} {fault}")
+    return plugins
