@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from glance_core import Release
+from glance_core.errors import Invalid
 
 Object = dict[str, Any]
 """A Kubernetes object, or a part of one, as JSON. A Glance has passed its schema and has its defaults."""
@@ -54,10 +56,18 @@ class Build:
         return {RELEASE: str(self.release), IMAGE: self.image}
 
 
+def parse_release(name: str) -> Release:
+    """Read the name of one of the service's releases. `Release.parse` also takes a plugin's version numbers."""
+    with suppress(Invalid):
+        if (release := Release.parse(name)).is_dated and str(release) == name:
+            return release
+    raise Invalid(f"{name[:40]!r} is not a release; write YYYY.1 or YYYY.2, as in 2027.1")
+
+
 def wanted_build(glance: Object) -> Build:
     image = glance["spec"]["image"]
     pin = f"@{image['digest']}" if "digest" in image else f":{image['tag']}"
-    return Build(Release.parse(glance["spec"]["openStackRelease"]), image["repository"] + pin)
+    return Build(parse_release(glance["spec"]["openStackRelease"]), image["repository"] + pin)
 
 
 def name_of(thing: Object) -> str:

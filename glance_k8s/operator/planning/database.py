@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from glance_core import Release
 from glance_core.errors import Invalid
-from glance_k8s.operator.model import IMAGE, RELEASE, Build, annotation, name_of
+from glance_k8s.operator.model import IMAGE, RELEASE, Build, annotation, name_of, parse_release
 from glance_k8s.operator.planning import job_gate, releases
 from glance_k8s.operator.planning.draft import Draft
 from glance_k8s.operator.planning.job_gate import Complete, Failed, Unfinished
@@ -76,7 +76,8 @@ def _sync(draft: Draft, pods: Pods) -> None:
             _fail_on_image(draft, build)
         case Failed(exit_code=int(code)) if code in _RESUME_AT:
             # No status, yet a database with a schema that is behind: older servers may be using it.
-            before = Release(build.release.year - 1, build.release.half).next()
+            year = build.release.year
+            before = Release(year, 1) if build.release.half == 2 else Release(year - 1, 2)
             draft.record(installedRelease=str(before))
             _initiate(draft, build, _RESUME_AT[code])
         case Failed(cause):
@@ -153,13 +154,13 @@ def _old_pod(draft: Draft, target: Build) -> str:
 def _installed(draft: Draft) -> Build | None:
     if "installedImage" not in draft.status:
         return None
-    return Build(Release.parse(draft.status["installedRelease"]), draft.status["installedImage"])
+    return Build(parse_release(draft.status["installedRelease"]), draft.status["installedImage"])
 
 
 def _deployed(draft: Draft) -> Build | None:
     if deployment := draft.observed.find("Deployment", name_of(draft.glance)):
         with suppress(Invalid):
-            return Build(Release.parse(annotation(deployment, RELEASE)), annotation(deployment, IMAGE))
+            return Build(parse_release(annotation(deployment, RELEASE)), annotation(deployment, IMAGE))
     return None
 
 

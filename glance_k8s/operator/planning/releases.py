@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from glance_core import Release
 from glance_core.errors import Invalid
-from glance_k8s.operator.model import Object, wanted_build
+from glance_k8s.operator.model import Object, parse_release, wanted_build
 
 MISMATCH = "ImageReleaseMismatch"
 
@@ -27,7 +27,7 @@ def parse_refusal(glance: Object, status: Object) -> Refusal | None:
             names[f"status.{field}"] = status.get(field, "")
     for where, name in names.items():
         try:
-            Release.parse(name)
+            parse_release(name)
         except Invalid as error:
             return Refusal("VersionParseError", f"{where}: {error}")
     return None
@@ -39,7 +39,7 @@ def refusal(glance: Object, status: Object) -> Refusal | None:
     The releases must parse, and the change must not be an abort.
     """
     build = wanted_build(glance)
-    wanted, installed = build.release, Release.parse(status.get("installedRelease", str(build.release)))
+    wanted, installed = build.release, parse_release(status.get("installedRelease", str(build.release)))
     if "upgradePhase" in status and str(wanted) != (target := status["targetRelease"]):
         message = f"spec.openStackRelease is {wanted} during the upgrade {installed} → {target}"
         return Refusal("UpgradeTargetChanged", f"{message}; set {target} to go on, or {installed} to abort")
@@ -57,5 +57,5 @@ def refusal(glance: Object, status: Object) -> Refusal | None:
 
 def _release_of_tag(tag: str) -> Release | None:
     with suppress(Invalid):
-        return Release.parse(tag.partition("-")[0])
+        return parse_release(tag.partition("-")[0])
     return None

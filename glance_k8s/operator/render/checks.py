@@ -66,7 +66,7 @@ def _is_range(text: str, low: int, high: int, names: tuple[str, ...]) -> bool:
 
 def _is_policy(rule: str) -> bool:
     """Return whether a check is in the policy language."""
-    # {}
+    # oslo.policy raises nothing: it puts a ! in place of what it cannot read.
     try:
         understood = str(policy.Rules.from_dict({"": rule})[""])
     except RecursionError:

@@ -16,6 +16,7 @@ from glance_core.errors import one_line
 from glance_core.ports import Phase
 from glance_plugins.sql import baseline
 from glance_plugins.sql.upgrade import render
+from glance_plugins.sql.upgrade.release_path import ReleasePath
 from glance_plugins.sql.upgrade.schemas import Revision, Schema
 
 _NAME = r"(?:\w+ \. )?(\w+)"
@@ -132,8 +133,11 @@ class _StatementChecker:
             readers = (each for each in self.schema.data_migrations if name in _names(visitors.iterate(each.rows)))
             since = self.added.get(name) or self.added.get(name.partition(".")[0]) or revision.last_used
             used = max(revision.last_used, since, *(each.release for each in readers))
-            if revision.release <= used.next():
-                yield f"a drop of {name} comes too early: {used} uses it, so it must wait for {used.next().next()}"
+            path = ReleasePath.of(self.schema)
+            if not path.is_beyond_one_step(used, revision.release):
+                is_dated = path.is_dated and used.is_dated
+                wait = used.next().next() if is_dated else "the second step after it; name the first in Schema.steps"
+                yield f"a drop of {name} comes too early: {used} uses it, so it must wait for {wait}"
 
     def _is_new(self, table: str, revision: Revision) -> bool:
         return revision.phase is Phase.EXPAND and self.added.get(table.lower()) == revision.release

@@ -5,6 +5,7 @@ It is cheap enough for every start-up, since it does not import alembic.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -27,6 +28,7 @@ from glance_core.errors import ConfigError
 from glance_core.ports import Phase
 from glance_plugins.sql import baseline
 from glance_plugins.sql.upgrade import revisions
+from glance_plugins.sql.upgrade.release_path import ReleasePath
 from glance_plugins.sql.upgrade.schemas import LONGEST_NAME, DataMigration, Revision, Schema
 
 GROUP = "glance_core.migrations"
@@ -71,6 +73,15 @@ class History:
     def owner(self) -> str:
         return self.schema.name
 
+    @cached_property
+    def path(self) -> ReleasePath:
+        return ReleasePath.of(self.schema, self._recorded())
+
+    @property
+    def target(self) -> Release:
+        """The release whose phases this code runs: its own, or else the last before it that is a step."""
+        return max((each for each in self.path.releases if each <= self.schema.release), default=self.schema.release)
+
     def pending(self, *phases: Phase) -> list[Step]:
         return [step for step in self._steps() if step.phase in (phases or Phase) and not self._is_done(step)]
 
@@ -79,9 +90,16 @@ class History:
         return [
             each
             for each in self.schema.data_migrations
-            if self._is_done(Step(each.release, Phase.EXPAND))
-            and not self._is_done(Step(each.release.next(), Phase.EXPAND))
+            if self._is_done(Step(each.release, Phase.EXPAND)) and not self._is_superseded(each.release)
         ]
+
+    def can_catch_up(self, release: Release) -> bool:
+        """Return whether a later release's phases may run those of this one on their way.
+
+        That is so for a release of `Schema.steps` alone, which may have been named after it was installed.
+        """
+        parts: list[Revision | DataMigration] = [*self.schema.revisions, *self.schema.data_migrations]
+        return not self.path.is_dated and all(part.release != release for part in parts)
 
     def was_used_before(self) -> bool:
         return any(row.run_by != str(self.schema.release) for row in self.rows.values())
@@ -91,16 +109,16 @@ class History:
         ended = [key for key, row in self.rows.items() if not row.revision]
         if not ended:
             return None
-        release, phase, _ = max(ended, key=lambda key: (key[0], list(Phase).index(Phase(key[1]))))
+        release, phase, _ = max(ended, key=lambda key: (Release.parse(key[0]), list(Phase).index(Phase(key[1]))))
         return f"{release.replace('.', '_')}_{phase}"
 
     def refuse_if_too_new(self) -> None:
-        """Raise `ConfigError` if the database is two or more releases ahead, and so may lack what this one needs."""
-        newest = max((Release.parse(row.release_name) for row in self.rows.values()), default=self.schema.release)
-        if newest > self.schema.release.next():
+        """Raise `ConfigError` if the database is two or more steps ahead, and so may lack what this one needs."""
+        newest = max(self._recorded(), default=self.schema.release)
+        if self.path.is_beyond_one_step(self.schema.release, newest):
             raise ConfigError(
-                f"the database is too new: it has release {newest} of {self.owner}, and this is "
-                f"{self.schema.release}, which works up to {self.schema.release.next()}; install a later release"
+                f"the database is too new: it has release {newest} of {self.owner}, and this is {self.schema.release}, "
+                f"which works up to {self.path.after(self.schema.release)}; install a later release"
             )
 
     def statements_run(self, step: Step) -> int:
@@ -112,17 +130,23 @@ class History:
         if not connection.execute(update(ledger).filter_by(**key).values(progress)).rowcount:
             connection.execute(insert(ledger), {**key, **progress, "run_by": str(self.schema.release)})
 
+    def _recorded(self) -> set[Release]:
+        return {Release.parse(row.release_name) for row in self.rows.values()}
+
+    def _is_superseded(self, release: Release) -> bool:
+        """Return whether a later release has been expanded."""
+        later = [release.next()] if self.path.is_dated else [each for each in self.path.releases if each > release]
+        return any(self._is_done(Step(each, Phase.EXPAND)) for each in later)
+
     def _is_done(self, step: Step) -> bool:
         return step.key in self.rows and self.rows[step.key].is_done
 
     def _steps(self) -> Iterator[Step]:
-        release = min((each.release for each in self.schema.revisions), default=self.schema.release)
-        while release <= self.schema.release:
+        for release in (each for each in self.path.releases if each <= self.schema.release):
             for phase in Phase:
                 own = (each for each in self.schema.revisions if (each.release, each.phase) == (release, phase))
                 yield from (Step(release, phase, revision) for revision in own)
                 yield Step(release, phase)
-            release = release.next()
 
 
 def installed_schemas(context: PluginContext) -> dict[str, Schema]:

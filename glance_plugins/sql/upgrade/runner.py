@@ -80,11 +80,11 @@ class AlembicRunner:
                 limit = None if limit is None else limit - moved
 
     def _refuse_out_of_order(self, history: History, phase: Phase) -> None:
-        release = history.schema.release
+        release = history.target
         for step in history.pending():
             if step.release == release and step.phase is phase:
                 break
-            if step.release < release and history.was_used_before():
+            if step.release < release and history.was_used_before() and not history.can_catch_up(step.release):
                 raise Conflict(
                     f"the upgrade of {history.owner} to {step.release} has not had its {step.phase} phase; finish "
                     "that upgrade first, or stop the older servers and run: glance-manage db sync"
@@ -98,22 +98,24 @@ class AlembicRunner:
                 "first run: glance-manage db online_data_migrations"
             )
         if history.pending(phase):
-            self._refuse_older_servers(history.owner, Step(release, phase))
+            self._refuse_older_servers(history, Step(release, phase))
 
-    def _refuse_older_servers(self, owner: str, step: Step) -> None:
+    def _refuse_older_servers(self, history: History, step: Step) -> None:
         """Raise `Conflict` if the step would break a running server.
 
         Two releases may serve until the later one contracts.
         """
+        owner = history.owner
+
+        def would_break(release: Release) -> bool:
+            if step.phase is Phase.CONTRACT:
+                return release < step.release
+            return history.path.is_beyond_one_step(release, step.release)
 
         def hosts(connection: Connection) -> set[tuple[Release, str]]:
             return live_servers(connection, owner) if inspect(connection).has_table(servers.name) else set()
 
-        older = sorted(
-            f"{release} on {host}"
-            for release, host in self._database.read(hosts)
-            if (release if step.phase is Phase.CONTRACT else release.next()) < step.release
-        )
+        older = sorted(f"{release} on {host}" for release, host in self._database.read(hosts) if would_break(release))
         if older:
             raise Conflict(
                 f"{step.phase} of {step.release} must wait, because an older {owner} still serves: {', '.join(older)}. "
@@ -127,10 +129,10 @@ class AlembicRunner:
             editor.transaction(_create_baseline)
         phase_begun = None
         for step in history.pending():
-            if (step.release, _position(step.phase)) > (history.schema.release, _position(last)):
+            if (step.release, _position(step.phase)) > (history.target, _position(last)):
                 break
             if phase_begun != (phase_begun := (step.release, step.phase)):
-                self._refuse_older_servers(owner, step)
+                self._refuse_older_servers(history, step)
                 # Before contracting too: older servers wrote rows in the old form until they stopped.
                 self._move_all_rows(self._history(owner))
             self._apply(editor, history, step)

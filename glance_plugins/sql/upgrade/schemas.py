@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Connection, Row, Select, Table
 
 from glance_core import Release
+from glance_core.errors import Invalid
 from glance_core.ports import Phase
 
 if TYPE_CHECKING:
@@ -56,6 +57,9 @@ class Schema:
 
     The database knows it by `name`, for good. `release` is the plugin's own, and `tables` are as its code uses
     them. Revisions run in the order of release and phase, and then as listed.
+
+    With version numbers such as 1.2, only a release that has a revision or a data migration is a step of an upgrade.
+    `steps` names further ones, such as the first release that no longer touches a column.
     """
 
     name: str
@@ -63,16 +67,28 @@ class Schema:
     tables: Sequence[Table]
     revisions: Sequence[Revision]
     data_migrations: Sequence[DataMigration] = ()
+    steps: Sequence[Release] = ()
 
     def __post_init__(self) -> None:
         _check_name(self.name)
         parts: list[Revision | DataMigration] = [*self.revisions, *self.data_migrations]
+        _check_release(self.name, self.release, self.release)
         for part in parts:
-            if not isinstance(part.release, Release) or part.release > self.release:
-                raise ValueError(f"the release of {part.name} must be a Release, and no later than {self.release}")
+            _check_release(part.name, part.release, self.release)
+        for step in self.steps:
+            _check_release("each of steps", step, self.release)
         names = [(each.release, each.phase, each.name) for each in self.revisions]
         if len(set(names)) < len(names):
             raise ValueError("two revisions of one release and phase have the same name")
+
+
+def _check_release(of: str, release: object, latest: Release) -> None:
+    if not isinstance(release, Release) or release > latest:
+        raise ValueError(f"the release of {of} must be a Release, and no later than {latest}")
+    try:
+        Release.parse(str(release))  # as it will be read from the database
+    except Invalid as error:
+        raise ValueError(f"the release of {of}: {error}") from None
 
 
 def _check_name(name: str) -> None:

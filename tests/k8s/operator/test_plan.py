@@ -42,6 +42,9 @@ def assert_refused(world, reason):
         pytest.param("2026.2", "2026.1", "DowngradeNotSupported", id="one back"),
         pytest.param("2027.1", "2025.2", "DowngradeNotSupported", id="several back"),
         pytest.param("2026.2", "2009.2", "VersionParseError", id="before there were releases"),
+        pytest.param("2026.2", "2026.3", "VersionParseError", id="a third half"),
+        pytest.param("2026.2", "2027.1.0", "VersionParseError", id="three numbers"),
+        pytest.param("2026.2", "1.0", "VersionParseError", id="a plugin's version"),
     ],
 )
 def test_transitions(installed, wanted, refusal):
