@@ -1,11 +1,12 @@
 """What a plugin implements. A released Protocol never gains a member; a request may gain a field."""
 
 from glance_core.model.usage import Quota, Usage
+from glance_core.ports.commands import Command, add_config_arguments
 from glance_core.ports.hooks import AnsweredRequest, Event, HookSpecs, StreamTap, hookimpl
 from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload, Stream, Workspace
 from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector
 from glance_core.ports.jobs import Periodic
-from glance_core.ports.policy import PolicyEngine
+from glance_core.ports.policy import PolicyEngine, Rule
 from glance_core.ports.store import (
     Access,
     ChecksLocations,
@@ -28,6 +29,7 @@ __all__ = [
     "Access",
     "AnsweredRequest",
     "ChecksLocations",
+    "Command",
     "Described",
     "Entry",
     "Event",
@@ -50,6 +52,7 @@ __all__ = [
     "Reader",
     "Recoverable",
     "RowProgress",
+    "Rule",
     "SchemaState",
     "Stat",
     "Store",
@@ -61,5 +64,6 @@ __all__ = [
     "WritableStore",
     "Write",
     "Writer",
+    "add_config_arguments",
     "hookimpl",
 ]

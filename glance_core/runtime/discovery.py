@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from stevedore import NamedExtensionManager
 
 from glance_core.errors import ConfigError, GlanceError
+from glance_core.ports.policy import Rule, RuleList
 from glance_core.runtime import plugin_checks
 
 PUBLIC_GROUPS = (
@@ -42,6 +43,10 @@ class Loader:
         self._unpackaged, self._cleanup = unpackaged or {}, ExitStack()
         self.shared: dict[object, Any] = {}  # by factory
 
+    def another(self) -> "Loader":
+        """Return a loader for a second service with the same plugins."""
+        return Loader(self._unpackaged)
+
     def names(self, group: str) -> list[str]:
         return sorted({*names(group), *self._unpackaged.get(group, ())})
 
@@ -53,6 +58,8 @@ class Loader:
         make_plugin = self.factory(group, name)
         try:
             plugin = self.own(make_plugin(context))
+            if group == "glance_core.policy_rules" and plugin is not None:
+                plugin = _as_rules(group, name, plugin)
         except GlanceError:
             raise
         except (Exception, SystemExit) as error:
@@ -69,6 +76,14 @@ class Loader:
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+def _as_rules(group: str, name: str, returned: object) -> RuleList:
+    if isinstance(returned, Iterable):
+        rules = RuleList(name, returned)
+        if all(isinstance(each, Rule) for each in rules):
+            return rules
+    raise ConfigError(f"plugin {name} of {group} must return a list of glance_core.ports.Rule")
 
 
 def names(group: str) -> list[str]:

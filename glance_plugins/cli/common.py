@@ -1,4 +1,4 @@
-"""What the operator's commands share: finding the config, reporting errors, and printing untrusted text."""
+"""What the operator's commands share: finding the config, reporting errors, and printing tables and untrusted text."""
 
 import argparse
 import logging
@@ -40,6 +40,12 @@ def reporting_errors(program: str) -> Callable[[Main], Callable[..., int]]:
         return run
 
     return decorate
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Lay out rows in columns, aligned to the left."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def printable(text: str) -> str:

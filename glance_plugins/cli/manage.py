@@ -2,66 +2,70 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from itertools import groupby
 from typing import Any
 
 from glance_core import PluginContext
-from glance_core.errors import ConfigError, one_line
-from glance_core.ports.commands import Command, add_config_arguments
-from glance_core.runtime import discovery
+from glance_core.ports import Command, add_config_arguments
 from glance_plugins.cli.commands import plugins
-from glance_plugins.cli.common import open_context, reporting_errors
+from glance_plugins.cli.commands.installed import CommandSet, installed_commands
+from glance_plugins.cli.common import open_context, printable, reporting_errors
 
-GROUP = "glance_core.commands"
+PROGRAM = "glance-manage"
+_CHOSEN = "chosen command"  # with a space, so that no command's argument has this name
 
 
-@reporting_errors("glance-manage")
+@reporting_errors(PROGRAM)
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
+    found = installed_commands()
+    for point, problems in found.problems.items():
+        line = f"{PROGRAM}: some commands of plugin {point.name} are missing: {'; '.join(problems)}"
+        print(printable(line), file=sys.stderr)
+    return run(found, argv, open_context)
+
+
+def run(
+    found: CommandSet,
+    argv: Sequence[str] | None,
+    make_context: Callable[[argparse.ArgumentParser, argparse.Namespace], PluginContext],
+) -> int:
+    """Run the command that `argv` names, and return its exit status."""
+    parser = _parser(found)
     arguments = parser.parse_args(argv)
-    if arguments.command is None:
+    command: Command | None = vars(arguments).pop(_CHOSEN)
+    if command is None:
         return plugins.show(as_json=arguments.json)
-    with closing(open_context(parser, arguments)) as context:
-        status: int = arguments.command.run(context, arguments) or 0
-    return status
+    with closing(make_context(parser, arguments)) as context:
+        return command.run(context, arguments) or 0
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="glance-manage", description="Look after an image service's catalog.")
+def _parser(found: CommandSet) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=PROGRAM, description="Look after an image service's catalog.")
     add_config_arguments(parser)
-    families = parser.add_subparsers(required=True, metavar="COMMAND")
-    listing = families.add_parser("plugins", help=plugins.HELP, description=plugins.HELP)
+    first_words = parser.add_subparsers(required=True, metavar="COMMAND")
+    listing = first_words.add_parser("plugins", help=plugins.HELP, description=plugins.HELP)
     listing.add_argument("--json", action="store_true", help="print one JSON document")
-    listing.set_defaults(command=None)
-    commands = list(_commands())
-    actions: dict[str, Any] = {}
-    for command in sorted(commands, key=lambda each: each.words):
-        family, _, action = command.words.partition(" ")
-        if family not in actions:
-            names = sorted(each.words.split()[1] for each in commands if each.words.startswith(f"{family} "))
-            actions[family] = families.add_parser(family, help=", ".join(names)).add_subparsers(
-                required=True, metavar="ACTION"
-            )
-        _bind(actions[family].add_parser(action, help=command.help, description=command.help), command)
-        _add_legacy_spelling(families, command)
+    listing.set_defaults(**{_CHOSEN: None})
+    in_order = sorted(found.commands, key=lambda each: each.words.split())
+    for word, commands in groupby(in_order, key=lambda each: each.words.split()[0]):
+        by_action = {each.words.partition(" ")[2]: each for each in commands}
+        if "" in by_action:
+            _add(first_words, word, by_action[""])
+            continue
+        family = first_words.add_parser(word, help=", ".join(by_action))
+        actions = family.add_subparsers(required=True, metavar="ACTION")
+        for action, command in by_action.items():
+            _add(actions, action, command)
+    for spelling, command in found.one_word_spellings.items():
+        _add(first_words, spelling, command, is_listed=False)
     return parser
 
 
-def _add_legacy_spelling(families: Any, command: Command[PluginContext]) -> None:
-    """Accept the command as one word too, such as db_sync. Deployment tools still use this older spelling."""
-    _bind(families.add_parser(command.words.replace(" ", "_", 1), description=command.help), command)
-
-
-def _bind(subparser: argparse.ArgumentParser, command: Command[PluginContext]) -> None:
-    subparser.set_defaults(command=command)
+def _add(subparsers: Any, word: str, command: Command, *, is_listed: bool = True) -> None:
+    listed = {"help": command.help.replace("%", "%%")} if is_listed else {}  # argparse takes it for a format
+    subparser = subparsers.add_parser(word, description=command.help, **listed)
+    subparser.set_defaults(**{_CHOSEN: command})
     if command.add_arguments:
         command.add_arguments(subparser)
-
-
-def _commands() -> Iterator[Command[PluginContext]]:
-    for name in discovery.names(GROUP):
-        try:
-            yield from discovery.factory(GROUP, name)
-        except ConfigError as error:  # `plugins` is needed most where an installation is broken
-            print(f"glance-manage: some commands are missing: {one_line(error)}", file=sys.stderr)

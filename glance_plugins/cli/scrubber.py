@@ -10,7 +10,7 @@ from oslo_config import cfg
 
 from glance_core import Glance
 from glance_core.errors import Unavailable, one_line
-from glance_core.ports.commands import add_config_arguments
+from glance_core.ports import add_config_arguments
 from glance_plugins.cli.common import open_context, reporting_errors
 
 LOG = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ from oslo_config import cfg
 
 from glance_core import PluginContext
 from glance_core.errors import Invalid
-from glance_core.ports.commands import Command, PositionalFlag
+from glance_core.ports import Command
+from glance_core.ports.commands import PositionalFlag
 from glance_plugins.metadefs import files, transfer
 from glance_plugins.metadefs.storage import MetadefStorage
 from glance_plugins.metadefs.transfer import IfPresent

@@ -9,7 +9,8 @@ from oslo_policy import policy
 
 from glance_core import Caller, PluginContext
 from glance_core.errors import ConfigError
-from glance_plugins.policy.defaults import ADMIN, list_rules
+from glance_plugins.policy.core_rules import ADMIN
+from glance_plugins.policy.defaults import default_rules
 from glance_plugins.policy.overrides import Overrides, Stamp
 from glance_plugins.policy.rulebook import Rulebook
 
@@ -27,7 +28,7 @@ class OsloPolicy:
     def __init__(self, context: PluginContext) -> None:
         self._conf = context.conf
         self._overrides = Overrides(context)
-        self._defaults = {rule.name: rule for rule in list_rules()}
+        self._defaults = {rule.name: rule for rule in default_rules(context)}
         self._reloading = threading.Lock()
         self._stamps = self._overrides.stamps()
         self._rulebook = self._load(self._stamps)

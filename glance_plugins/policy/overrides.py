@@ -1,16 +1,16 @@
 """The operator's policy files: where they are, whether they have changed, and what they say."""
 
 import json
-import logging
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import yaml
-from oslo_policy import opts, policy
+from oslo_policy import opts
 
 from glance_core import PluginContext
 from glance_core.errors import ConfigError
+from glance_plugins.policy import language
 
 SECTION = "oslo_policy"
 OPTS = opts.list_opts()[0][1]
@@ -82,29 +82,9 @@ def _parsed(path: str, text: str) -> dict[str, Any]:
         # An unquoted ! reads as null, which oslo.policy would take for "anyone".
         if not isinstance(name, str) or not (isinstance(check, str) or _is_list_form(check)):
             raise ConfigError(f"{path}: the check of rule {name!r} must be a string, in quotes")
-        if not _parses(check):
+        if not language.parses(check):
             raise ConfigError(f"{path}: the check of rule {name!r} is not in the policy language")
     return document
-
-
-def _parses(check: Any) -> bool:
-    """Return whether a check is in the policy language."""
-    # oslo.policy only logs a check that it cannot read, and makes it refuse everyone.
-    complaints: list[logging.LogRecord] = []
-
-    def catch(record: logging.LogRecord) -> bool:
-        complaints.append(record)
-        return False
-
-    logger = logging.getLogger("oslo_policy._parser")
-    logger.addFilter(catch)
-    try:
-        policy.Rules.from_dict({"": check})
-    except RecursionError:
-        return False
-    finally:
-        logger.removeFilter(catch)
-    return not complaints
 
 
 def _is_list_form(check: object) -> bool:

@@ -8,7 +8,7 @@ from oslo_config import cfg
 
 from glance_core import PluginContext
 from glance_core.ports.checks import Check, Remark
-from glance_plugins.policy.defaults import list_rules
+from glance_plugins.policy.defaults import default_rules
 from glance_plugins.policy.overrides import OPTS, SECTION, Overrides
 
 _PROTECTIONS = [cfg.StrOpt("property_protection_file")]
@@ -22,7 +22,7 @@ def overrides(context: PluginContext) -> Iterator[Remark]:
     elif name and not context.find_file(name) and (old := context.find_file("policy.json")):
         yield Remark.warning(f"{old} would not be read. If Glance uses it, set [{SECTION}] policy_file = policy.json.")
     rules = files.read(files.stamps())
-    defaults = [rule.name for rule in list_rules()]
+    defaults = [rule.name for rule in default_rules(context)]
     mentioned = set(re.findall(r"rule:([^\s()'\",\]]+)", " ".join(map(str, rules.values()))))
     for unused in sorted(rules.keys() - {*defaults, *mentioned, *_protection_values(context)}):
         nearest = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(unused, defaults, 1))

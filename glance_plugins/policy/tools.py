@@ -5,7 +5,7 @@ from oslo_policy import policy
 
 from glance_core import PluginContext
 from glance_core.errors import ConfigError
-from glance_plugins.policy.defaults import list_rules
+from glance_plugins.policy.defaults import default_rules
 from glance_plugins.policy.overrides import OPTS, SECTION, Overrides
 
 
@@ -17,7 +17,7 @@ def enforcer() -> policy.Enforcer:
     given = [*getattr(cfg.CONF, "config_file", ()), *(getattr(cfg.CONF, "config_dir", None) or ())]
     try:
         context = PluginContext.from_config(*given)
-        overrides = Overrides(context)
+        defaults, overrides = default_rules(context), Overrides(context)
         overrides.read(overrides.stamps())  # refuse what the service would refuse
     except ConfigError as error:
         raise SystemExit(str(error)) from None
@@ -27,5 +27,5 @@ def enforcer() -> policy.Enforcer:
         cfg.CONF.set_override("policy_file", path.replace("$", "$$"), SECTION)
     rules = policy.Enforcer(context.conf)
     rules.suppress_deprecation_warnings = True
-    rules.register_defaults(list_rules())
+    rules.register_defaults(defaults)
     return rules

@@ -9,7 +9,8 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, or_, select
 
 from glance_core import PluginContext
-from glance_core.ports.commands import Command, PositionalFlag
+from glance_core.ports import Command
+from glance_core.ports.commands import PositionalFlag
 from glance_plugins.sql import baseline
 from glance_plugins.sql.baseline import images, task_info, tasks
 from glance_plugins.sql.catalog.pending_deletes import HAS_PENDING_DATA

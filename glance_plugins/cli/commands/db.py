@@ -10,8 +10,8 @@ from oslo_config import cfg
 
 from glance_core import PluginContext, Release
 from glance_core.errors import GlanceError, Invalid, one_line
-from glance_core.ports import Phase, RowProgress, UpgradeRunner
-from glance_core.ports.commands import Command, PositionalFlag
+from glance_core.ports import Command, Phase, RowProgress, UpgradeRunner
+from glance_core.ports.commands import PositionalFlag
 from glance_core.runtime.assembly import upgrade_runner
 
 OPTS = [
@@ -90,7 +90,7 @@ def _print_progress(updates: Iterable[RowProgress]) -> list[RowProgress]:
 
 def _schema_command(
     words: str, help: str, change: Callable[[UpgradeRunner, Namespace], None], *, takes_version: bool = False
-) -> Command[PluginContext]:
+) -> Command:
     """Make a command that changes the schema, unless the config expects another release."""
 
     def run(context: PluginContext, arguments: Namespace) -> int:

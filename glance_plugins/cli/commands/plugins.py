@@ -10,6 +10,9 @@ from importlib import metadata
 
 from glance_core.errors import one_line
 from glance_core.runtime import discovery
+from glance_plugins.cli.commands.installed import GROUP as COMMANDS
+from glance_plugins.cli.commands.installed import installed_commands
+from glance_plugins.cli.common import table
 
 HELP = "list the installed plugins, and say why any cannot load"
 GROUPS = (*discovery.PUBLIC_GROUPS, *discovery.PRIVATE_GROUPS)
@@ -57,6 +60,8 @@ def _error(entry_point: metadata.EntryPoint, of_group: Sequence[metadata.EntryPo
         return f"there is no such kind of plugin{discovery.suggestion(entry_point.group, GROUPS)}"
     if rivals := [each for each in of_group if each.name == entry_point.name and each.value != entry_point.value]:
         return f"the name is also taken by {', '.join(_origin(each)[0] for each in rivals)}"
+    if entry_point.group == COMMANDS:  # these name a list, and may clash with each other
+        return "; ".join(installed_commands().problems.get(entry_point, ())) or None
     try:
         factory = entry_point.load()
     except (Exception, SystemExit) as error:
@@ -69,8 +74,7 @@ def _error(entry_point: metadata.EntryPoint, of_group: Sequence[metadata.EntryPo
 def _table(plugins: Sequence[Plugin]) -> str:
     rows = [("Kind", "Name", "Distribution", "Version", "Status")]
     rows += [(each.kind, each.name, each.distribution, each.version, _status(each)) for each in plugins]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return table(rows)
 
 
 def _status(plugin: Plugin) -> str:

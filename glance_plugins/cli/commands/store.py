@@ -14,7 +14,7 @@ from functools import partial
 from tqdm import tqdm
 
 from glance_core import Glance, Meter, PluginContext, StoreFinding, StoreUsage
-from glance_core.ports.commands import Command
+from glance_core.ports import Command
 from glance_plugins.cli.common import printable
 
 PROBLEMS_REMAIN = 3  # the exit status

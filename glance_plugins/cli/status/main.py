@@ -16,8 +16,8 @@ from prettytable import HRuleStyle, PrettyTable
 
 from glance_core import PluginContext
 from glance_core.errors import GlanceError, one_line
+from glance_core.ports import add_config_arguments
 from glance_core.ports.checks import Check, Remark
-from glance_core.ports.commands import add_config_arguments
 from glance_core.runtime import discovery
 from glance_plugins.cli.common import open_context, printable
 from glance_plugins.cli.status import options, paste, storage

@@ -34,7 +34,10 @@ def test_the_installed_plugins_all_load(listed):
 
 def test_every_kind_is_listed_whatever_a_plugin_prints(install, listed):
     entry_points = "".join(f"[{group}]\nmine = sample_plugin:factory\n" for group in (*PUBLIC_GROUPS, "other.group"))
-    install(f"print('hello')\n{FACTORY}", entry_points)
+    entry_points = entry_points.replace(
+        "commands]\nmine = sample_plugin:factory", "commands]\nmine = sample_plugin:ALL"
+    )
+    install(f"print('hello')\nALL = []\n{FACTORY}", entry_points)
 
     assert of_sample(listed()[1]) == [
         {"kind": group, "name": "mine", "distribution": "sample-plugin", "version": "1.2", "error": None}
@@ -53,6 +56,7 @@ FAILURES = {
     "misspelt group": (FACTORY, STORE.replace("stores", "store"), "did you mean 'glance_core.stores'?"),
     "hyphen in the group": (FACTORY, STORE.replace("_core", "-core"), "did you mean 'glance_core.stores'?"),
     "misspelt host": (FACTORY, STORE.replace("_core", "core"), "did you mean 'glance_core.stores'?"),
+    "factory for commands": (FACTORY, STORE.replace("stores", "commands"), "must name a list of Command"),
     "broken command": ("import absent_module", STORE.replace("stores", "commands"), "absent_module"),
 }
 
