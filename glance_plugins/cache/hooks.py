@@ -1,32 +1,37 @@
-"""The hooks that serve downloads from the cache and evict deleted images."""
+"""The hooks that serve downloads from the cache, evict deleted images, and bring the cache's job."""
 
+import threading
+import time
 from collections.abc import Callable
 
 from glance_core import Glance, Image, PluginContext
-from glance_core.ports import Event, Read, Reader, hookimpl
+from glance_core.ports import Event, Periodic, Read, Reader, hookimpl
+from glance_plugins.cache import keeper
 from glance_plugins.cache.cache import Cache, logging_failure
-from glance_plugins.cache.keeper import Keeper
 from glance_plugins.cache.options import OPTS
+
+JOB = "cache"
 
 
 class ActiveCache:
-    """A cache with its background thread. Only a server makes one."""
+    """A cache with its background work. Only a server makes one, or a run of the job by name."""
 
     def __init__(self, context: PluginContext) -> None:
         self.glance = context.shared(Glance)
         self.cache = Cache(context, context.options(OPTS))
-        self.keeper = Keeper(self.cache, self.glance)
+        self.keeper = keeper.Keeper(self.cache, self.glance)
 
     def close(self) -> None:
         self.keeper.close()
 
 
 class CacheHooks:
-    """The cache's hooks. They do nothing until a server attaches its cache."""
+    """The cache's hooks. They do nothing unasked until a server attaches its cache."""
 
     def __init__(self, context: PluginContext) -> None:
         self._active: ActiveCache | None = None
         self._serves_downloads = False
+        self._context, self._made_at = context, time.monotonic()
 
     def attach(self, active: ActiveCache, *, serves_downloads: bool) -> None:
         self._active, self._serves_downloads = active, serves_downloads
@@ -35,7 +40,6 @@ class CacheHooks:
     def open_download(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Reader | None:
         if self._active is None or not self._serves_downloads:
             return None
-        self._active.keeper.start()
         return self._active.cache.open(image, request, from_stores)
 
     @hookimpl
@@ -43,6 +47,18 @@ class CacheHooks:
         if self._active is not None and event.name == "image.delete" and isinstance(event.subject, Image):
             with logging_failure(f"remove image {event.subject.id}"):
                 self._active.cache.evict(event.subject.id)
+
+    @hookimpl
+    def periodic_jobs(self) -> list[Periodic]:
+        return [Periodic(JOB, every=keeper.ROUND_SECONDS, run=self._make_round, scope="process")]
+
+    def _make_round(self, glance: Glance, checkpoint: Callable[[], None]) -> None:
+        """Make a round if it is asked for by name, or if this is a server that is past its start."""
+        # A program that embeds the library runs the schedule too, perhaps with a server's config but not its folder.
+        is_scheduled = threading.current_thread().name == JOB
+        is_starting = time.monotonic() - self._made_at < keeper.ROUND_SECONDS / 2
+        if not is_scheduled or (self._active is not None and not is_starting):
+            self._context.shared(ActiveCache).keeper.make_round(checkpoint)
 
 
 def factory(context: PluginContext) -> CacheHooks | None:

@@ -4,8 +4,9 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from glance_core import Glance, Image, PerProcess, Status
 from glance_core.errors import GlanceError, Invalid, Unavailable
@@ -17,7 +18,7 @@ _STOP_SECONDS = 10
 
 
 class Keeper:
-    """Runs the cache's background work on one thread in each process, started on first use."""
+    """Makes the cache's rounds, and fetches images on request, on a thread that each process starts on first use."""
 
     def __init__(self, cache: Cache, glance: Glance) -> None:
         self._cache, self._glance = cache, glance
@@ -25,13 +26,28 @@ class Keeper:
         self._thread = PerProcess(self._new_thread)
         self._closed = False
 
-    def start(self) -> None:
+    def fetch_soon(self, image_id: str) -> None:
+        self._wanted.put(image_id)
         if not self._closed:
             self._thread.get()
 
-    def fetch_soon(self, image_id: str) -> None:
-        self._wanted.put(image_id)
-        self.start()
+    def make_round(self, checkpoint: Callable[[], None]) -> None:
+        """Prune, clean, and fetch what has been queued for a whole round. Raise `Unavailable` if work is left."""
+        try:
+            self._cache.prune()
+            checkpoint()
+            self._cache.clean()
+            queued = self._cache.folder.queue.contents()
+            failures = 0
+            for image_id in (each for each in queued if time.time() - queued[each].st_mtime >= ROUND_SECONDS):
+                checkpoint()
+                failures += not self._try_to_fetch(image_id, partial(_raises, checkpoint))
+                checkpoint()
+                self._cache.prune()
+        except OSError as error:
+            raise Unavailable(f"The cache's folder cannot be used: {error.strerror}.") from error
+        if failures:
+            raise Unavailable(f"{failures} image(s) could not be fetched into the cache, and stay queued.")
 
     def close(self) -> None:
         """Stop the thread. An image that is half fetched stays in the queue."""
@@ -46,32 +62,21 @@ class Keeper:
         return thread
 
     def _run(self) -> None:
-        next_round = time.monotonic() + ROUND_SECONDS
-        while not self._closed:
-            with suppress(queue.Empty):
-                if image_id := self._wanted.get(timeout=max(next_round - time.monotonic(), 0)):
-                    with _logging_any_error(), logging_failure(f"fetch image {image_id}"):
-                        self._fetch(image_id)
-            if time.monotonic() >= next_round and not self._closed:
-                with _logging_any_error():
-                    self._make_round()
-                next_round = time.monotonic() + ROUND_SECONDS
+        while (image_id := self._wanted.get()) and not self._closed:
+            self._try_to_fetch(image_id, lambda: self._closed)
 
-    def _make_round(self) -> None:
-        with logging_failure("prune and clean"):
-            self._cache.prune()
-            self._cache.clean()
-        if self._wanted.empty():
-            with logging_failure("read its queue"):
-                for image_id, marker in self._cache.folder.queue.contents().items():
-                    if time.time() - marker.st_mtime >= ROUND_SECONDS:
-                        self._wanted.put(image_id)
+    def _try_to_fetch(self, image_id: str, must_stop: Callable[[], bool]) -> bool:
+        """Fetch an image, and log any error. Return False if it failed and is still queued."""
+        with _logging_any_error(), logging_failure(f"fetch image {image_id}"):
+            self._fetch(image_id, must_stop)
+            return True
+        return not self._cache.folder.queue.holds(image_id)
 
-    def _fetch(self, image_id: str) -> None:
+    def _fetch(self, image_id: str, must_stop: Callable[[], bool]) -> None:
         """Fetch a queued image. It stays in the queue only if a later attempt may do better."""
         folder = self._cache.folder
         try:
-            if folder.queue.holds(image_id) and (folder.cached.holds(image_id) or self._attempt(image_id)):
+            if folder.queue.holds(image_id) and (folder.cached.holds(image_id) or self._attempt(image_id, must_stop)):
                 folder.queue.remove(image_id)
         except Unavailable:
             raise
@@ -79,7 +84,7 @@ class Keeper:
             folder.queue.remove(image_id)
             raise
 
-    def _attempt(self, image_id: str) -> bool:
+    def _attempt(self, image_id: str, must_stop: Callable[[], bool]) -> bool:
         """Download an image into the cache. Return whether the attempt came to an end, good or bad."""
         images = self._glance.as_admin().images
         image = images.get(image_id)
@@ -90,7 +95,7 @@ class Keeper:
         try:
             with images.download(image.id) as data:
                 while writer.is_open and (chunk := data.read1()):
-                    if self._closed:
+                    if must_stop():
                         return False
                     writer.write(chunk)
             writer.finish()
@@ -99,9 +104,18 @@ class Keeper:
         return True
 
 
+def _raises(checkpoint: Callable[[], None]) -> bool:
+    """Return whether a job must end. The checkpoint's error would pass for the image's, and take it off the queue."""
+    try:
+        checkpoint()
+    except GlanceError:
+        return True
+    return False
+
+
 @contextmanager
 def _logging_any_error() -> Iterator[None]:
-    """Keep the thread alive through an unexpected error, since a process starts it only once."""
+    """Log an unexpected error, so that one image cannot end the fetching of others."""
     try:
         yield
     except Exception:

@@ -105,7 +105,6 @@ class CacheManagement:
     def _reading(self, rule: str, image: Image | None = None) -> Iterator[Cache]:
         self._require(rule, image)
         active = self._require_cache(rule)
-        active.keeper.start()
         try:
             yield active.cache
         except OSError as error:
