@@ -80,6 +80,6 @@ def _fault_of_arguments(command: Command) -> str | None:
     except (Exception, SystemExit) as error:
         return f"has an add_arguments that fails: {type(error).__name__}: {one_line(error)}"
     add_config_arguments(program)
-    if taken := sorted(vars(program.parse_args([])).keys() & {action.dest for action in spare._actions}):
+    if taken := sorted({each.dest for each in program._actions} & {each.dest for each in spare._actions}):
         return f"has an argument {taken[0]}, which would hide that of glance-manage; give it another dest"
     return None
