@@ -121,7 +121,8 @@ class Scheduler:
         while not closed.wait(pause):
             began = time.monotonic()
             try:
-                if job.scope == "process" or self._seconds_until_due(job) <= 0:
+                is_due = job.scope == "process" or self._seconds_until_due(job) <= 0
+                if is_due and (job.only_if is None or job.only_if()):
                     self.run_once(job, closed, only_if_due=True)
             except _Stopped as error:
                 LOG.info("Job %s stopped: %s", job.name, error)

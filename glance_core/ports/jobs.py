@@ -18,6 +18,8 @@ class Periodic:
 
     Call `checkpoint()` every second or so, and before each change. It raises once the service closes or the lease
     is lost, and then the run must end. A run that was cut short starts again elsewhere, so make it safe to repeat.
+
+    If `only_if()` is false, this process passes up a scheduled run. A run that the operator asks for does not ask it.
     """
 
     name: str
@@ -25,6 +27,7 @@ class Periodic:
     every: float
     run: Callable[[Any, Callable[[], None]], object]
     scope: Literal["cluster", "process"] = "cluster"
+    only_if: Callable[[], bool] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", self.name):

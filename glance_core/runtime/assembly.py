@@ -10,7 +10,7 @@ from oslo_config import cfg
 from glance_core.errors import ConfigError, Unavailable
 from glance_core.ports import Inspector, PolicyEngine, UpgradeRunner
 from glance_core.ports.repository import Repository
-from glance_core.runtime.context import PluginContext, load_chosen, load_only, loader_of
+from glance_core.runtime.context import PluginContext, load_only, loader_of
 from glance_core.runtime.hooks import Hooks
 from glance_core.runtime.import_plugins import ImportPlugins
 from glance_core.runtime.leases import Leases
@@ -94,4 +94,4 @@ def upgrade_runner(context: PluginContext) -> UpgradeRunner:
 
 def _load(context: PluginContext, option: str) -> Any:
     name = getattr(context.options(PLUGIN_OPTS, "plugins"), option)
-    return load_chosen(context, f"glance_core.{option}s", name, option=option, section="plugins")
+    return context.load(f"glance_core.{option}s", name, option=option, section="plugins")

@@ -95,8 +95,10 @@ class PluginContext:
         resource: Resource = self._loader.shared[factory]
         return resource
 
-    def load(self, group: str, name: str) -> Any:
-        """Make the plugin of that name from an entry-point group."""
+    def load(self, group: str, name: str, *, option: str | None = None, section: str | None = None) -> Any:
+        """Make the plugin of that name from an entry-point group. If an `option` gave the name, a typo is its fault."""
+        if option and name not in (installed := self._loader.names(group)):
+            raise self.bad_option(option, not_installed(group, name, installed), section)
         return self._loader.make(group, name, self)
 
     def load_all(self, group: str) -> list[Any]:
@@ -129,13 +131,6 @@ def with_config(context: PluginContext, config: Config) -> PluginContext:
 def in_section(context: PluginContext, section: str, fallback: str | None = None) -> PluginContext:
     """Return a context for a plugin whose options stand in `section`, or else in `fallback`."""
     return replace(context, section=section, _fallback_section=fallback)
-
-
-def load_chosen(context: PluginContext, group: str, name: str, *, option: str, section: str) -> Any:
-    """Make the plugin that an option names. If it is not installed, the error names that option."""
-    if name not in (installed := context._loader.names(group)):
-        raise context.bad_option(option, not_installed(group, name, installed), section)
-    return context.load(group, name)
 
 
 def load_only(context: PluginContext, group: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from oslo_config import cfg, types
 
 from glance_core.ports import ImportMethod, ImportStep
-from glance_core.runtime.context import PluginContext, load_chosen
+from glance_core.runtime.context import PluginContext
 
 SECTION = "image_import_opts"
 OPTS = [
@@ -45,7 +45,7 @@ class ImportPlugins:
     @classmethod
     def load(cls, context: PluginContext) -> Self:
         def loaded(group: str, names: Sequence[str], option: str, section: str) -> dict[str, Any]:
-            return {name: load_chosen(context, group, name, option=option, section=section) for name in names}
+            return {name: context.load(group, name, option=option, section=section) for name in names}
 
         method_names, options = context.options(OPTS).enabled_import_methods, context.options(STEP_OPTS, SECTION)
         methods = loaded("glance_core.import_methods", method_names, "enabled_import_methods", "DEFAULT")

@@ -12,7 +12,8 @@ from glance_core.runtime.context import Factory, PluginContext
 Sections = Mapping[str, Mapping[str, object]]
 Plugins = Mapping[str, Mapping[str, Factory]]
 
-GROUPS = {group.partition(".")[2]: group for group in discovery.PUBLIC_GROUPS if not group.startswith("glance_k8s.")}
+_NOT_OF_A_SERVICE = ("glance_core.commands", "glance_k8s.backends")
+GROUPS = {group.partition(".")[2]: group for group in discovery.PUBLIC_GROUPS if group not in _NOT_OF_A_SERVICE}
 _FOR_ALL = ("hooks", "migrations", "policy_rules", "routes", "middleware")
 
 

@@ -1,6 +1,5 @@
 """The hooks that serve downloads from the cache, evict deleted images, and bring the cache's job."""
 
-import threading
 import time
 from collections.abc import Callable
 
@@ -9,8 +8,6 @@ from glance_core.ports import Event, Periodic, Read, Reader, hookimpl
 from glance_plugins.cache import keeper
 from glance_plugins.cache.cache import Cache, logging_failure
 from glance_plugins.cache.options import OPTS
-
-JOB = "cache"
 
 
 class ActiveCache:
@@ -50,15 +47,16 @@ class CacheHooks:
 
     @hookimpl
     def periodic_jobs(self) -> list[Periodic]:
-        return [Periodic(JOB, every=keeper.ROUND_SECONDS, run=self._make_round, scope="process")]
+        every = keeper.ROUND_SECONDS
+        return [Periodic("cache", every=every, run=self._make_round, scope="process", only_if=self._is_serving)]
+
+    def _is_serving(self) -> bool:
+        """Return whether this is a server that is past its start."""
+        # A program that embeds the library runs the schedule too, perhaps with a server's config but not its folder.
+        return self._active is not None and time.monotonic() - self._made_at >= keeper.ROUND_SECONDS / 2
 
     def _make_round(self, glance: Glance, checkpoint: Callable[[], None]) -> None:
-        """Make a round if it is asked for by name, or if this is a server that is past its start."""
-        # A program that embeds the library runs the schedule too, perhaps with a server's config but not its folder.
-        is_scheduled = threading.current_thread().name == JOB
-        is_starting = time.monotonic() - self._made_at < keeper.ROUND_SECONDS / 2
-        if not is_scheduled or (self._active is not None and not is_starting):
-            self._context.shared(ActiveCache).keeper.make_round(checkpoint)
+        self._context.shared(ActiveCache).keeper.make_round(checkpoint)
 
 
 def factory(context: PluginContext) -> CacheHooks | None:

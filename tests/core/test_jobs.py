@@ -172,6 +172,19 @@ def test_jobs_run_only_once_a_program_asks_for_it_and_end_with_the_service(make_
     assert set(threading.enumerate()) <= before
 
 
+@pytest.mark.parametrize("scope", ["cluster", "process"])
+def test_a_process_can_pass_up_scheduled_runs_but_not_one_by_name(make_glance_service, scope):
+    runs, asked = [], []
+    job = nightly(lambda *_: runs.append(1), every=0.02, scope=scope, only_if=lambda: asked.append(1))
+    glance = make_glance_service(hooks=bringing([job]))
+    glance.keep_recovering()
+
+    until(lambda: len(asked) >= 2)
+    assert runs == []
+    glance.jobs.run("nightly")
+    assert runs == [1]
+
+
 def test_the_cores_own_work_is_among_the_jobs(glance):
     assert [(each.name, each.scope) for each in glance.jobs.list()] == [
         ("presence", "process"),

@@ -48,6 +48,12 @@ class Names:
             yield subject, "enum"
             yield from ((f"{subject}.{each.name}", f"member {each.value!r}") for each in cls)
             return
+        if typing.is_typeddict(cls):
+            yield subject, "keywords"
+            yield from (
+                (f"{subject}.{name}", f"keyword {self._type(hint)}") for name, hint in cls.__annotations__.items()
+            )
+            return
         if any(name.startswith("test_") for name in dir(cls)):
             yield subject, "suite"
             yield from _fixtures(subject, own)

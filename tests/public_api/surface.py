@@ -18,9 +18,11 @@ MODULES = (
     "glance_core.errors",
     "glance_core.ports",
     "glance_core.testing",
+    "glance_plugins.cli.testing",
     "glance_plugins.sql",
     "glance_plugins.sql.testing",
     "glance_plugins.wsgi",
+    "glance_plugins.wsgi.testing",
     "glance_k8s.operator",
 )
 PROGRAMS = ("glance-api", "glance-manage", "glance-operator", "glance-scrubber", "glance-status")

@@ -9,11 +9,12 @@ from oslo_config import cfg
 from glance_core import PluginContext
 from glance_core.errors import ConfigError
 from glance_core.ports.checks import Remark
+from glance_core.runtime import discovery
 
 SECTION = "paste_deploy"
 _OPTS = [cfg.StrOpt("config_file"), cfg.StrOpt("flavor")]
 _KINDS = ("composite", "composit", "pipeline", "filter", "app", "application", "filter-app")
-_FLAVOR = re.compile(r"((keystone|trusted-auth)(\+cach(ing|emanagement))?|cach(ing|emanagement))?")
+_CACHE_FLAVORS = ("caching", "cachemanagement")
 
 # The stock factories, by the start of their names, each with the section that takes its settings here.
 _BUILT_IN = {
@@ -50,12 +51,18 @@ Parts = Mapping[str, Mapping[str, str]]
 def check_pipeline(context: PluginContext) -> Iterator[Remark]:
     options = context.options(_OPTS, SECTION)
     flavor = options.flavor or ""
-    if not _FLAVOR.fullmatch(flavor):
-        yield Remark.failure(f"The flavor {flavor!r} is not keystone or trusted-auth, with or without a cache.")
-    elif not flavor.startswith(("keystone", "trusted-auth")):
+    listed, _, cache = flavor.partition("+")
+    installed = {"keystone", "trusted-auth", *discovery.names("glance_wsgi.authenticators")} - {"local"}
+    names = {name.strip() for name in listed.split(",")}
+    if flavor in ("", *_CACHE_FLAVORS):
         yield Remark.failure(
             "With this flavor Glance is open to all; here Keystone is required. Set flavor = keystone."
         )
+    elif cache not in ("", *_CACHE_FLAVORS) or not names <= installed:
+        there_is = ", ".join(sorted(installed))
+        yield Remark.failure(f"The flavor {flavor!r} is not a list of some of {there_is}, with or without a cache.")
+    elif "trusted-auth" in names and len(names) > 1:
+        yield Remark.failure(f"The flavor {flavor!r} combines trusted-auth with another, which would stop start-up.")
     if (path := context.find_file(options.config_file or "glance-api-paste.ini")) is None:
         if options.config_file:
             yield Remark.warning(f"{options.config_file} is not there, so its filters were not checked.")

@@ -48,12 +48,7 @@ def load(context: PluginContext, names: Sequence[str]) -> dict[str, port.Authent
     context.options(OPTS, SECTION)  # plugins may read the flavor
     plugins = {}
     for name in names:
-        try:
-            plugins[name] = context.load(port.GROUP, name)
-        except ConfigError as error:
-            if str(error).startswith(f"no plugin {name[:100]!r} "):
-                raise context.bad_option("flavor", str(error), SECTION) from None
-            raise
+        plugins[name] = context.load(port.GROUP, name, option="flavor", section=SECTION)
         if fault := port.fault(plugins[name]):
             raise ConfigError(f"plugin {name} of {port.GROUP} {fault}")
     return plugins

@@ -11,6 +11,7 @@ from webob import Response
 
 from glance_core import Caller, Status
 from glance_core.errors import Forbidden, Invalid
+from glance_core.model.lease import Work
 from glance_core.ports import Findings, HookSpecs, Payload, Quota, hookimpl
 from glance_core.runtime.plugin_checks import members
 from glance_plugins.stores.file import FileStore
@@ -199,16 +200,52 @@ class Listener:
         if event.name == "image.create":
             self.seen["on_event"] = threading.current_thread()
 
+    @hookimpl
+    def check_update(self, caller, image, edits, usage):
+        self.seen["check_update"] = (caller, image.name, [edit.value for edit in edits])
+
+    @hookimpl
+    def check_share(self, caller, image, member_id, usage):
+        self.seen["check_share"] = (caller, member_id)
+
+    @hookimpl
+    def check_delete(self, caller, image, usage):
+        self.seen["check_delete"] = (caller, image.status, usage("p1").stored_bytes)
+
+    @hookimpl
+    def on_request(self, request):
+        self.seen["on_request"] = (request.route, request.status, request.caller.project_id)
+
+    @hookimpl
+    def on_store_call(self, store, operation, seconds, size, error):
+        self.seen["on_store_call"] = (store, operation, error)
+
+    @hookimpl
+    def on_recovery(self, work, image_id, error):
+        self.seen["on_recovery"] = (work, error)
+
+    @hookimpl
+    def periodic_jobs(self):
+        self.seen["periodic_jobs"] = self.seen.get("periodic_jobs", 0) + 1
+
 
 def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
     listener = Listener()
-    session = make_glance_service(hooks={"listener": lambda context: listener}).acting_as(MEMBER)
+    glance = make_glance_service(hooks={"listener": lambda context: listener})
+    session = glance.acting_as(MEMBER)
 
     session.imports.stage(image := new_image(session), b"data", size=4)
     session.tasks.wait(session.imports.start(image, "glance-direct").id)
     with session.images.download(image, offset=1) as data:
         assert data.read() == b"ATA"
     assert session.info.quotas()["own"] == Quota(limit=2, usage=1)
+    session.images.update(image, name="new")
+    session.members.add(image, "p2")
+    session.images.delete(image)
+    with glance._assembly.leases.take(Work.DELETE, image) as hold:
+        hold.save(replace(hold.lease, seconds=-1))
+    glance.recover()
+    Client(make_app(glance)).get(f"/v2/images/{image}")
 
     assert set(listener.seen) == set(members(HookSpecs))
     assert listener.seen == {
@@ -220,6 +257,13 @@ def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
         "open_download": (MEMBER, 1),
         "report_quotas": "p1",
         "on_event": threading.current_thread(),
+        "check_update": (MEMBER, None, ["new"]),
+        "check_share": (MEMBER, "p2"),
+        "check_delete": (MEMBER, "active", 4),
+        "on_request": ("/v2/images/{image_id}", 404, "p1"),
+        "on_store_call": ("local", "delete", None),
+        "on_recovery": ("delete", None),
+        "periodic_jobs": 1,
     }
 
 

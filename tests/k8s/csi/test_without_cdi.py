@@ -8,6 +8,8 @@ from tests.k8s.csi.sites import ACCESS, Site, put, read
 from tests.k8s.rig import Cluster
 from tests.support.disks import noise
 
+pytestmark = pytest.mark.servers
+
 
 def test_the_store_works_on_a_cluster_with_neither_cdi_nor_snapshots(tmp_path, make_glance_plugin):
     with closing(Cluster(tmp_path)) as cluster, cluster.namespace() as namespace:

@@ -34,6 +34,7 @@ EITHER_WAY = pytest.mark.parametrize("data", [pytest.param(RAW, id="cdi"), pytes
         *(pytest.param(lambda f=f: disk(f), False, id=f) for f in ("qcow2", "vmdk", "vdi", "vhd", "vhdx")),
     ],
 )
+@pytest.mark.programs
 def test_cdi_gets_only_what_it_keeps_unchanged(make, unchanged):
     assert keeps_unchanged(make()) is unchanged
 

@@ -49,6 +49,7 @@ def stored(tmp_path, content, volume, capacity=8 * MIB, archive=False):
         pytest.param(lambda: b"\x1f\x8b" + RAW, RAW[510:], id="raw that starts as gzip does is silently wrong"),
     ],
 )
+@pytest.mark.programs
 def test_what_a_device_holds_depends_on_the_signature(tmp_path, sent, kept):
     (tmp_path / "device").write_bytes(b"o" * 8 * MIB)
 
@@ -57,6 +58,7 @@ def test_what_a_device_holds_depends_on_the_signature(tmp_path, sent, kept):
     assert (content.startswith(kept), content[-1:]) == (True, b"o")
 
 
+@pytest.mark.programs
 def test_a_folder_gets_a_grown_raw_disk_or_the_exact_files_of_an_archive(tmp_path):
     (folder := tmp_path / "volume").mkdir()
 

@@ -72,14 +72,14 @@ def test_a_round_that_is_stopped_during_a_fetch_leaves_the_image_queued(glance, 
 
 
 def test_a_program_that_runs_the_schedule_leaves_the_folder_alone(make_glance_service, tmp_path, monkeypatch):
-    turns, make_round = threading.Semaphore(0), hooks.CacheHooks._make_round
+    turns, is_serving = threading.Semaphore(0), hooks.CacheHooks._is_serving
 
-    def counted(self, glance, checkpoint):
-        make_round(self, glance, checkpoint)
+    def counted(self):
         turns.release()
+        return is_serving(self)
 
     monkeypatch.setattr(keeper, "ROUND_SECONDS", 0.01)
-    monkeypatch.setattr(hooks.CacheHooks, "_make_round", counted)
+    monkeypatch.setattr(hooks.CacheHooks, "_is_serving", counted)
 
     make_glance_service({"DEFAULT": {"image_cache_dir": tmp_path / "cache"}}).keep_recovering()
 
