@@ -30,6 +30,7 @@ class Info:
     def quotas(self) -> dict[str, Quota]:
         """Return the limits that plugins hold the caller's project to, with their usage."""
         call = self._call
+        call.assembly.check_open()
         if call.caller.project_id is None:
             return {}
         reports = call.hooks.ask("report_quotas", project_id=call.caller.project_id, usage=call.repository.images.usage)

@@ -81,14 +81,17 @@ class Scheduler:
     def run_once(self, job: Periodic, closed: threading.Event, *, only_if_due: bool) -> bool:
         """Run a job, a cluster's under its lease. Return False if another process has that, or it is not due."""
         stored, seconds, holder = self.assembly.repository.jobs, self.assembly.leases.seconds, uuid.uuid4().hex
-        held_until = time.monotonic() + seconds
+        held_until, why_stopped = time.monotonic() + seconds, ""
 
         def checkpoint() -> None:
+            nonlocal why_stopped
             if closed.is_set():
-                raise _Stopped("The service was shut down.")
+                why_stopped = "The service was shut down."
             # By the clock, because a renewal may hang for as long as the database is out of reach.
-            if job.scope == "cluster" and time.monotonic() > held_until:
-                raise _Stopped(f"Job {job.name} lost its lease, and another process may run it now.")
+            elif job.scope == "cluster" and time.monotonic() > held_until:
+                why_stopped = f"Job {job.name} lost its lease, and another process may run it now."
+            if why_stopped:
+                raise _Stopped(why_stopped)
 
         def keep_renewing(ended: threading.Event) -> None:
             nonlocal held_until
@@ -106,9 +109,11 @@ class Scheduler:
             with closing(BackgroundThread(f"{job.name}-lease", keep_renewing)) as renewer:
                 renewer.start()
                 job.run(self._service, checkpoint)
+            if why_stopped:  # the job swallowed the error, and has not done all its work
+                raise _Stopped(why_stopped)
         except BaseException as error:
             with suppress(GlanceError):  # then the lease runs out
-                if closed.is_set() or isinstance(error, _Stopped | KeyboardInterrupt):
+                if why_stopped or closed.is_set() or isinstance(error, KeyboardInterrupt):
                     stored.renew(job.name, holder, 0)  # another process may take over at once
                 else:
                     stored.end(job.name, holder, _cause(error))

@@ -99,6 +99,7 @@ class Glance:
     def __init__(self, context: PluginContext) -> None:
         self.context = context
         self._built: Assembly | None = None
+        self._jobs: Scheduler | None = None
         loader = loader_of(context)
         loader.shared[Glance] = self  # what a plugin gets from `context.shared(Glance)`
         with _closed_on_error(context):
@@ -107,7 +108,7 @@ class Glance:
             assembly.hooks.register(context.load_all(hooks.GROUP))
             of_core = core_jobs(self._operator(), loader.own(Presence(assembly)))
             of_plugins = _jobs_of_plugins(assembly)
-            self._scheduler = loader.own(Scheduler(assembly, self, [*of_core, *of_plugins]))
+            self._jobs = loader.own(Scheduler(assembly, self, [*of_core, *of_plugins]))
             self._jobs_of_plugins = [job.name for job in of_plugins]
             assembly.check_schema()
 
@@ -167,10 +168,11 @@ class Glance:
 
         From then on the service and its sessions raise `Unavailable`.
         """
+        scheduler = self._scheduler
         with ExitStack() as stack:
             stack.callback(self._assembly.closed.set)  # last, because a plugin may use the service as it closes
             stack.callback(self.context.close)
-            self._scheduler.stop(self._jobs_of_plugins)  # first, because they may start imports
+            scheduler.stop(self._jobs_of_plugins)  # first, because they may start imports
             self._assembly.task_pool.get().drain(timeout)
 
     def __enter__(self) -> Self:
@@ -184,6 +186,12 @@ class Glance:
         if self._built is None:
             raise ConfigError("a plugin uses the service while it is built from that plugin; keep it for later use")
         return self._built
+
+    @property
+    def _scheduler(self) -> Scheduler:
+        if self._jobs is None:
+            raise ConfigError("a plugin's factory asks for the jobs, which are known only once every plugin is made")
+        return self._jobs
 
     def _operator(self, project_id: str = "admin") -> Call:
         caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})

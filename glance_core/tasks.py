@@ -84,6 +84,7 @@ class Tasks:
         return task
 
     def _visible(self, task_id: TaskId) -> Task | None:
+        self._call.assembly.check_open()
         task = self._call.repository.tasks.get(id_of_task(task_id), now=self._call.repository.now())
         return task if task is not None and self._sees(task) else None
 

@@ -29,7 +29,8 @@ def delete_image(call: Call, image_id: ImageId) -> None:
         try:
             removed = _delete_now(call, image)
         except DataInUse:  # Ceph keeps what is open, and the image's own task may be reading it
-            if not (task_id and tasks.stop(task_id, "A request to delete the image stopped this task.")):
+            reason = "A request to delete the image stopped this task."
+            if not (task_id and tasks.stop(task_id, reason, even_if_waiting=False)):
                 raise
             removed = _delete_now(call, call.access.image(image.id, "delete_image"))
 

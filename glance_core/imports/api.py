@@ -132,6 +132,7 @@ class Imports:
         call = self._call
         if method is not None and _method(call, method).starts_from is not Status.UPLOADING:
             return None
+        call.assembly.check_open()
         image = call.repository.images.get(id_of_image(image_id))
         if image is None or not call.access.can_see(image):
             return None

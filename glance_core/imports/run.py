@@ -1,6 +1,6 @@
 """An import once it has the lock: the method, the steps, ingest, and the record."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,8 @@ from glance_core.work.call import Call, check_quota
 from glance_core.work.ingest import announce_failure, ingest, size_cap
 from glance_core.work.store_writers import StoreWriters
 from glance_core.work.task_runner import IMAGE_DELETED, Progress
+
+Verify = Callable[[], None]
 
 
 def run_import(
@@ -48,8 +50,9 @@ def run_import(
             container_format=payload.container_format or image.container_format,
         )
         for step in () if claim.is_copy else call.assembly.imports.steps:
+            changed = step.apply(payload, request, workspace)
             # A step that makes its payload from scratch must not drop the method's check.
-            payload = replace(step.apply(payload, request, workspace), verify=payload.verify)
+            payload = replace(changed, verify=_both(payload.verify, changed.verify))
             cleanup.callback(payload.stream.close)
 
         described = _described(call, image, payload)
@@ -90,6 +93,17 @@ def _verified(workspace: ImportWorkspace, payload: ports.Payload) -> Iterator[by
     yield from workspace.chunks(payload)
     if payload.verify:
         payload.verify()
+
+
+def _both(first: Verify | None, second: Verify | None) -> Verify | None:
+    if first is None or second is None or first == second:
+        return first or second
+
+    def verify() -> None:
+        first()
+        second()
+
+    return verify
 
 
 def _described(call: Call, image: Image, payload: ports.Payload) -> Image:

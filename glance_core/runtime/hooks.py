@@ -41,7 +41,10 @@ class Hooks:
         with failing_closed(hook):
             answers = self.call(hook, **arguments)
         if answers and hook.startswith("check_"):  # a False would otherwise allow the request
-            raise Unavailable(f"A plugin's {hook} returned a value; a veto refuses by raising, and returns nothing.")
+            error = Unavailable(f"A plugin's {hook} returned a value; a veto refuses by raising, and returns nothing.")
+            vetoes = (each.function.__qualname__ for each in getattr(self._manager.hook, hook).get_hookimpls())
+            error.add_note(f"It is among: {', '.join(vetoes)}.")
+            raise error
         return answers
 
     def tell(self, hook: str, **arguments: object) -> None:

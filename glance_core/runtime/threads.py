@@ -76,6 +76,7 @@ class TaskPool:
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="task")
         self._unfinished: dict[str, tuple[Future[None], Stop]] = {}
         self._lock = threading.Lock()
+        self.is_draining = False
 
     def submit(self, task_id: str, work: Callable[[Stop], None]) -> None:
         def run() -> None:
@@ -89,20 +90,21 @@ class TaskPool:
         with self._lock:
             self._unfinished[task_id] = (self._pool.submit(run), stop)
 
-    def stop(self, task_id: str, reason: str) -> bool:
+    def stop(self, task_id: str, reason: str, *, even_if_waiting: bool = True) -> bool:
         """Ask a task to end, and give it a moment to let go of its data. Return whether it was running here."""
         with self._lock:
             future, stop = self._unfinished.get(task_id, (None, Stop()))
-        stop.reason = reason
-        if future is None or not future.running():
-            return False
-        wait([future], STOP_SECONDS)
-        return True
+        is_running = future is not None and future.running()
+        if is_running or even_if_waiting:
+            stop.reason = reason
+        if future is not None and is_running:
+            wait([future], STOP_SECONDS)
+        return is_running
 
     def drain(self, seconds: float | None) -> None:
         """Wait for every task. Those that outlast `seconds` are stopped, and roll themselves back."""
         with self._lock:
-            tasks = list(self._unfinished.values())
+            tasks, self.is_draining = list(self._unfinished.values()), True
         try:
             wait([future for future, _ in tasks], seconds)
         finally:

@@ -75,6 +75,7 @@ class AccessControl:
             raise Forbidden(f"Policy rule {action} does not allow this.")
 
     def require_writer(self) -> None:
+        self._assembly.check_open()
         if self.caller.read_only:
             raise Forbidden("This caller has read-only access.")
         if not self._assembly.hooks.are_registered:

@@ -7,7 +7,6 @@ from glance_core.model import values
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image
 from glance_core.ports import Event
-from glance_core.ports.repository import Repository
 from glance_core.runtime.assembly import Assembly
 from glance_core.work.access import AccessControl
 
@@ -18,13 +17,8 @@ class Call:
     def __init__(self, assembly: Assembly, caller: Caller, *, unrestricted: bool) -> None:
         self.assembly, self.caller = assembly, caller
         self.access = AccessControl(assembly, caller, unrestricted=unrestricted)
-        self.settings, self.leases = assembly.settings, assembly.leases
+        self.settings, self.repository, self.leases = assembly.settings, assembly.repository, assembly.leases
         self.stores, self.staging, self.hooks = assembly.stores, assembly.staging, assembly.hooks
-
-    @property
-    def repository(self) -> Repository:
-        self.assembly.check_open()
-        return self.assembly.repository
 
     def announce(self, name: str, subject: object, *, error: str | None = None, **details: object) -> None:
         """Tell the hooks of something that has happened."""

@@ -62,6 +62,8 @@ def stale_lock_holder(call: Call, image: Image) -> str | None:
 
 def save_task(call: Call, task: Task, work: Work, stores: Sequence[str] = ()) -> Hold:
     """Save the task and take its lease."""
+    if call.assembly.task_pool.get().is_draining:
+        raise Unavailable("The service is shutting down.")
     # The lease comes first: after a crash, a task without one would stay pending for ever.
     hold = call.leases.take(work, task.image_id, id=task.id, stores=stores)
     with hold.kept_unless_failing():

@@ -27,7 +27,7 @@ class CacheHooks:
 
     def __init__(self, context: PluginContext) -> None:
         self._active: ActiveCache | None = None
-        self._serves_downloads = False
+        self._serves_downloads = self.are_turned_on = False
         self._context, self._made_at = context, time.monotonic()
 
     def attach(self, active: ActiveCache, *, serves_downloads: bool) -> None:
@@ -60,4 +60,8 @@ class CacheHooks:
 
 
 def factory(context: PluginContext) -> CacheHooks | None:
-    return context.shared(CacheHooks) if context.options(OPTS).image_cache_dir else None
+    if not context.options(OPTS).image_cache_dir:
+        return None
+    hooks = context.shared(CacheHooks)
+    hooks.are_turned_on = True
+    return hooks

@@ -18,6 +18,8 @@ def routes(context: PluginContext) -> list[Route]:
     serves_downloads = flavor in ("caching", "cachemanagement")
     active = None
     if context.options(OPTS).image_cache_dir:
+        if not context.shared(CacheHooks).are_turned_on:  # nothing would prune the folder, or evict a deleted image
+            raise context.bad_option("disabled_hooks", "the cache's routes need its hook; turn off both", "plugins")
         active = context.shared(ActiveCache)
         context.shared(CacheHooks).attach(active, serves_downloads=serves_downloads)
     elif serves_downloads:

@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -102,6 +103,27 @@ def test_a_run_that_a_shutdown_cuts_short_goes_on_elsewhere(make_node):
     second.keep_recovering()
 
     until(lambda: runs == [first, second])
+
+
+def test_a_run_that_swallows_the_stop_does_not_count_as_done(make_glance_service):
+    runs = []
+
+    def careless(glance, checkpoint):
+        with suppress(Conflict):
+            until_stopped(runs)(glance, checkpoint)
+
+    glance = make_glance_service(hooks=bringing([nightly(careless)]))
+    glance.keep_recovering()
+    until(lambda: runs)
+
+    glance._scheduler.stop(["nightly"])
+
+    assert (info(glance).is_running, info(glance).ended_at) == (False, None)
+
+
+def test_a_factory_that_asks_for_the_jobs_is_told_why_not(make_glance_service):
+    with pytest.raises(ConfigError, match="known only once every plugin is made"):
+        make_glance_service(hooks={"mine": lambda context: context.shared(Glance).jobs})
 
 
 def test_a_run_that_lost_its_lease_is_stopped_and_its_successor_is_not(make_node):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import threading
 from importlib import metadata
 from uuid import UUID, uuid4
 
@@ -11,6 +12,7 @@ import pytest
 import glance_core
 from glance_core import Filter
 from glance_core.errors import Invalid, Unavailable
+from tests.support.client import until
 from tests.support.config import open_glance
 from tests.support.programs import ROOT
 
@@ -124,6 +126,32 @@ def test_a_closed_service_refuses_work(glance, stored):
     for use in uses:
         with pytest.raises(Unavailable, match="The service is closed"):
             use()
+
+
+def test_an_upload_that_fails_after_the_close_is_still_undone(glance, queued, tmp_path):
+    images = glance.as_admin().images
+
+    def data():
+        glance.close()
+        yield b"too short"
+
+    with pytest.raises(Invalid, match="ended after"):
+        images.upload(image_id := queued(images), data(), size=100)
+    with glance_core.Glance.from_config(tmp_path / "etc") as again:
+        assert again.as_admin().images.get(image_id).status == "queued"
+
+
+def test_no_import_begins_while_the_service_waits_for_the_last(session, queued, origin):
+    url, image_id = {"uri": origin.trickling("/slow", b"data" * 1000)}, queued(session.images)
+    session.imports.start(queued(session.images), "web-download", url)
+    (closing := threading.Thread(target=session.glance.close)).start()
+    until(lambda: session.glance._assembly.task_pool.get().is_draining)
+
+    with pytest.raises(Unavailable, match="shutting down"):
+        session.imports.start(image_id, "web-download", url)
+    assert session.images.get(image_id).status == "queued"
+    origin.released.set()
+    closing.join()
 
 
 def test_the_version_is_the_distributions():

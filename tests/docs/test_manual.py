@@ -96,6 +96,12 @@ def test_the_examples_use_only_public_names():
     assert [name for source in sources for name in private_uses(source)] == []
 
 
+def test_each_seam_takes_under_40_lines_and_no_private_name():
+    modules = [path.read_text() for path in (ROOT / "tests/packaging/site-plugin").glob("site_*.py")]
+
+    assert [(len(source.splitlines()) < 40, private_uses(source)) for source in modules] == [(True, [])] * 5
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -23,6 +23,11 @@ cd "$work"
 python "$checkout/tests/packaging/tutorial.py"
 pip uninstall --yes glance-shelf
 
+cp -r "$checkout/tests/packaging/site-plugin" .
+pip install ./site-plugin
+pytest --quiet site-plugin
+pip uninstall --yes glance-site-rules
+
 cp -r "$checkout/docs/examples/oci-download" .
 pip install './oci-download[test]'
 pytest --quiet oci-download

@@ -16,7 +16,7 @@ HANDED_OUT = {"Database", "Download", "Downloader", "Fetched", "Fetcher", "Plugi
 # Plugins call a workspace, and implement what hooks they like. Every other Protocol must be implemented whole.
 MAY_GROW = {"HookSpecs", "Workspace"}
 SPECIAL = ("__call__", "__contains__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__", "__next__")
-PYTEST_FIXTURES = {"self", "request", "tmp_path", "tmp_path_factory", "monkeypatch"}
+PYTEST_FIXTURES = {"self", "request", "tmp_path", "tmp_path_factory", "monkeypatch", "caplog", "make_glance_service"}
 
 
 class Names:

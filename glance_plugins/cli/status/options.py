@@ -56,6 +56,7 @@ def check_options(context: PluginContext) -> Iterator[Remark]:
     written = {option for file in config_of(context).files for option in file.options}
     for section in {*_SECTIONS_WITH_LOGINS, *(section for section, name in written if name == "auth_type")}:
         known[section] = dict.fromkeys(_login_options()) | known[section]
+    doubt = _unless_a_plugin_reads_it()
     for section, name in sorted(written):
         shown = f"[{'DEFAULT' if section == 'default' else section}] {name}"
         if name in WITHOUT_EFFECT.get(section, ()):
@@ -66,7 +67,7 @@ def check_options(context: PluginContext) -> Iterator[Remark]:
             nearest = "".join(
                 f" Did you mean {each}?" for each in difflib.get_close_matches(name, known[section], 1, 0.8)
             )
-            yield Remark.warning(f"{shown} would be ignored.{nearest}")
+            yield Remark.warning(f"{shown} would be ignored{doubt}.{nearest}")
 
 
 def _bad_value(context: PluginContext, option: tuple[str, cfg.Opt] | None) -> Iterator[Remark]:
@@ -103,6 +104,18 @@ def _known_options() -> Known:
                     its_section = getattr(spelling, "group", None) or section
                     known[its_section.lower()][(spelling.name or opt.name).replace("-", "_")] = (section, opt)
     return known
+
+
+def _unless_a_plugin_reads_it() -> str:
+    """Name the installed plugins whose options cannot be known, as the end of a sentence."""
+    points = metadata.entry_points()
+    groups = (group for group in points.groups if group.startswith(("glance_core.", "glance_wsgi.")))
+    plugins, listing = (
+        {each.dist.name for group in of for each in points.select(group=group) if each.dist}
+        for of in (groups, ["oslo.config.opts"])
+    )
+    silent = ", ".join(sorted(plugins - listing))
+    return f", unless it is read by a plugin that lists no options ({silent})" if silent else ""
 
 
 def _login_options() -> list[str]:

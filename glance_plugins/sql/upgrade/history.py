@@ -115,6 +115,11 @@ class History:
     def refuse_if_too_new(self) -> None:
         """Raise `ConfigError` if the database is two or more steps ahead, and so may lack what this one needs."""
         newest = max(self._recorded(), default=self.schema.release)
+        if newest.is_dated and not self.schema.release.is_dated and newest > self.schema.release:
+            raise ConfigError(
+                f"the database has release {newest} of {self.owner}, and this is {self.schema.release}; a plugin's "
+                "releases must rise, so one that has had dated names keeps them"
+            )
         if self.path.is_beyond_one_step(self.schema.release, newest):
             raise ConfigError(
                 f"the database is too new: it has release {newest} of {self.owner}, and this is {self.schema.release}, "

@@ -71,6 +71,8 @@ class Gate:
                 except GlanceError as error:
                     exchange.is_logged = not isinstance(error, Unavailable)  # an outage has a line of its own
                     return exchange.with_request_id(exchange.refuse(error))(environ, start)
+            elif KEYSTONE in self._authenticators:
+                environ["HTTP_X_IDENTITY_STATUS"] = "Invalid"  # middleware behind Keystone's counts on the header
             return app(environ, start)
 
         return serve
@@ -97,7 +99,7 @@ class Gate:
             try:
                 caller: object = authenticator.identify(request)
             except Unauthenticated as error:
-                exchange.wrong_credential = error
+                exchange.authenticator, exchange.wrong_credential = name, error
                 return
             except Unavailable as error:
                 LOG.error("The authenticator %s is unavailable: %s", name, one_line(error))

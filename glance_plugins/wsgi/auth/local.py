@@ -28,7 +28,7 @@ class LocalAdmin:
 
     def identify(self, request: Request, /) -> Caller | None:
         # Local mode's server has seen to both already. A plugin that loads this one has not.
-        if not _LOOPBACK.fullmatch(request.environ.get("REMOTE_ADDR", "")):
+        if not _LOOPBACK.fullmatch(request.environ.get("REMOTE_ADDR", "")) or "X-Glance-Forwarded" in request.headers:
             return None
         if refusal := _refusal(request.environ):
             raise Forbidden(refusal)

@@ -75,6 +75,8 @@ def _form_fault(path: str) -> str | None:
     for segment in path.split("/"):
         if re.search("[{}]", segment) and not ((found := _PARAMETER.fullmatch(segment)) and found[1].isidentifier()):
             return f"{segment!r} is no parameter; write {{name}} or {{name*}} as a whole segment"
+    if path.count("*}") > 1:
+        return "it has more than one {name*}, so it is not clear where the first ends"
     names = _PARAMETER.findall(path)
     if repeated := [name for name in names if names.count(name) > 1]:
         return f"it has the parameter {repeated[0]} twice"

@@ -82,7 +82,8 @@ def in_matching_order(paths: Iterable[str]) -> list[str]:
 def pattern(path: str) -> re.Pattern[str]:
     def segment(text: str) -> str:
         if text.endswith("*}"):
-            return f"(?P<{text[1:-2]}>.+?)"
+            # In the middle it neither starts nor ends with a slash, or a run of slashes would take cubic time.
+            return f"(?P<{text[1:-2]}>{'.+?' if path.endswith(text) else '[^/](?:.*?[^/])??'})"
         return f"(?P<{text[1:-1]}>[^/]+)" if text.startswith("{") else re.escape(text)
 
     return re.compile("/+".join(map(segment, path.split("/"))), re.DOTALL)

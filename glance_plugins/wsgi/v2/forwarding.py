@@ -10,7 +10,6 @@ from wsgiref.types import WSGIEnvironment
 from webob import Request, Response
 
 from glance_core import Session
-from glance_plugins.wsgi.auth.headers import IDENTITY_KEYS
 from glance_plugins.wsgi.http.responses import HttpError
 
 CONNECT_SECONDS, READ_SECONDS = 10, 60
@@ -73,11 +72,9 @@ def _target(environ: WSGIEnvironment) -> str:
 
 
 def _end_to_end_headers(environ: WSGIEnvironment) -> dict[str, str]:
-    named = {"HTTP_" + name.strip().upper().replace("-", "_") for name in environ.get("HTTP_CONNECTION", "").split(",")}
-    # A client must not be able to shed a header that limits it, such as X-Is-Admin-Project, by naming it there.
-    left_out = _LEFT_OUT | (named - IDENTITY_KEYS)
+    # Also those that the client names in Connection, or it could shed its credential, or a header that limits it.
     return {
         key[5:].replace("_", "-").title(): value
         for key, value in environ.items()
-        if key.startswith("HTTP_") and key not in left_out and isinstance(value, str) and _SENDABLE.fullmatch(value)
+        if key.startswith("HTTP_") and key not in _LEFT_OUT and isinstance(value, str) and _SENDABLE.fullmatch(value)
     }

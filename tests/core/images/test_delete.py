@@ -10,6 +10,7 @@ from glance_plugins.stores.file import FileStore
 from glance_plugins.stores.file.store import FileReader
 from tests.support.client import until
 from tests.support.config import data_files
+from tests.support.origin import LOOPBACK_ALLOWED
 
 DATA = b"image data" * 1000
 
@@ -83,3 +84,16 @@ def test_a_task_that_was_stopped_in_vain_does_not_say_that_the_image_is_gone(ses
 
     assert session.tasks.wait(task_id, timeout=0).message == "A request to delete the image stopped this task."
     assert session.images.get(image_id).status == "active"
+
+
+def test_an_import_that_waits_for_a_thread_outlives_a_refused_delete(make_glance, stored, queued, origin, monkeypatch):
+    session = make_glance({"wsgi": {"task_pool_threads": 1}} | LOOPBACK_ALLOWED).as_admin()
+    session.imports.start(queued(session.images), "web-download", {"uri": origin.trickling("/slow", DATA)})
+    task = session.imports.start(image_id := stored(session.images, DATA), "copy-image", stores=["store2"])
+    monkeypatch.setattr(FileStore, "delete", refusing(DataInUse("It has clones.")))
+
+    with pytest.raises(DataInUse):
+        session.images.delete(image_id)
+    origin.released.set()
+
+    assert session.tasks.wait(task, timeout=10).status == "success"

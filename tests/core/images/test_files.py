@@ -159,3 +159,11 @@ def test_a_task_counts_its_bytes_while_it_runs_and_afterwards(session, queued, o
 
     assert (running.bytes_done < len(DATA), running.bytes_total, running.result) == (True, len(DATA), None)
     assert (ended.bytes_done, ended.bytes_total, ended.result) == (len(DATA), len(DATA), {"image_id": task.image_id})
+
+
+def test_the_callbacks_own_error_is_not_blamed_on_the_file(images, stored, folder):
+    def impatient(done, total):
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        images.save(stored(images, DATA), folder / "disk", progress=impatient)

@@ -236,9 +236,10 @@ def test_a_silent_task_loses_its_lock_and_cannot_finish(session, origin, tmp_pat
     origin.released.set()
     session.glance.close()
 
-    assert session.tasks.wait(slow.id).status == "failure"
-    assert data_files(tmp_path) == {tmp_path / "store1" / image_id}
-    assert session.images.download(image_id).read() == b"the second"
+    with Glance.from_config(tmp_path / "etc") as glance:
+        assert glance.as_admin().tasks.wait(slow.id).status == "failure"
+        assert data_files(tmp_path) == {tmp_path / "store1" / image_id}
+        assert glance.as_admin().images.download(image_id).read() == b"the second"
 
 
 def test_deleting_the_image_ends_its_import(session, origin, tmp_path):

@@ -61,3 +61,15 @@ def test_steps_run_as_listed_after_those_that_run_first(make_glance_service, que
     task, _ = imported(make_glance_service(config, import_methods={"mine": method(data)}, import_steps=steps), queued)
 
     assert (task.status, ran) == ("success", ["unpack", "z", "a"])
+
+
+def test_a_steps_own_verify_is_called_too(make_glance_service, queued):
+    called = []
+    opened = method(lambda *_: Payload(stream=io.BytesIO(b"data"), verify=lambda: called.append("method")))
+    checking = step(lambda payload, *_: Payload(stream=payload.stream, verify=not_found))
+
+    task, image = imported(
+        make_glance_service(import_methods={"mine": opened}, import_steps={"mine": checking}), queued
+    )
+
+    assert (called, task.message, image.status) == (["method"], "The registry has no such tag.", "queued")

@@ -3,6 +3,7 @@
 import random
 import uuid
 from collections import defaultdict
+from functools import partial
 
 from glance_core import Caller
 from glance_core.errors import GlanceError, NotFound
@@ -65,7 +66,11 @@ class Library:
         return shown.owner, shown.visibility, shown.status, shown.name, shown.protected, shown.tags
 
     def list(self, visibility, member_status):
-        listed = [image.id for image in self.images.list(visibility=visibility, member_status=member_status, limit=4)]
+        page = partial(self.images.page, visibility=visibility, member_status=member_status, limit=4)
+        pages = [page()]
+        while pages[-1].next_marker:
+            pages.append(page(marker=pages[-1].next_marker))
+        listed = [image.id for each in pages for image in each]
         assert len(listed) == len(set(listed))
         return set(listed)
 

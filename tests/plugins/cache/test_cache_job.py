@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from glance_core.errors import Conflict, StoreUnavailable
+from glance_core.errors import ConfigError, Conflict, StoreUnavailable
 from glance_plugins.cache import hooks, keeper
 from glance_plugins.cli.testing import CommandResult, run_command
 
@@ -85,3 +85,12 @@ def test_a_program_that_runs_the_schedule_leaves_the_folder_alone(make_glance_se
 
     assert all(turns.acquire(timeout=10) for _ in range(3))
     assert not (tmp_path / "cache").exists()
+
+
+def test_the_routes_do_not_run_without_the_hook_that_prunes(make_api, tmp_path):
+    cache = {"DEFAULT": {"image_cache_dir": tmp_path / "cache"}}
+
+    with pytest.raises(ConfigError, match="disabled_hooks: the cache's routes need its hook"):
+        make_api(cache | {"plugins": {"disabled_hooks": "cache"}})
+    both = {"disabled_hooks": "cache", "disabled_routes": "cache"}
+    assert make_api(cache | {"plugins": both}).get("/v2/cache").status == 404

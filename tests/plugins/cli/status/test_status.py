@@ -185,3 +185,12 @@ def test_the_manual_lists_each_option_without_effect():
     page = (ROOT / "docs/compatibility.md").read_text()
 
     assert [name for names in WITHOUT_EFFECT.values() for name in names if f"`{name}`" not in page] == []
+
+
+def test_an_option_is_not_called_ignored_beside_a_plugin_that_lists_none(install, tmp_path, capsys):
+    install("factory = lambda context: None", "[glance_core.hooks]\nsample = sample_plugin:factory")
+    sync(etc := write_config(tmp_path, {"sample": {"key": 1}}))
+
+    status.main(["--config-dir", str(etc), "upgrade", "check", "--json"])
+
+    assert "unless it is read by a plugin that lists no options (sample-plugin)" in capsys.readouterr().out

@@ -77,10 +77,11 @@ def test_text_filters(repository, field):
     add_image(repository)
 
     assert find(repository, Filter(field, "eq", values[0])) == [first]
-    assert ids(find(repository, Filter(field, "in", [*values[:2], "absent"]))) == {first.id, second.id}
+    assert ids(find(repository, Filter(field, "in", [*values[:2], "killed"]))) == {first.id, second.id}
     assert find(repository, Filter(field, "in", [])) == []
-    assert find(repository, Filter(field, "in", [values[0], "\x00", "\ud800", "\U0001f600"])) == [first]
-    assert find(repository, Filter(field, "eq", "a" * 70_000)) == []
+    if field != "status":  # an unknown one is refused before it gets here
+        assert find(repository, Filter(field, "in", [values[0], "\x00", "\ud800", "\U0001f600"])) == [first]
+        assert find(repository, Filter(field, "eq", "a" * 70_000)) == []
 
 
 @pytest.mark.parametrize("field", sorted(FLAG_FIELDS))

@@ -61,7 +61,9 @@ class Site:
         patch = self._monkeypatch.setattr
         patch(Loader, "names", lambda it, group: ["notes"] if group == history.GROUP else names(it, group))
         patch(
-            PluginContext, "load", lambda it, group, name: schema if group == history.GROUP else load(it, group, name)
+            PluginContext,
+            "load",
+            lambda it, group, name, **how: schema if group == history.GROUP else load(it, group, name, **how),
         )
 
     def add_old_rows(self, count):

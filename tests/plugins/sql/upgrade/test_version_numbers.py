@@ -149,3 +149,11 @@ def test_the_gate_wants_a_step_between_the_last_use_and_the_drop(steps):
 
     with pytest.raises(AssertionError, match=r"1\.1\.1 uses it, .* name the first in Schema\.steps"):
         check(schema_of("2.0", steps))
+
+
+def test_a_plugin_that_had_dated_releases_cannot_start_again_at_a_number(site):
+    dated = [replace(REVISIONS[0], release=V("2027.1"))]
+    site.use(Schema(name="notes", release=V("2027.1"), tables=[], revisions=dated))
+    site.db("sync")
+
+    assert "releases must rise" in opens(site, "1.0")

@@ -30,7 +30,13 @@ PLUGIN = """
                 return Caller(project_id="p1", user_id="u1", roles={"member", "reader"})
 """
 CREDENTIALS = {"X-Site-Key": "s3cret", "Authorization": "Bearer s3cret", "Cookie": "a=s3cret; b=\xe9"}
-HOP_BY_HOP = {"Connection": "X-Hop", "X-Hop": "1", "Keep-Alive": "5", "Proxy-Authorization": "Basic YQ==", "Te": "a"}
+# To name a credential in Connection must not shed it.
+HOP_BY_HOP = {
+    "Connection": "X-Site-Key, Authorization",
+    "Keep-Alive": "5",
+    "Proxy-Authorization": "Basic YQ==",
+    "Te": "a",
+}
 QUERY = "key=s3cret%2f+&b=[]"
 
 

@@ -158,3 +158,9 @@ def test_any_name_can_be_found(api, name):
 
     for text in (f"eq:{name}", f'in:"{escaped}",absent', name):
         assert api.listed(f"name={quote(text)}") == [image]
+
+
+def test_an_unknown_status_matches_nothing_as_in_glance(api):
+    image = api.create()
+
+    assert (api.listed("status=actve"), api.listed("status=in:actve,queued")) == ([], [image])
