@@ -95,7 +95,8 @@ def test_images_expire_unless_they_are_held(tmp_path):
     off.unlink()
     with site.serving():  # the job has never run, so the server runs it at once
         wait_for(lambda: site.ask("GET", old) == 404)
-        assert [site.ask("DELETE", held, key) for key in ("dev", "root")] == [403, 403] and "legal hold" in site.text
+        assert [site.ask("DELETE", held, key) for key in ("dev", "root")] == [403, 403]
+        assert "legal hold" in site.text
         assert site.ask("DELETE", f"{held}/tags/legal-hold") == 403
         late = site.add("2003-03-03")
         assert "expire-images" in site.manage("jobs", "list").stdout
