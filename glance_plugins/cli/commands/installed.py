@@ -57,12 +57,16 @@ def installed_commands() -> CommandSet:
             with redirect_stdout(sys.stderr):  # a plugin may print while it is imported
                 entry = point.load()
         except (Exception, SystemExit) as error:
-            problems = [f"{point.value} cannot be imported: {type(error).__name__}: {one_line(error)}"]
+            problems = [import_failure(point, error)]
         else:
             problems = found.add(entry, f"plugin {point.name}", is_built_in=_is_built_in(point))
         if problems:
             found.problems[point] = problems
     return found
+
+
+def import_failure(point: metadata.EntryPoint, error: BaseException) -> str:
+    return f"{point.value} cannot be imported: {type(error).__name__}: {one_line(error)}"
 
 
 def _is_built_in(point: metadata.EntryPoint) -> bool:

@@ -8,10 +8,9 @@ from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from importlib import metadata
 
-from glance_core.errors import one_line
 from glance_core.runtime import discovery
 from glance_plugins.cli.commands.installed import GROUP as COMMANDS
-from glance_plugins.cli.commands.installed import installed_commands
+from glance_plugins.cli.commands.installed import CommandSet, import_failure, installed_commands
 from glance_plugins.cli.common import table
 
 HELP = "list the installed plugins, and say why any cannot load"
@@ -36,11 +35,12 @@ def show(*, as_json: bool) -> int:
 
 
 def installed() -> list[Plugin]:
-    everything = metadata.entry_points()
+    everything, commands = metadata.entry_points(), installed_commands()
     plugins = []
     for group in sorted(filter(_resembles_our_groups, everything.groups)):
         entry_points = sorted(everything.select(group=group), key=lambda each: (each.name, _origin(each)))
-        plugins += [Plugin(group, each.name, *_origin(each), _error(each, entry_points)) for each in entry_points]
+        for each in entry_points:
+            plugins.append(Plugin(group, each.name, *_origin(each), _error(each, entry_points, commands)))
     return plugins
 
 
@@ -55,17 +55,19 @@ def _origin(entry_point: metadata.EntryPoint) -> tuple[str, str]:
     return (distribution.name, distribution.version) if distribution else ("", "")
 
 
-def _error(entry_point: metadata.EntryPoint, of_group: Sequence[metadata.EntryPoint]) -> str | None:
+def _error(
+    entry_point: metadata.EntryPoint, of_group: Sequence[metadata.EntryPoint], commands: CommandSet
+) -> str | None:
     if entry_point.group not in GROUPS:
         return f"there is no such kind of plugin{discovery.suggestion(entry_point.group, GROUPS)}"
     if rivals := [each for each in of_group if each.name == entry_point.name and each.value != entry_point.value]:
         return f"the name is also taken by {', '.join(_origin(each)[0] for each in rivals)}"
     if entry_point.group == COMMANDS:  # these name a list, and may clash with each other
-        return "; ".join(installed_commands().problems.get(entry_point, ())) or None
+        return "; ".join(commands.problems.get(entry_point, ())) or None
     try:
         factory = entry_point.load()
     except (Exception, SystemExit) as error:
-        return f"{entry_point.value} cannot be imported: {type(error).__name__}: {one_line(error)}"
+        return import_failure(entry_point, error)
     if entry_point.group in discovery.PUBLIC_GROUPS and not callable(factory):
         return f"{entry_point.value} is not a class or function; write module:factory"
     return None
