@@ -4,7 +4,7 @@ from glance_core.model.usage import Quota, Usage
 from glance_core.ports.commands import Command, add_config_arguments
 from glance_core.ports.hooks import AnsweredRequest, Event, HookSpecs, StreamTap, hookimpl
 from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload, Stream, Workspace
-from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector
+from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector, Sampling
 from glance_core.ports.jobs import Periodic
 from glance_core.ports.policy import PolicyEngine, Rule
 from glance_core.ports.store import (
@@ -12,6 +12,7 @@ from glance_core.ports.store import (
     ChecksLocations,
     Described,
     Entry,
+    Fence,
     FileBacked,
     Listable,
     Read,
@@ -33,6 +34,7 @@ __all__ = [
     "Described",
     "Entry",
     "Event",
+    "Fence",
     "FileBacked",
     "Findings",
     "HookSpecs",
@@ -53,6 +55,7 @@ __all__ = [
     "Recoverable",
     "RowProgress",
     "Rule",
+    "Sampling",
     "SchemaState",
     "Stat",
     "Store",

@@ -1,15 +1,20 @@
 """The `glance_core.inspectors` port: format, virtual size and safety of a stream of image data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inspect:
-    """What the image's record declares the data to be."""
+    """What the image's record declares the data to be.
+
+    With `safety_only` the data is in a store already: refuse it only if it could make a host read other files.
+    """
 
     disk_format: str
     container_format: str
+    safety_only: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,3 +42,11 @@ class Inspector(Protocol):
 
     def begin(self, request: Inspect, /) -> Inspection:
         """Start on a new stream. May raise `InvalidImageData` for what is declared."""
+
+
+@runtime_checkable
+class Sampling(Protocol):
+    """Optional, on an inspector: judging stored data by a few ranges. Without it, all of a location is read first."""
+
+    def check_safety(self, request: Inspect, size: int, read: Callable[[int, int], bytes], /) -> None:
+        """Raise `InvalidImageData` if the data is unsafe. `read(offset, length)` returns that part of it."""

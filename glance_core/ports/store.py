@@ -5,7 +5,7 @@ A store only moves bytes; the core limits, hashes and inspects them. It is share
 they hold no credentials.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol, runtime_checkable
@@ -15,10 +15,26 @@ from glance_core.model.image import Location
 
 
 @dataclass(frozen=True, kw_only=True)
+class Fence:
+    """Keeps a delete that comes late, from a worker that froze, away from newer data of the same name.
+
+    `confirm` raises if the worker has lost its right to the name. Once it has returned, nobody else writes under
+    that name for `seconds`. So first tie the delete to the present object or to that time, then confirm, then delete.
+    """
+
+    confirm: Callable[[], None]
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Access:
-    """A request to a store. It carries the caller, for the backends that act with the user's token."""
+    """A request to a store. It carries the caller, for the backends that act with the user's token.
+
+    Only a delete has a `fence`, and only if the name may be used again. The core has confirmed it just before.
+    """
 
     caller: Caller
+    fence: Fence | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
