@@ -9,13 +9,15 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
-from glance_core.errors import GlanceError
+from glance_core.errors import Conflict, GlanceError
 from glance_core.images.delete import resume_delete
+from glance_core.locations.remove import resume_removal
 from glance_core.model import import_lock, state_machine
 from glance_core.model.image import Status
 from glance_core.model.lease import WITH_TASK, Lease, Work
-from glance_core.ports import Periodic
+from glance_core.ports import Fence, Periodic
 from glance_core.runtime.assembly import Assembly
 from glance_core.runtime.staging import StagedFile
 from glance_core.runtime.threads import PerProcess
@@ -41,6 +43,8 @@ def recover(call: Call, expired: Iterable[Lease]) -> int:
                     end_task(call, hold, WORKER_GONE)
                 elif lease.work is Work.DELETE:
                     resume_delete(call, hold)
+                elif lease.work is Work.REMOVE:
+                    resume_removal(call, hold)
                 else:
                     undo(call, hold)
         except Exception as error:
@@ -59,11 +63,20 @@ def sweep_staging(call: Call) -> None:
     def is_old(file: StagedFile) -> bool:
         return time.time() - file.path.lstat().st_ctime > call.leases.seconds
 
+    def confirm(file: StagedFile) -> None:
+        # Check the age before and after, because a new stage may take the name while the record is read.
+        if not (is_old(file) and _is_left_over(call, file) and is_old(file)):
+            raise Conflict("The staged file is in use.")
+
     for file in call.staging.files():
-        with suppress(FileNotFoundError):
-            # Check the age before and after, because a new stage may take the name while the record is read.
-            if is_old(file) and _is_left_over(call, file) and is_old(file):
-                LOG.info("Removing left-over staged data of image %s", file.image_id)
+        with suppress(FileNotFoundError, Conflict):
+            confirm(file)
+            LOG.info("Removing left-over staged data of image %s", file.image_id)
+            if file.attempt_id is None:
+                call.staging.discard_staged(
+                    file.image_id, Fence(confirm=partial(confirm, file), seconds=call.leases.seconds)
+                )
+            else:
                 call.staging.discard(file.path)
 
 

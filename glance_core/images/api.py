@@ -7,7 +7,7 @@ from uuid import UUID
 
 from glance_core.images.create import create_image
 from glance_core.images.delete import delete_image
-from glance_core.images.download import Download, download_image
+from glance_core.images.download import Download, download_image, probe_download
 from glance_core.images.edit import add_tag, edit_image, remove_tag, set_activation, update_image
 from glance_core.images.listing import list_images, page_of_images
 from glance_core.images.save import save_image
@@ -119,9 +119,13 @@ class Images:
         """Open the data, or `length` bytes of it from `offset`; a negative offset counts from the end.
 
         The stores in `prefer` are tried first, then the others by weight. Raise `DataNotFound` if the image
-        has no data.
+        has no data yet, and `StoreUnavailable` if its data is lost, damaged or out of reach. A range is not verified.
         """
         return download_image(self._call, image_id, offset=offset, length=length, prefer=prefer)
+
+    def probe(self, image_id: ImageId, *, prefer: Sequence[str] = ()) -> Image:
+        """Return the image if a download of it would begin, or raise as that would. No data is read."""
+        return probe_download(self._call, image_id, prefer)
 
     def save(self, image_id: ImageId, path: os.PathLike[str] | str, *, progress: OnProgress | None = None) -> Image:
         """Write the data to a file, and return the image.

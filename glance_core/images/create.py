@@ -8,6 +8,7 @@ from glance_core.images.edit import check_quotas, protected_property
 from glance_core.model import edits, values
 from glance_core.model.image import Image
 from glance_core.work.call import Call
+from glance_core.work.quota import usage_limits
 
 
 def create_image(
@@ -35,6 +36,6 @@ def create_image(
     check_quotas(call, image, before=None)
     call.ask_vetoes("check_create", image=image)
 
-    call.repository.images.add(image)
+    call.repository.images.add(image, usage_limits(call, image))
     call.announce("image.create", image)
     return call.shown(image)

@@ -1,18 +1,22 @@
 """Deleting an image and its data, and finishing the delete of a worker that died."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from glance_core.errors import DataInUse, GlanceError, NotFound
 from glance_core.model import import_lock, imports, state_machine
 from glance_core.model.image import Image, ImageId, Location, Status
 from glance_core.model.lease import Work
+from glance_core.ports.repository import Terms
 from glance_core.runtime.leases import Hold
 from glance_core.work.call import Call
+from glance_core.work.shared_data import delete_unless_shared
 from glance_core.work.task_runner import IMAGE_DELETED
 from glance_core.work.undo import tolerating_a_dead_store
+
+LOG = logging.getLogger(__name__)
 
 
 def delete_image(call: Call, image_id: ImageId) -> None:
@@ -22,9 +26,7 @@ def delete_image(call: Call, image_id: ImageId) -> None:
     task_id, tasks = import_lock.holder(image), call.assembly.task_pool.get()
 
     if call.settings.delayed_delete:
-        if task_id and image.status in state_machine.WITH_DATA:  # or a restore would bring the lock back
-            call.repository.images.update(image.id, partial(imports.without_task, task_id=task_id))
-        removed = call.repository.images.update(image.id, partial(state_machine.remove, keep_data=True))
+        removed = _delete_later(call, image, task_id)
     else:
         try:
             removed = _delete_now(call, image)
@@ -49,16 +51,32 @@ def resume_delete(call: Call, hold: Hold) -> None:
         _after_delete(call, _delete_data_and_record(call, hold, image))
 
 
+def _delete_later(call: Call, image: Image, task_id: str | None) -> Image:
+    """Delete the record, and leave the data to the scrubber."""
+    update, terms = call.repository.images.update, Terms(frees_space=True)
+    if task_id and image.status in state_machine.WITH_DATA:  # or a restore would bring the lock back
+        update(image.id, lambda current: imports.without_task(_if_deletable(current), task_id), None, terms)
+    return update(image.id, lambda current: state_machine.remove(_if_deletable(current), keep_data=True), None, terms)
+
+
 def _delete_now(call: Call, image: Image) -> Image:
     for location in image.locations:
         call.stores.holder(location)  # refuse before anything is lost
-    with call.leases.take(Work.DELETE, image.id) as hold:
+    # From this transaction on, the image cannot be made protected.
+    hold, image = call.leases.take_with(Work.DELETE, image.id, lambda current, _: _if_deletable(current))
+    with hold:
         return _delete_data_and_record(call, hold, image)
+
+
+def _if_deletable(image: Image) -> Image:
+    state_machine.check_deletable(image)
+    return image
 
 
 def _delete_data_and_record(call: Call, hold: Hold, image: Image) -> Image:
     """Delete every copy, and then the record. Start again if an import has added a copy in between."""
     gone: list[Location] = []
+    shared: list[Location] = []
 
     def remove(current: Image) -> Image:
         if any(each not in gone for each in current.locations):
@@ -69,19 +87,27 @@ def _delete_data_and_record(call: Call, hold: Hold, image: Image) -> Image:
         for location in [each for each in image.locations if each not in gone]:
             try:
                 with tolerating_a_dead_store(hold.lease):
-                    call.stores.delete(location, call.caller)
+                    if not delete_unless_shared(call, image, location):
+                        shared.append(location)
             except GlanceError:
                 if not hold.lease.takeovers:  # recovery keeps the lease, and tries again
-                    _give_up(call, hold, gone)
+                    _give_up(call, hold, [each for each in gone if each not in shared])
                 raise
             gone.append(location)
         try:
-            return hold.finish(remove)
+            removed = hold.finish(remove)
+            break
         except _MoreCopies as more:
             image = more.image
         except NotFound:
             hold.end()
             raise
+    for location in shared:  # the other image may have been deleted meanwhile, and have left the data for this one
+        try:
+            delete_unless_shared(call, image, location)
+        except GlanceError as error:
+            LOG.error("Data of image %s may be left; run glance-manage store check. %s", image.id, error)
+    return removed
 
 
 def _give_up(call: Call, hold: Hold, gone: Sequence[Location]) -> None:

@@ -1,33 +1,38 @@
-"""A download: the policy check, the range, the choice of a copy, and the file that the caller reads."""
+"""A download: the policy check, the range, and the file that the caller reads."""
 
 import errno
 import io
-import logging
 import operator
+import socket
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 
-from glance_core.errors import DataNotFound, Forbidden, GlanceError, Invalid, RangeNotSatisfiable, StoreUnavailable
+from glance_core.errors import DataNotFound, Forbidden, Invalid, RangeNotSatisfiable, StoreUnavailable
+from glance_core.images import sendfile
 from glance_core.model import state_machine
 from glance_core.model.image import Image, ImageId, Status
 from glance_core.ports import FileBacked, Read, Reader
 from glance_core.runtime.stream import CHUNK_SIZE
 from glance_core.work.call import Call
+from glance_core.work.stored_data import StoredData
+from glance_core.work.verify import DamagedData, VerifiedReader
 
-LOG = logging.getLogger(__name__)
+OpenRange = Callable[[int, int | None], Reader]
 
 
 class Download(io.BufferedIOBase):
     """A read-only binary file: `length` bytes of the data of `image`, from `offset`. Positions count from there.
 
-    `length` is None only if neither the catalog nor the store knows the size, and then it cannot seek. If the store
-    ends early, reading raises `StoreUnavailable` rather than hand over a short image.
+    `length` is None only if neither the catalog nor the store knows the size, and then it cannot seek. Reading raises
+    `StoreUnavailable` if the store ends early, and in place of the last bytes if the whole image was read in order and
+    is damaged.
     """
 
     def __init__(
         self,
-        open_range: Callable[[int, int | None], Reader],
+        open_range: OpenRange,
         image: Image,
         offset: int,
         length: int | None,
@@ -37,6 +42,7 @@ class Download(io.BufferedIOBase):
         self._open_range, self._on_close = open_range, on_close
         self._position = self._reader_position = self._delivered = 0
         self._has_moved = False
+        self._verified_file: Reader | None = None
         self._reader = reader = open_range(offset, length)
         self.image, self.offset = image, offset
         self.length = next((each for each in (length, reader.size, image.size) if each is not None), None)
@@ -72,7 +78,14 @@ class Download(io.BufferedIOBase):
             size = min(size, self.length - self._position)
         if size <= 0:
             return b""
-        data = self._take(self._positioned_reader(), size)
+        for copies_left in reversed(range(len(self.image.locations) + 1)):
+            try:
+                data = self._take(self._positioned_reader(), size)
+                break
+            except DamagedData:
+                if self._position or not copies_left:
+                    raise
+                self._reopen(0)  # nothing of the bad copy has been handed out
         self._position, self._delivered = self._position + len(data), self._delivered + len(data)
         return data
 
@@ -97,14 +110,31 @@ class Download(io.BufferedIOBase):
     def sendfile_range(self) -> tuple[int, int, int | None]:
         """Return a descriptor of the whole image, and the offset and length in it of what is left to read.
 
-        It is for a server that gives all three to sendfile. Raise `io.UnsupportedOperation` unless the data is in a
-        local file. Tell `count_sent` what was taken from it.
+        Raise `io.UnsupportedOperation` unless the data is in a local file. A whole image is verified first, which
+        `send_to` does on the way. Tell `count_sent` what was taken from it.
         """
         self._check_open()
-        if not isinstance(reader := self._positioned_reader(), FileBacked):
+        if (descriptor := _descriptor(reader := self._positioned_reader())) is None or self.length is None:
             raise io.UnsupportedOperation("this store's data is not in a local file")
-        left = None if self.length is None else max(self.length - self._position, 0)
-        return reader.fileno(), self.offset + self._position, left
+        if isinstance(reader, VerifiedReader) and reader is not self._verified_file:
+            sendfile.verify_file(descriptor, self.length, reader.new_verifier())
+            self._verified_file = reader
+        return descriptor, self.offset + self._position, max(self.length - self._position, 0)
+
+    def send_to(self, connection: socket.socket) -> None:
+        """Send what is left to a socket, by sendfile if the data is in a local file. It is verified as `read` is."""
+        self._check_open()
+        descriptor = _descriptor(reader := self._positioned_reader())
+        if descriptor is None or self.length is None:
+            for block in iter(self.read1, b""):
+                connection.sendall(block)
+            return
+        span = (self.offset + self._position, self.offset + self.length)
+        self._position = self._reader_position = max(self._position, self.length)
+        if isinstance(reader, VerifiedReader):
+            sendfile.send_verified(connection, descriptor, *span, self.count_sent, reader.verifier)
+        else:
+            sendfile.send_range(connection, descriptor, *span, self.count_sent)
 
     def count_sent(self, size: int) -> None:
         self._delivered += size
@@ -127,12 +157,17 @@ class Download(io.BufferedIOBase):
         assert self._reader is not None
         position = self._position if self.length is None else min(self._position, self.length)
         if self.length is not None and not 0 <= position - self._reader_position <= CHUNK_SIZE:
-            old, self._reader = self._reader, self._open_range(self.offset + position, self.length - position)
-            self._reader_position = position
-            old.close()
+            self._reopen(position)
         while self._reader_position < position:
             self._take(self._reader, position - self._reader_position)
         return self._reader
+
+    def _reopen(self, position: int) -> None:
+        assert self._reader is not None
+        length = None if self.length is None else self.length - position
+        old, self._reader = self._reader, self._open_range(self.offset + position, length)
+        self._reader_position = position
+        old.close()
 
     def _take(self, reader: Reader, size: int) -> bytes:
         data = reader.read(size)
@@ -142,22 +177,15 @@ class Download(io.BufferedIOBase):
         return data
 
 
+def _descriptor(reader: Reader) -> int | None:
+    source = reader.source if isinstance(reader, VerifiedReader) else reader
+    return source.fileno() if isinstance(source, FileBacked) else None
+
+
 def download_image(
     call: Call, image_id: ImageId, *, offset: int | None = None, length: int | None = None, prefer: Sequence[str] = ()
 ) -> Download:
-    image = call.access.image(image_id, "download_image")
-    if image.status is Status.DEACTIVATED and not call.access.viewer.is_admin:
-        raise Forbidden(f"Image {image.id} is deactivated; only an admin can download it.")
-    if prefer:
-        call.access.require("download_from_store", call.access.target(image))
-    if image.status not in state_machine.WITH_DATA or not image.locations:
-        raise DataNotFound(f"Image {image.id} is {image.status} and has no data.")
-
-    def open_range(start: int, size: int | None) -> Reader:
-        request = Read(caller=call.caller, offset=start, length=size)
-        from_stores = partial(_open_in_stores, call, image, request, prefer)
-        reader: Reader | None = call.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
-        return from_stores() if reader is None else reader
+    image, open_range = _downloadable(call, image_id, prefer)
 
     def announce(bytes_sent: int, ended_early: bool) -> None:
         error = "The download ended early." if ended_early else None
@@ -166,38 +194,27 @@ def download_image(
     return Download(open_range, call.shown(image), *_resolve_range(image, offset, length), on_close=announce)
 
 
-def _open_in_stores(call: Call, image: Image, request: Read, prefer: Sequence[str]) -> Reader:
-    # Checked only here: a cached image is served whichever stores are named.
-    for store_id in prefer:
-        call.stores.require_ids(Invalid("A store can be preferred only where enabled_backends names the stores."))
-        call.stores.named(store_id)
-    try:
-        return open_any_copy(call, image, request, prefer)
-    except DataNotFound:  # a drain may have moved the data since the record was read
-        return open_any_copy(call, call.access.image(image.id, "download_image"), request, prefer)
+def probe_download(call: Call, image_id: ImageId, prefer: Sequence[str] = ()) -> Image:
+    image, open_range = _downloadable(call, image_id, prefer)
+    with closing(open_range(0, None if image.size == 0 else 1)) as reader:
+        return call.shown(image if reader.size is None else replace(image, size=reader.size))
 
 
-def open_any_copy(call: Call, image: Image, request: Read, prefer: Sequence[str] = ()) -> Reader:
-    """Open the first copy that has the recorded size: in a preferred store, and otherwise by weight."""
-    failures: list[GlanceError] = []
-    for location in sorted(call.stores.ranked(image.locations), key=lambda each: each.store not in prefer):
-        try:
-            backend = call.stores.holder(location)
-            reader = backend.driver.open(location.url, request)
-            if image.size and reader.size not in (None, image.size):
-                reader.close()
-                raise StoreUnavailable(
-                    f"The copy in store {backend.info.id} is damaged: it has {reader.size} bytes "
-                    f"in place of {image.size}."
-                )
-        except (DataNotFound, StoreUnavailable) as error:
-            LOG.warning("A copy of image %s cannot be read: %s", image.id, error)
-            failures.append(error)
-        else:
-            return reader
-    # While any store may yet come back, the client should retry rather than be told "no data".
-    nothing = DataNotFound(f"Image {image.id} has no data.")
-    raise max(failures, key=lambda error: isinstance(error, StoreUnavailable), default=nothing)
+def _downloadable(call: Call, image_id: ImageId, prefer: Sequence[str]) -> tuple[Image, OpenRange]:
+    """Return the image, if the caller may download it, and a function that opens a range of its data."""
+    image = call.access.image(image_id, "download_image")
+    if image.status is Status.DEACTIVATED and not call.access.viewer.is_admin:
+        raise Forbidden(f"Image {image.id} is deactivated; only an admin can download it.")
+    if prefer:
+        call.access.require("download_from_store", call.access.target(image))
+    if image.status not in state_machine.WITH_DATA or (image.size == 0 and not image.locations):
+        raise DataNotFound(f"Image {image.id} is {image.status} and has no data.")
+
+    def ask_hooks(request: Read, from_stores: Callable[[], Reader]) -> Reader | None:
+        reader: Reader | None = call.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
+        return reader
+
+    return image, partial(StoredData(call, image, prefer).open, around=ask_hooks)
 
 
 def _resolve_range(image: Image, offset: int | None, length: int | None) -> tuple[int, int | None]:

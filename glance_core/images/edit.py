@@ -6,13 +6,16 @@ from functools import partial, reduce
 
 from glance_core.errors import Conflict, Forbidden, NotFound, quoted
 from glance_core.locations.edits import location_change
-from glance_core.locations.remove import delete_or_restore
+from glance_core.locations.remove import change_and_delete_copies
 from glance_core.model import edits as rules
 from glance_core.model import state_machine, values
 from glance_core.model.edits import Edit
 from glance_core.model.image import Image, ImageId, Status
+from glance_core.model.lease import refuse_during_delete
+from glance_core.ports.repository import NO_TERMS
 from glance_core.runtime.protections import OPERATIONS
 from glance_core.work.call import Call, check_quota
+from glance_core.work.quota import Allowance
 
 
 def update_image(call: Call, image_id: ImageId, fields: Mapping[str, object], properties: Mapping[str, str]) -> Image:
@@ -35,20 +38,17 @@ def edit_image(call: Call, image_id: ImageId, edits: Iterable[Edit]) -> Image:
     steps = [(location_change if edit.name == "locations" else _change)(call, image, edit) for edit in edits]
     call.ask_vetoes("check_update", image=image, edits=edits)
 
-    before = image
-
     def apply_all(current: Image) -> Image:
-        nonlocal before
-        before = current
         changed = reduce(lambda each, step: step(each), steps, current)
         check_quotas(call, changed, before=current)
         return changed
 
-    changed = call.change(image, apply_all)
+    terms = Allowance(call, image, copies=1).terms if any(edit.op != "remove" for edit in of_locations) else NO_TERMS
+    if any(edit.name == "protected" and edit.value for edit in edits):
+        terms = replace(terms, check_leases=refuse_during_delete)
     if any(edit.op == "remove" for edit in of_locations):
-        kept = {location.url for location in changed.locations}
-        delete_or_restore(call, changed, [each for each in before.locations if each.url not in kept])
-    return call.shown(changed)
+        return call.shown(change_and_delete_copies(call, image, apply_all, terms))
+    return call.shown(call.change(image, apply_all, terms))
 
 
 def add_tag(call: Call, image_id: ImageId, tag: str) -> Image:

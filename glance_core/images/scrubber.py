@@ -11,6 +11,7 @@ from glance_core.errors import GlanceError
 from glance_core.model import import_lock, imports
 from glance_core.model.image import Image, ImageId, id_of_image
 from glance_core.work.call import Call
+from glance_core.work.shared_data import delete_unless_shared
 
 LOG = logging.getLogger(__name__)
 BATCH = 500
@@ -61,13 +62,16 @@ class Scrubber:
         """Delete an image's copies, and return whether all are gone; None if it was restored meanwhile."""
         pending = self._call.repository.pending
         copies = pending.begin_scrub(image_id)
-        if copies is None:
-            return None
-        is_clean = True
+        if not copies:
+            return None if copies is None else True
+        image, is_clean = self._call.repository.images.get(image_id, or_deleted=True), True
+        assert image is not None  # no purge takes one that has data
         for key, location in copies.items():
             try:
-                self._call.stores.delete(location, self._call.caller)
+                is_deleted = delete_unless_shared(self._call, image, location)
                 pending.forget(key)
+                if not is_deleted:  # the other image may have been scrubbed meanwhile
+                    delete_unless_shared(self._call, image, location)
             except GlanceError as error:
                 LOG.error("A copy of image %s could not be removed: %s", image_id, error)
                 is_clean = False

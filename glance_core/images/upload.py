@@ -36,8 +36,9 @@ def upload_image(
         writers = StoreWriters(call, hold)
         try:
             call.announce("image.update", image)
-            content = ingest(call, image, data, writers, size=size, digests=digests)
-            image = hold.finish(partial(state_machine.finish_upload, content=content, location=writers.committed[0]))
+            content, terms = ingest(call, image, data, writers, size=size, digests=digests)
+            activate = partial(state_machine.finish_upload, content=content, location=writers.committed[0])
+            image = hold.finish(activate, terms)
         except BaseException as error:
             announce_failure(call, image, writers, error)
             was_deleted = try_to_undo(call, hold, writers)

@@ -86,7 +86,7 @@ class Imports:
             return None
         check_quota("locations", len(image.locations) + len(store_ids), call.settings.image_location_quota)
         if plugin.starts_from is Status.UPLOADING and not call.staging.path(image.id).exists():
-            raise Conflict("The staged data is not on this node.")
+            raise Conflict("The staged data is not on this node. If it is lost, stage it again.")
         sent = {"name": method, **(parameters or {})}
         plugin.check(ports.Import(caller=call.caller, image=image, parameters=sent))
         call.ask_vetoes("check_import", image=image)
@@ -98,7 +98,8 @@ class Imports:
         hold = save_task(call, task, Work.IMPORT, store_ids)
         image = lock_image(call, hold, partial(imports.begin, claim=claim, stale_holder=stale_holder), stale_holder)
         if stale_holder is not None and plugin.starts_from is Status.QUEUED:
-            call.staging.discard_staged(image.id)
+            with hold.kept_unless_failing():
+                call.staging.discard_staged(image.id, hold.fence)
 
         request = ports.Import(caller=call.caller, image=image, parameters=sent)
         threads = call.assembly.imports.max_parallel_stores

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
 from glance_core import ports
 from glance_core.errors import Conflict, NotFound
-from glance_core.images.download import open_any_copy
 from glance_core.imports.workspace import ImportWorkspace
 from glance_core.model import edits, imports
 from glance_core.model.image import Image, Status
 from glance_core.runtime.leases import Hold
 from glance_core.work.call import Call, check_quota
-from glance_core.work.ingest import announce_failure, ingest, size_cap
+from glance_core.work.ingest import announce_failure, ingest
+from glance_core.work.quota import size_cap
 from glance_core.work.store_writers import StoreWriters
+from glance_core.work.stored_data import StoredData
 from glance_core.work.task_runner import IMAGE_DELETED, Progress
 
 Verify = Callable[[], None]
@@ -37,7 +37,7 @@ def run_import(
             call.assembly,
             image,
             attempt_id=hold.lease.attempt_id,
-            open_stored=partial(open_any_copy, call, image, ports.Read(caller=call.caller)),
+            open_stored=lambda: StoredData(call, image).open(),
             size_cap=size_cap(call),
             progress=progress,
             cleanup=cleanup,
@@ -57,21 +57,19 @@ def run_import(
 
         described = _described(call, image, payload)
         try:
-            content = ingest(call, described, _verified(workspace, payload), writers, size=payload.size)
+            content, terms = ingest(call, described, _verified(workspace, payload), writers, size=payload.size)
         except BaseException as error:
             announce_failure(call, image, writers, error)
             if len(claim.stores) > 1 and error in writers.failures.values():
                 raise Conflict("; ".join(f"{name}: {why}" for name, why in writers.failures.items())) from error
             raise
-    if writers.threads > 1:  # Glance records no virtual size when it writes to stores in parallel
-        content = replace(content, virtual_size=None)
 
     def record(current: Image) -> Image:
         current = current if claim.is_copy else _described(call, current, payload)
         return imports.succeed(current, claim, content, writers.committed, writers.failures)
 
     try:
-        image = hold.change(record, is_done=True)
+        image = hold.change(record, terms, is_done=True)
     except BaseException as error:
         announce_failure(call, image, writers, error)
         if isinstance(error, NotFound):

@@ -7,12 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import xxhash
+
 from glance_core import ports
 from glance_core.errors import DataNotFound, Invalid, StoreFull, StoreUnavailable, is_disk_full
 from glance_core.model.image import Image
+from glance_core.model.integrity import staged_source
 from glance_core.runtime.assembly import Assembly
 from glance_core.runtime.stream import in_chunks
-from glance_core.work.ingest import SizeLimit
+from glance_core.work.quota import SizeLimit
 from glance_core.work.task_runner import Progress
 
 _ZEROS = bytes(64 << 10)
@@ -43,6 +46,15 @@ class ImportWorkspace:
             raise DataNotFound(f"The staged data cannot be read on this node: {error.strerror}.") from None
         if (size := os.fstat(stream.fileno()).st_size) != self._image.size:
             raise Invalid(f"The staged data has {size} bytes, where {self._image.size} were staged.")
+        # Now, since a step may read the file by its path. It may have rotted, or be left from an earlier stage.
+        if expected := self._assembly.repository.integrity.of_image(self._image.id).digest_of(staged_source(size)):
+            digest = xxhash.xxh3_128()
+            for chunk in in_chunks(stream):
+                digest.update(chunk)
+                self.checkpoint()
+            if digest.hexdigest() != expected:
+                raise Invalid("The staged file on this node is not the data that was staged; stage it again.")
+            stream.seek(0)
         return ports.Payload(stream=stream, size=size, path=path)
 
     def stored(self) -> ports.Payload:

@@ -1,11 +1,16 @@
 """Checking a location that a user or a service brings, whether by POST or by PATCH."""
 
+from contextlib import closing
+from dataclasses import replace
+
 from glance_core import ports
 from glance_core.errors import DataNotFound, Forbidden, Invalid, StoreUnavailable, quoted
 from glance_core.model.image import Image, Location
 from glance_core.model.redaction import redacted
+from glance_core.runtime.stream import in_chunks
 from glance_core.work.call import Call
-from glance_core.work.ingest import size_limit
+from glance_core.work.ingest import declared_formats
+from glance_core.work.quota import Allowance
 
 
 def accepted(call: Call, location: Location) -> Location:
@@ -28,6 +33,28 @@ def checked_size(call: Call, image: Image, location: Location) -> int:
         raise Forbidden("Only an admin or a service may point an image at another image's data.")
     if stat.size == 0:
         raise Invalid("Invalid location: it holds no data.")
-    size_limit(call, image).check(stat.size)
+    Allowance(call, image, copies=1).check(stat.size)
     call.ask_vetoes("check_upload", image=image, size=stat.size)
     return stat.size
+
+
+def check_safety(call: Call, image: Image, location: Location, size: int) -> None:
+    """Raise `InvalidImageData` for a disk that points at other files. Read no more of it than the inspector needs."""
+    inspector, driver = call.assembly.inspector, call.stores.holder(location).driver
+    request = replace(declared_formats(image), safety_only=True)
+
+    def read(offset: int, length: int) -> bytes:
+        with closing(driver.open(location.url, ports.Read(caller=call.caller, offset=offset, length=length))) as reader:
+            data = b"".join(in_chunks(reader))
+        if len(data) < min(length, size - offset):
+            raise StoreUnavailable(f"The data ended before its {size} bytes.")
+        return data
+
+    if isinstance(inspector, ports.Sampling):
+        inspector.check_safety(request, size, read)
+        return
+    inspection = inspector.begin(request)
+    with closing(driver.open(location.url, ports.Read(caller=call.caller))) as reader:
+        for chunk in in_chunks(reader):
+            inspection.feed(chunk)
+    inspection.finish()

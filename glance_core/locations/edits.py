@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from glance_core.errors import Forbidden, Invalid
-from glance_core.locations.checks import accepted, checked_size
+from glance_core.errors import DataNotFound, Forbidden, Invalid, StoreUnavailable
+from glance_core.locations.checks import accepted, check_safety, checked_size
 from glance_core.model import locations as rules
 from glance_core.model.edits import Edit
 from glance_core.model.image import Image, Status
@@ -44,4 +44,9 @@ def _without_location(call: Call, position: int | None, image: Image) -> Image:
 
 def _checked(call: Call, image: Image, offer: rules.Offer) -> rules.Offer:
     location = accepted(call, offer.location)
-    return replace(offer, location=location, size=checked_size(call, image, location))
+    size = checked_size(call, image, location)
+    try:
+        check_safety(call, image, location, size)
+    except (DataNotFound, StoreUnavailable) as error:
+        raise Invalid(f"Invalid location: {error}") from None
+    return replace(offer, location=location, size=size)

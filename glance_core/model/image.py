@@ -1,7 +1,7 @@
 """An image's record, and the places where its data lies."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from uuid import UUID
@@ -94,3 +94,8 @@ class Content:
     checksum: str
     os_hash_algo: str
     os_hash_value: str
+    fast_digest: str
+
+
+def with_content(image: Image, content: Content) -> Image:
+    return replace(image, **{name: value for name, value in asdict(content).items() if name != "fast_digest"})

@@ -1,11 +1,11 @@
 """What staging, an import and an added location do to an image's record, from their start to either end."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from glance_core.errors import Conflict
 from glance_core.model import import_lock, state_machine
-from glance_core.model.image import Content, Image, Location, Status
+from glance_core.model.image import Content, Image, Location, Status, with_content
 
 IMPORTING_TO = "os_glance_importing_to_stores"
 FAILED = "os_glance_failed_import"
@@ -32,8 +32,20 @@ def with_properties(image: Image, changes: Mapping[str, str | None]) -> Image:
     return replace(image, properties=kept | {name: value for name, value in changes.items() if value is not None})
 
 
-def begin_stage(image: Image) -> Image:
-    return replace(state_machine.move(image, Status.UPLOADING), size=None)
+def is_staged(image: Image) -> bool:
+    return image.status is Status.UPLOADING and image.size is not None
+
+
+def counts_as_staged(image: Image) -> bool:
+    """Return whether `Usage.staged_bytes` has the image's size. As in Glance, it does while a copy is made."""
+    return image.status in (Status.UPLOADING, Status.IMPORTING) or bool(image.properties.get(IMPORTING_TO))
+
+
+def begin_stage(image: Image, *, is_lost: bool) -> Image:
+    """Make the image `uploading`. One that has been staged may start again if that data `is_lost`."""
+    if not (is_lost and is_staged(image)):
+        image = state_machine.move(image, Status.UPLOADING)
+    return with_properties(replace(image, size=None), {STAGE_HOST: None})
 
 
 def finish_stage(image: Image, size: int, node: str | None) -> Image:
@@ -103,7 +115,7 @@ def succeed(
         content = replace(content, virtual_size=image.virtual_size)
     else:
         image = state_machine.move(image, Status.ACTIVE, only_from=Status.IMPORTING)
-    image = replace(image, locations=(*image.locations, *locations), **asdict(content))
+    image = replace(with_content(image, content), locations=(*image.locations, *locations))
     return _end(image, claim.task_id, set(failed).intersection(claim.stores))
 
 
@@ -118,6 +130,13 @@ def end_location_task(image: Image, task_id: str) -> Image:
     if image.status is Status.IMPORTING:
         image = state_machine.move(image, Status.QUEUED)
     return import_lock.release(with_properties(without_unfinished_work(image), {STAGE_HOST: None}), task_id)
+
+
+def without_unsafe_location(image: Image, url: str) -> Image:
+    """Take back a location whose data has proved unsafe. An image that it alone made active is `queued` again."""
+    image = replace(image, locations=tuple(each for each in image.locations if each.url != url))
+    is_empty = image.status in state_machine.WITH_DATA and not image.locations
+    return replace(image, status=Status.QUEUED, size=None) if is_empty else image
 
 
 def _end(image: Image, task_id: str, failed: Iterable[str]) -> Image:

@@ -1,10 +1,10 @@
 """The image state machine. Each transition returns a new image, or raises."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from glance_core.errors import Forbidden, Invalid, InvalidTransition
-from glance_core.model.image import Content, Image, Location, Status
+from glance_core.model.image import Content, Image, Location, Status, with_content
 
 TRANSITIONS: Mapping[Status, set[Status]] = {
     Status.QUEUED: {Status.SAVING, Status.UPLOADING, Status.IMPORTING, Status.ACTIVE, Status.DELETED},
@@ -53,7 +53,7 @@ def begin_upload(image: Image) -> Image:
 
 def finish_upload(image: Image, content: Content, location: Location) -> Image:
     active = move(image, Status.ACTIVE, only_from=Status.SAVING)
-    return replace(active, locations=(*image.locations, location), **asdict(content))
+    return replace(with_content(active, content), locations=(*image.locations, location))
 
 
 def check_same_content(image: Image, content: Content) -> None:

@@ -1,5 +1,6 @@
 """What a project consumes, as quotas count it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -9,6 +10,9 @@ class Usage:
     images_in_transfer: int  # being uploaded, staged, imported or copied
     stored_bytes: int  # each copy counts
     staged_bytes: int
+
+
+UsageLimit = Callable[[Usage, Usage], None]  # given the usage before and after a change, it raises to refuse that
 
 
 @dataclass(frozen=True, kw_only=True)

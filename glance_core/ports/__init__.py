@@ -1,6 +1,6 @@
 """What a plugin implements. A released Protocol never gains a member; a request may gain a field."""
 
-from glance_core.model.usage import Quota, Usage
+from glance_core.model.usage import Quota, Usage, UsageLimit
 from glance_core.ports.commands import Command, add_config_arguments
 from glance_core.ports.hooks import AnsweredRequest, Event, HookSpecs, StreamTap, hookimpl
 from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload, Stream, Workspace
@@ -18,6 +18,7 @@ from glance_core.ports.store import (
     Read,
     Reader,
     Recoverable,
+    Rejectable,
     Stat,
     Store,
     WritableStore,
@@ -53,6 +54,7 @@ __all__ = [
     "Read",
     "Reader",
     "Recoverable",
+    "Rejectable",
     "RowProgress",
     "Rule",
     "Sampling",
@@ -63,6 +65,7 @@ __all__ = [
     "StreamTap",
     "UpgradeRunner",
     "Usage",
+    "UsageLimit",
     "Workspace",
     "WritableStore",
     "Write",

@@ -13,7 +13,7 @@ import pluggy
 from glance_core.model.caller import Caller
 from glance_core.model.edits import Edit
 from glance_core.model.image import Image
-from glance_core.model.usage import Quota, Usage
+from glance_core.model.usage import Quota, Usage, UsageLimit
 from glance_core.ports.jobs import Periodic
 from glance_core.ports.store import Read, Reader
 
@@ -112,6 +112,14 @@ class HookSpecs(Protocol):
     @_hookspec
     def tap_stream(self, caller: Caller, image: Image) -> StreamTap | None:
         """Return a tap for the data that is about to arrive, or None."""
+
+    @_hookspec
+    def limit_usage(self, caller: Caller, image: Image) -> UsageLimit | None:
+        """Return a limit on what the image's owner may use, or None. The image is about to be created, or to get data.
+
+        The limit is a function of the owner's usage before and after, which raises to refuse. It is called as data
+        arrives, and in the transaction that records it, one request of a project at a time. So it is quick and pure.
+        """
 
     @_hookspec
     def report_quotas(self, project_id: str, usage: Callable[[str], Usage]) -> Mapping[str, Quota]:

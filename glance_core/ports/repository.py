@@ -6,28 +6,35 @@ however they are stored; one that cannot be decrypted comes as it is stored.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from glance_core.model.image import Image, Location
+from glance_core.model.integrity import Damage, FastDigest, Integrity
 from glance_core.model.job import JobInfo
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
 from glance_core.model.state_machine import REMOVED
-from glance_core.model.store_reports import StoreUsage, usage_of
+from glance_core.model.store_reports import Kind, StoreUsage, usage_of
 from glance_core.model.task import Task
-from glance_core.model.usage import Usage
+from glance_core.model.usage import Usage, UsageLimit
 from glance_core.model.values import is_storable
 from glance_core.model.visibility import Viewer
 
 __all__ = [
+    "NO_TERMS",
     "REMOVED",
     "Action",
     "Copy",
+    "Damage",
+    "FastDigest",
     "ImageQuery",
     "ImageRepository",
+    "Integrity",
     "JobInfo",
+    "Kind",
     "Lease",
     "LeaseLost",
     "LeaseWrite",
@@ -36,6 +43,7 @@ __all__ = [
     "Repository",
     "StoreUsage",
     "TaskRepository",
+    "Terms",
     "Viewer",
     "Work",
     "is_storable",
@@ -44,15 +52,31 @@ __all__ = [
 ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What else the transaction that changes an image checks and writes. A check refuses by raising, and is pure."""
+
+    project_id: str | None = None
+    limits: Sequence[UsageLimit] = ()  # on that project, whose changes with limits take turns
+    check_leases: Callable[[Sequence[Lease]], None] | None = None  # gets those of the image
+    digest: FastDigest | None = None
+    frees_space: bool = False  # so it must work on a full disk
+
+
+NO_TERMS = Terms()
+
+
 class ImageRepository(Protocol):
-    def add(self, image: Image) -> None:
-        """Store a new image. Raise `Conflict` if the id was ever used."""
+    def add(self, image: Image, limits: Sequence[UsageLimit] = ()) -> None:
+        """Store a new image, within the limits on its owner. Raise `Conflict` if the id was ever used."""
 
     def get(self, image_id: str, *, or_deleted: bool = False) -> Image | None: ...
 
     def find(self, query: ImageQuery, viewer: Viewer, *, after: Image | None) -> Sequence[Image]: ...
 
-    def update(self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None) -> Image:
+    def update(
+        self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None, terms: Terms = NO_TERMS
+    ) -> Image:
         """Apply `change` to the present record, with no other writer in between, and store what differs.
 
         `change` is pure, because it may run again after a deadlock. If it raises, nothing is written. A status
@@ -127,6 +151,31 @@ class LeaseRepository(Protocol):
         """Return the URLs of the image's copies, including those that wait for the scrubber."""
 
 
+class IntegrityRepository(Protocol):
+    """Fast digests, the marks on damaged copies, and when each image was last scrubbed."""
+
+    def of_image(self, image_id: str) -> Integrity: ...
+
+    def save_digest(self, image_id: str, digest: FastDigest) -> None: ...
+
+    def forget_digest(self, image_id: str) -> None: ...
+
+    def mark(self, mark: Damage) -> None:
+        """Mark a copy. One that has a mark keeps its tries."""
+
+    def unmark(self, image_id: str, copy_key: str) -> None: ...
+
+    def postpone(self, mark: Damage, seconds: float) -> None:
+        """Count a try, and make the mark due again in so many seconds."""
+
+    def marks(self, *, only_due: bool, limit: int | None) -> Sequence[Damage]: ...
+
+    def unscrubbed(self, seconds: float, *, limit: int) -> Sequence[str]:
+        """Return the ids of images with data that were not scrubbed for so long, the longest overdue first."""
+
+    def note_scrubbed(self, image_id: str) -> None: ...
+
+
 class JobRepository(Protocol):
     """The lease and the last run of each job that runs once in the cluster, by the database's clock."""
 
@@ -169,9 +218,11 @@ class Inventory(Protocol):
 
     def image_ids(self, *, after: str, limit: int) -> Sequence[str]: ...
 
-    def copies(self, *, after: int, limit: int) -> Sequence[Copy]: ...
+    def lookalikes(self, name: str, size: int | None, checksum: str | None) -> Sequence[Copy]:
+        """Return at least the copies that may lead to one object.
 
-    def copies_of(self, image_id: str) -> Sequence[Location]: ...
+        Those have its name in their URL, or no other size and checksum, or are files not named after their image.
+        """
 
     def indexed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
         """Find the store's copies by an index. One that Glance wrote may not be in it yet."""
@@ -183,6 +234,9 @@ class Inventory(Protocol):
 
 
 class Repository(Protocol):
+    @property
+    def integrity(self) -> IntegrityRepository: ...
+
     @property
     def inventory(self) -> Inventory: ...
 

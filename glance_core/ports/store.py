@@ -102,6 +102,14 @@ class Reader(Protocol):
 
 
 @runtime_checkable
+class Rejectable(Protocol):
+    """Optional, on a reader that `open_download` returns: hearing that its bytes were not the image's."""
+
+    def reject(self) -> None:
+        """Drop what was read from, so that the next download does not get it."""
+
+
+@runtime_checkable
 class FileBacked(Protocol):
     """Optional, on a reader: the object is a local file, which the kernel can send without copying."""
 

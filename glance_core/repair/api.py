@@ -1,11 +1,11 @@
 """`session.storage`: the public methods. Each command is a function in the file that its import names."""
 
 from collections.abc import Generator
-from contextlib import closing
 
 from glance_core.model.store_reports import Meter, StoreFinding, StoreUsage
 from glance_core.repair.check import check_stores
 from glance_core.repair.drain import drain_store
+from glance_core.repair.heal import heal_marked, scrub_due
 from glance_core.repair.inventory import usage_by_store
 from glance_core.repair.run import Run
 from glance_core.work.call import Call
@@ -14,7 +14,7 @@ from glance_core.work.call import Call
 class Storage:
     """Looks after the stores. It is for admins, and safe while the service runs.
 
-    A check or a drain does its work as its findings are read.
+    A check, a heal, a scrub or a drain does its work as its findings are read.
     """
 
     def __init__(self, call: Call) -> None:
@@ -36,13 +36,30 @@ class Storage:
     ) -> Generator[StoreFinding, None, None]:
         """Find data that is missing, damaged or unaccounted for. `verify` reads all data to compare its hash."""
         self._call.access.require_admin("check or drain the stores")
-        with closing(Run(self._call, meter or Meter(), dry_run=dry_run)) as run:
-            yield from check_stores(run, store, verify=verify, repair=repair)
+        yield from check_stores(Run(self._call, meter or Meter(), dry_run=dry_run), store, verify=verify, repair=repair)
+
+    def damaged(self, *, limit: int | None = None) -> list[StoreFinding]:
+        """Return the copies that are marked as failed, by the catalog alone."""
+        self._call.access.require_admin("see what the stores hold")
+        marks = self._call.repository.integrity.marks(only_due=False, limit=limit)
+        return [
+            StoreFinding(kind=it.kind, store=it.store, image_id=it.image_id, detail=f"Tries to heal it: {it.tries}.")
+            for it in marks
+        ]
+
+    def heal(self, *, meter: Meter | None = None) -> Generator[StoreFinding, None, None]:
+        """Replace marked copies from good ones. One that cannot be healed is tried ever more rarely, at least daily."""
+        self._call.access.require_admin("check or drain the stores")
+        yield from heal_marked(Run(self._call, meter or Meter(), dry_run=False))
+
+    def scrub(self, seconds: float, *, meter: Meter | None = None) -> Generator[StoreFinding, None, None]:
+        """Verify the images that no scrub has read for so many seconds, and mark the copies that fail."""
+        self._call.access.require_admin("check or drain the stores")
+        yield from scrub_due(Run(self._call, meter or Meter(), dry_run=False), seconds)
 
     def drain(
         self, source: str, target: str, *, dry_run: bool = False, meter: Meter | None = None
     ) -> Generator[StoreFinding, None, None]:
         """Move every image's copy from one store to another. No quota applies. Safe to stop, and to repeat."""
         self._call.access.require_admin("check or drain the stores")
-        with closing(Run(self._call, meter or Meter(), dry_run=dry_run)) as run:
-            yield from drain_store(run, source, target)
+        yield from drain_store(Run(self._call, meter or Meter(), dry_run=dry_run), source, target)

@@ -6,6 +6,7 @@ from glance_core import ports
 from glance_core.errors import Conflict, GlanceError
 from glance_core.model import state_machine
 from glance_core.model.image import Image, Location
+from glance_core.model.integrity import damage_of
 from glance_core.model.store_reports import Kind, Outcome, StoreFinding, with_outcome
 from glance_core.repair.copies import fault_of, first_good_copy, replace_copy
 from glance_core.repair.orphans import find_orphans, why_down
@@ -63,10 +64,12 @@ def _judge_again(
     elif location in image.locations and (fault := fault_of(run, image, location, verify=verify)):
         if run.is_busy(image) or not (current := run.images.get(image.id)) or location not in current.locations:
             return
-        yield _repair(run, fault, image, location) if repair and fault.kind is not Kind.UNREACHABLE else fault
+        if fault.kind is Kind.WRONG_HASH and not run.dry_run:  # so that no range of it is served
+            run.call.repository.integrity.mark(damage_of(image, location, fault.store, fault.kind))
+        yield repair_copy(run, fault, image, location) if repair and fault.kind is not Kind.UNREACHABLE else fault
 
 
-def _repair(run: Run, fault: StoreFinding, image: Image, bad: Location) -> StoreFinding:
+def repair_copy(run: Run, fault: StoreFinding, image: Image, bad: Location) -> StoreFinding:
     """Replace a bad copy from a good one."""
     try:
         run.stores.writable(store_id := run.stores.holder(bad).info.id)

@@ -10,11 +10,14 @@ from glance_core import ports
 from glance_core.errors import Conflict, DataInUse, DataNotFound, NotFound, StoreUnavailable
 from glance_core.model import import_lock, state_machine
 from glance_core.model.image import Image, Location
-from glance_core.model.lease import Lease, Work
+from glance_core.model.integrity import copy_key
+from glance_core.model.lease import Lease, Work, refuse_during_removal
 from glance_core.model.store_reports import Kind, StoreFinding
+from glance_core.ports.repository import Terms
 from glance_core.repair.run import Run
 from glance_core.runtime.leases import Hold
 from glance_core.runtime.stream import Consumer, fan_out, in_chunks
+from glance_core.work.shared_data import users
 from glance_core.work.store_writers import StoreWriters
 from glance_core.work.undo import try_to_undo
 
@@ -72,7 +75,8 @@ def replace_copy(run: Run, image: Image, old: Location, store_id: str, sources: 
             raise NotFound(f"Image {current.id} is {current.status} and has no data.")
         return import_lock.acquire(current, lease.id)
 
-    hold, _ = run.call.leases.take_with(Work.COPY, image.id, lock, stores=[store_id])
+    terms = Terms(check_leases=partial(refuse_during_removal, stores=[store_id]))
+    hold, _ = run.call.leases.take_with(Work.COPY, image.id, lock, terms, stores=[store_id])
     with hold:
         writers = StoreWriters(run.call, hold)
         try:
@@ -80,6 +84,7 @@ def replace_copy(run: Run, image: Image, old: Location, store_id: str, sources: 
             hold.change(partial(_swapped, seen=image, old=old, new=new))
         finally:
             try_to_undo(run.call, hold, writers)  # it releases the lock, and deletes only what was not recorded
+    run.call.repository.integrity.unmark(image.id, copy_key(new))
     return new
 
 
@@ -97,10 +102,9 @@ def _keep_or_clear(run: Run, hold: Hold, image: Image, store_id: str, sources: S
     if named:
         first_good_copy(run, image, sources)  # before a bad copy is dropped
     for location in named:
-        if others := run.shared_data.users(location, image.id) - {image.id}:
+        if others := users(run.call, location, image.id, image.size, image.checksum) - {image.id}:
             raise DataInUse(f"Image {min(others)} points at the data that is in the way in store {store_id}.")
-        hold.confirm()  # reading the copies took long, and the name may be a successor's by now
-        run.stores.delete(location, run.call.caller)
+        run.stores.delete(location, run.call.caller, hold.fence)
     return None
 
 

@@ -16,6 +16,7 @@ from glance_core.repair.copies import digest_of, fault_of, replace_copy
 from glance_core.repair.inventory import copies_possibly_in
 from glance_core.repair.orphans import judge_orphan, unrecorded_entries, why_down
 from glance_core.repair.run import Run
+from glance_core.work.shared_data import users
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,15 +112,23 @@ def _with_hash(run: Run, image: Image, location: Location, target: str) -> Image
 def _delete_old_copy(run: Run, moved: Moved) -> StoreFinding:
     time.sleep(max(moved.due - time.monotonic(), 0))
     finding, image = moved.finding, moved.image
+
+    def other_users() -> set[str]:
+        return users(run.call, moved.old, image.id, image.size, image.checksum)
+
+    def confirm() -> None:
+        if other_users():
+            raise Conflict("An image points at it again.")
+
     try:
-        if not isinstance(run.stores.holder(moved.old).driver, ports.WritableStore):
+        if not run.stores.is_writable(moved.old):
             return with_outcome(finding, Outcome.DONE, "It was moved. The old data stays in its read-only store.")
         if (fault := fault_of(run, image, moved.new, verify=False)) and _put_back(run, moved):
             return with_outcome(finding, Outcome.LEFT, f"It stays, for the new copy failed. {fault.detail}")
-        if users := run.shared_data.users(moved.old, image.id):
-            remark = f"It was moved. Image {min(users)} still points at the old data."
+        if others := other_users():
+            remark = f"It was moved. Image {min(others)} still points at the old data."
             return with_outcome(finding, Outcome.DONE, remark)
-        run.stores.delete(moved.old, run.call.caller)
+        run.stores.delete(moved.old, run.call.caller, ports.Fence(confirm=confirm, seconds=run.call.leases.seconds))
     except GlanceError as error:
         return with_outcome(finding, Outcome.LEFT, f"It was moved, but the old data stays. {error}")
     return with_outcome(finding, Outcome.DONE, "It was moved.")

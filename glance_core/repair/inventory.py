@@ -13,10 +13,6 @@ from glance_core.work.call import Call
 BATCH = 500
 
 
-def all_copies(call: Call, after: int = 0) -> Iterator[Copy]:
-    return _in_batches(call.repository.inventory.copies, after)
-
-
 def copies_possibly_in(call: Call, store_id: str) -> Iterator[Copy]:
     """Yield the store's copies, and those that no store can be told to hold."""
     # In this order, a copy that is indexed meanwhile is found twice rather than never.
@@ -44,7 +40,8 @@ def _unindexed(call: Call) -> Iterator[Copy]:
     return _in_batches(partial(call.repository.inventory.not_indexed_under, list(call.stores.public)))
 
 
-def _in_batches(batch_of: Callable[..., Sequence[Copy]], after: int = 0) -> Iterator[Copy]:
+def _in_batches(batch_of: Callable[..., Sequence[Copy]]) -> Iterator[Copy]:
+    after = 0
     while batch := batch_of(after=after, limit=BATCH):
         yield from batch
         after = batch[-1].key

@@ -12,6 +12,7 @@ from glance_core.model.store_reports import Kind, Outcome, StoreFinding, with_ou
 from glance_core.repair.copies import first_good_copy
 from glance_core.repair.inventory import copies_possibly_in
 from glance_core.repair.run import Run
+from glance_core.work.shared_data import users
 
 TOO_MANY_TO_VANISH = 3  # copies that an empty store must lack for it to count as not mounted
 
@@ -68,7 +69,7 @@ def judge_orphan(
 ) -> Iterator[StoreFinding]:
     """Yield a finding if this whole object is an orphan, and with `remove` delete it."""
     location = run.stores.label(location, store_id)
-    if not _is_orphan(run, image_id, location):
+    if not _is_orphan(run, image_id, location, entry.size):
         return
     if (image := _image_or_deleted(run, image_id)) is None:
         yield _unknown(entry, store_id)
@@ -78,27 +79,29 @@ def judge_orphan(
 
 
 def _remove_orphan(run: Run, finding: StoreFinding, image: Image, location: Location) -> StoreFinding:
+    def confirm() -> None:
+        if not _is_orphan(run, image.id, location, finding.size) or _image_or_deleted(run, image.id) != image:
+            raise Conflict("The image changed meanwhile.")
+
     try:
         if image.status in state_machine.WITH_DATA:  # or else the orphan might be all that is left of it
             first_good_copy(run, image, image.locations)
         if run.dry_run:
             return with_outcome(finding, Outcome.PLANNED, "It would be removed.")
-        if not _is_orphan(run, image.id, location) or _image_or_deleted(run, image.id) != image:
-            raise Conflict("The image changed meanwhile.")
-        run.stores.delete(location, run.call.caller)
+        run.stores.delete(location, run.call.caller, ports.Fence(confirm=confirm, seconds=run.call.leases.seconds))
     except GlanceError as error:
         return with_outcome(finding, Outcome.LEFT, f"It stays. {error}")
     return with_outcome(finding, Outcome.DONE, "It was removed.")
 
 
-def _is_orphan(run: Run, image_id: str, location: Location) -> bool:
+def _is_orphan(run: Run, image_id: str, location: Location, size: int | None) -> bool:
     """Return whether no image points at this object and no upload is about to."""
     driver = run.stores.holder(location).driver
     assert isinstance(driver, ports.Listable)
     with suppress(DataNotFound):
         before = driver.identity(location.url, run.request)
         # Look for running work first. An upload that ends between the two checks has recorded its location by then.
-        is_unused = _is_idle(run, image_id) and not run.shared_data.users(location, image_id)
+        is_unused = _is_idle(run, image_id) and not users(run.call, location, image_id, size)
         return is_unused and driver.identity(location.url, run.request) == before
     return False
 

@@ -11,7 +11,6 @@ from glance_core.model.image import Image
 from glance_core.model.store_reports import Meter
 from glance_core.recovery import recover
 from glance_core.repair.inventory import BATCH, copies_possibly_in
-from glance_core.repair.shared_data import SharedData
 from glance_core.work.call import Call
 
 SUSPECTS = 5000  # held at a time
@@ -24,10 +23,6 @@ class Run:
         self.call, self.meter, self.dry_run = call, meter, dry_run
         self.stores, self.images = call.stores, call.repository.images
         self.request = ports.Access(caller=call.caller)
-        self.shared_data = SharedData(call)
-
-    def close(self) -> None:
-        self.shared_data.close()
 
     def recover(self) -> None:
         """Roll back expired work, since no server may be running to do it."""

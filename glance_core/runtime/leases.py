@@ -17,9 +17,10 @@ from typing import Self
 from oslo_config import cfg
 
 from glance_core.errors import GlanceError
-from glance_core.model.image import Image
+from glance_core.model.image import Image, Location
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
-from glance_core.ports.repository import Repository
+from glance_core.ports import Fence
+from glance_core.ports.repository import NO_TERMS, Repository, Terms
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.threads import PerProcess
 
@@ -74,20 +75,25 @@ class Hold:
             raise LeaseLost
         self.lease = held[0]
 
+    @property
+    def fence(self) -> Fence:
+        """What a delete needs if the data's name may be used again."""
+        return Fence(confirm=self.confirm, seconds=self.lease.seconds)
+
     def save(self, lease: Lease) -> None:
         self._keeper.stored.write(LeaseWrite(Action.KEEP, lease))
         self.lease = lease
 
-    def change(self, change: Callable[[Image], Image], *, is_done: bool = False) -> Image:
+    def change(self, change: Callable[[Image], Image], terms: Terms = NO_TERMS, *, is_done: bool = False) -> Image:
         """Change the image and keep the lease, in one transaction."""
         lease = replace(self.lease, is_done=is_done or self.lease.is_done)
-        image = self._keeper.images.update(str(lease.image_id), change, LeaseWrite(Action.KEEP, lease))
+        image = self._keeper.images.update(str(lease.image_id), change, LeaseWrite(Action.KEEP, lease), terms)
         self.lease = lease
         return image
 
-    def finish(self, change: Callable[[Image], Image]) -> Image:
+    def finish(self, change: Callable[[Image], Image], terms: Terms = NO_TERMS) -> Image:
         """Change the image and end the lease, in one transaction."""
-        return self._keeper.images.update(str(self.lease.image_id), change, LeaseWrite(Action.END, self.lease))
+        return self._keeper.images.update(str(self.lease.image_id), change, LeaseWrite(Action.END, self.lease), terms)
 
     def end(self) -> None:
         self._keeper.stored.write(LeaseWrite(Action.END, self.lease))
@@ -108,11 +114,18 @@ class Leases:
         return self._renewing(lease)
 
     def take_with(
-        self, work: Work, image_id: str, change: Callable[[Image, Lease], Image], *, stores: Sequence[str] = ()
+        self,
+        work: Work,
+        image_id: str,
+        change: Callable[[Image, Lease], Image],
+        terms: Terms = NO_TERMS,
+        *,
+        stores: Sequence[str] = (),
+        locations: Sequence[Location] = (),
     ) -> tuple[Hold, Image]:
         """Take a lease in the transaction that marks the image as busy, so that there is never one alone."""
-        lease = self._new(work, image_id, None, stores)
-        image = self.images.update(image_id, lambda each: change(each, lease), LeaseWrite(Action.TAKE, lease))
+        lease = replace(self._new(work, image_id, None, stores), locations=tuple(locations))
+        image = self.images.update(image_id, lambda each: change(each, lease), LeaseWrite(Action.TAKE, lease), terms)
         return self._renewing(lease), image
 
     def take_over(self, lease: Lease, *, only_if_expired: bool) -> Hold | None:

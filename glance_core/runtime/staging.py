@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from glance_core.errors import DataNotFound, StoreUnavailable
+from glance_core.model.caller import Caller
 from glance_core.model.locations import FILE_SCHEMES
-from glance_core.ports import WritableStore
+from glance_core.ports import Access, Fence, WritableStore
 from glance_core.runtime.context import PluginContext, in_section, load_only
 from glance_core.runtime.store_config import STAGING_SECTION
 
@@ -69,8 +71,26 @@ class Staging:
         matches = filter(None, map(_NAME.fullmatch, names))
         return [StagedFile(self.folder / each[0], each["staged"] or each["image"], each["attempt"]) for each in matches]
 
-    def discard_staged(self, image_id: str) -> None:
-        self.discard(self.path(image_id))
+    def holds(self, image_id: str, size: int | None) -> bool:
+        """Return whether the image's staged file is here, and of this size."""
+        with suppress(OSError):
+            return self.path(image_id).stat().st_size == size
+        return False
+
+    def discard_staged(self, image_id: str, fence: Fence | None = None) -> None:
+        """Delete the image's staged file. That takes a fence if the image may be staged again."""
+        path = self.path(image_id)
+        if fence is None:
+            self.discard(path)
+            return
+        if not os.path.lexists(path):
+            return
+        try:
+            fence.confirm()
+            with suppress(DataNotFound):
+                self.store.delete(f"file://{path}", Access(caller=Caller(), fence=fence))
+        except StoreUnavailable as error:
+            LOG.error("Staged data is left at %s: %s", path, error)
 
     def discard_attempt(self, image_id: str, attempt_id: str) -> None:
         for file in self.files():

@@ -10,7 +10,7 @@ from glance_core.errors import DataNotFound, GlanceError, Invalid, StoreUnavaila
 from glance_core.model.caller import Caller
 from glance_core.model.image import Location
 from glance_core.model.locations import FILE_SCHEMES, UNREADABLE, is_unreadable, scheme_of
-from glance_core.ports import Access, Store, WritableStore
+from glance_core.ports import Access, Fence, Store, WritableStore
 from glance_core.runtime import store_config
 from glance_core.runtime.context import PluginContext, config_of, in_section, loader_of, with_config
 from glance_core.runtime.hooks import Hooks
@@ -94,6 +94,9 @@ class Stores:
             raise StoreUnavailable(f"The data is in a store ({quoted(what)}) that this node does not have.")
         return backend
 
+    def is_writable(self, location: Location) -> bool:
+        return isinstance(self.holder(location).driver, WritableStore)
+
     def accepting(self, location: Location) -> Backend | None:
         """Return the store for a location that a user brings. A local path has none, or any file could be read."""
         if scheme_of(location.url) in FILE_SCHEMES:
@@ -111,12 +114,14 @@ class Stores:
             weighted.append((backend.info.weight if backend else 0, location))
         return tuple(location for _, location in sorted(weighted, key=lambda pair: -pair[0]))
 
-    def delete(self, location: Location, caller: Caller) -> None:
+    def delete(self, location: Location, caller: Caller, fence: Fence | None = None) -> None:
         """Delete the data at a location. Data that is already gone, or is in a read-only store, is no error."""
         driver = self.holder(location).driver
         if isinstance(driver, WritableStore):
+            if fence:
+                fence.confirm()
             with suppress(DataNotFound):
-                driver.delete(location.url, Access(caller=caller))
+                driver.delete(location.url, Access(caller=caller, fence=fence))
 
     def _holder(self, location: Location) -> Backend | None:
         if backend := self.public.get(location.store or "") or _owner(location, self.backends):

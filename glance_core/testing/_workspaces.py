@@ -15,7 +15,7 @@ from glance_core.model.image import Image, Status
 from glance_core.ports import Payload
 from glance_core.service import Glance
 from glance_core.testing._shared import MIB, Contract, drain
-from glance_core.work.ingest import SizeLimit
+from glance_core.work.quota import SizeLimit
 
 
 class Stopped(Conflict):

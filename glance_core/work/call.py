@@ -7,6 +7,7 @@ from glance_core.model import values
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image
 from glance_core.ports import Event
+from glance_core.ports.repository import NO_TERMS, Terms
 from glance_core.runtime.assembly import Assembly
 from glance_core.work.access import AccessControl
 
@@ -29,9 +30,9 @@ class Call:
         """Call a `check_` hook, which raises if a plugin refuses."""
         self.hooks.ask(hook, caller=self.caller, usage=self.repository.images.usage, **arguments)
 
-    def change(self, image: Image, change: Callable[[Image], Image]) -> Image:
+    def change(self, image: Image, change: Callable[[Image], Image], terms: Terms = NO_TERMS) -> Image:
         """Apply a pure function to the image's present record, and announce the result."""
-        changed = self.repository.images.update(image.id, change)
+        changed = self.repository.images.update(image.id, change, None, terms)
         self.announce("image.update", changed)
         return changed
 

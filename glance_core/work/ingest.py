@@ -2,18 +2,25 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import xxhash
+
 from glance_core import ports
-from glance_core.errors import GlanceError, Invalid, LimitExceeded, quoted
+from glance_core.errors import GlanceError, Invalid, quoted
 from glance_core.model import state_machine
 from glance_core.model.image import Content, Image, Status
+from glance_core.model.integrity import fast_digest_of
 from glance_core.model.values import is_usable_hash
+from glance_core.ports.repository import Terms
 from glance_core.runtime.hooks import failing_closed
 from glance_core.runtime.stream import Consumer, Source, fan_out, in_chunks
 from glance_core.work.call import Call
+from glance_core.work.quota import Allowance
 from glance_core.work.store_writers import StoreWriters
+
+_FAST = "xxh3-128"
 
 
 def ingest(
@@ -24,36 +31,36 @@ def ingest(
     *,
     size: int | None,
     digests: Mapping[str, str] | None = None,
-) -> Content:
+) -> tuple[Content, Terms]:
     """Check, hash and write the data in one pass, and commit it only if every check has passed.
 
-    `size` and `digests` are what the sender declared. The caller records `writers.committed`, or undoes it.
+    `size` and `digests` are what the sender declared. The caller records `writers.committed` under the terms
+    that this returns, or undoes it.
     """
-    copies = len(writers.store_ids)
     call.ask_vetoes("check_upload", image=image, size=size)
+    allowance = Allowance(call, image, copies=len(writers.store_ids))
     checks = StreamChecks(
         declared_size=size,
         digests=digests or {},
-        limit=size_limit(call, image, copies),
+        limit=allowance.check,
         hash_algorithm=image.os_hash_algo or call.settings.hashing_algorithm,
     )
-    is_copy = image.status in state_machine.WITH_DATA
-    if not (is_copy and image.checksum):  # a copy's hashes show it to be the data that was inspected before
-        declared = ports.Inspect(disk_format=image.disk_format or "", container_format=image.container_format or "")
-        taps = call.hooks.ask("tap_stream", caller=call.caller, image=image)
-        checks = replace(checks, taps=taps, inspection=call.assembly.inspector.begin(declared))
+    # A copy's hashes show it to be the data that was taken before, though perhaps by Glance or as a location.
+    is_known = image.status in state_machine.WITH_DATA and image.checksum is not None
+    taps = [] if is_known else call.hooks.ask("tap_stream", caller=call.caller, image=image)
+    inspection = call.assembly.inspector.begin(replace(declared_formats(image), safety_only=is_known))
+    checks = replace(checks, taps=taps, inspection=inspection)
     for store_id in writers.store_ids:
         call.announce("image.prepare", image, store=store_id)
-    checks.limit.check(size or 0)
+    allowance.check(size or 0)
 
     with writers:
         content = checks.run(source, writers.begin(image, size))
         # While an image is importing, its size is that of the staged data, which the steps may have changed.
         recorded = replace(image, size=None) if image.status is Status.IMPORTING else image
         state_machine.check_same_content(recorded, content)
-        size_limit(call, image, copies).check(content.size)  # other uploads may have used up the quota meanwhile
         writers.commit()  # last: a crash must not leave rejected bytes under the image's name
-    return content
+    return content, replace(allowance.terms, digest=fast_digest_of(content))
 
 
 def announce_failure(call: Call, image: Image, writers: StoreWriters, error: BaseException) -> None:
@@ -63,31 +70,8 @@ def announce_failure(call: Call, image: Image, writers: StoreWriters, error: Bas
         call.announce("image.upload", image, store=store_id, error=reason)
 
 
-@dataclass(frozen=True)
-class SizeLimit:
-    """The most bytes that may arrive, and what to say when more do."""
-
-    size: int
-    refusal: str
-
-    def check(self, size: int) -> None:
-        if size > self.size:
-            raise LimitExceeded(self.refusal)
-
-
-def size_cap(call: Call) -> SizeLimit:
-    cap = call.settings.image_size_cap
-    return SizeLimit(cap, f"The data is larger than the image size cap of {cap} bytes.")
-
-
-def size_limit(call: Call, image: Image, copies: int = 1) -> SizeLimit:
-    """Return the size cap, or what is left of the owner's `user_storage_quota` if that is less."""
-    cap, quota = size_cap(call), call.settings.user_storage_quota
-    if quota is None or image.owner is None:
-        return cap
-    left = max(quota - call.repository.images.usage(image.owner).stored_bytes, 0)
-    refusal = f"The data exceeds the project's storage quota: {left} bytes are left."
-    return cap if cap.size <= left // copies else SizeLimit(left // copies, refusal)
+def declared_formats(image: Image) -> ports.Inspect:
+    return ports.Inspect(disk_format=image.disk_format or "", container_format=image.container_format or "")
 
 
 def checked_digests(digests: Mapping[str, str] | None) -> dict[str, str]:
@@ -105,7 +89,7 @@ class StreamChecks:
     """The checks on one stream. `digests` maps hashlib names to the hex digests that the sender declared."""
 
     declared_size: int | None
-    limit: SizeLimit
+    limit: Callable[[int], None]  # raises if so many bytes are too many
     digests: Mapping[str, str] = field(default_factory=dict)
     hash_algorithm: str = "sha512"
     inspection: ports.Inspection | None = None
@@ -126,15 +110,17 @@ class StreamChecks:
             checksum=digests["md5"],
             os_hash_algo=self.hash_algorithm,
             os_hash_value=digests[self.hash_algorithm],
+            fast_digest=digests[_FAST],
         )
 
-    def count(self, source: Source, writers: Sequence[Consumer]) -> int:
-        """Feed the writers, check the transfer alone, and return the size. It is for data that is hashed later."""
-        return self._read(source, writers, set())[0]
+    def count(self, source: Source, writers: Sequence[Consumer]) -> tuple[int, str]:
+        """Feed the writers, check the transfer alone, and return the size and the fast digest. It is for staging."""
+        size, digests = self._read(source, writers, set())
+        return size, digests[_FAST]
 
     def _read(self, source: Source, consumers: Sequence[Consumer], algorithms: set[str]) -> tuple[int, dict[str, str]]:
         hashes = {name: hashlib.new(name, usedforsecurity=False) for name in {*algorithms, *self.digests}}
-        size = 0
+        fast, size = xxhash.xxh3_128(), 0
 
         def admitted() -> Iterator[bytes]:
             nonlocal size
@@ -142,7 +128,8 @@ class StreamChecks:
                 size += len(chunk)
                 if self.declared_size is not None and size > self.declared_size:
                     raise Invalid(f"The data is longer than its declared size of {self.declared_size} bytes.")
-                self.limit.check(size)
+                self.limit(size)
+                fast.update(chunk)
                 if self.inspection:
                     self.inspection.feed(chunk)
                 yield chunk
@@ -154,4 +141,4 @@ class StreamChecks:
         for name, declared in self.digests.items():
             if (actual := hashes[name].hexdigest()) != declared:
                 raise Invalid(f"The {name} digest of the data is {actual}, not the declared {declared}.")
-        return size, {name: each.hexdigest() for name, each in hashes.items()}
+        return size, {name: each.hexdigest() for name, each in hashes.items()} | {_FAST: fast.hexdigest()}

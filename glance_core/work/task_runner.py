@@ -10,15 +10,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Self
 
 from glance_core import ports
 from glance_core.errors import Conflict, GlanceError, Invalid, NotFound, Unavailable, one_line
 from glance_core.model import import_lock, imports, values
 from glance_core.model.image import Image
-from glance_core.model.lease import LeaseLost, Work
+from glance_core.model.lease import LeaseLost, Work, refuse_during_removal
 from glance_core.model.redaction import redacted_document
 from glance_core.model.task import Task, TaskStatus
+from glance_core.ports.repository import Terms
 from glance_core.runtime.leases import Hold
 from glance_core.runtime.stream import CHUNK_SIZE
 from glance_core.runtime.threads import Stop
@@ -83,7 +85,7 @@ def lock_image(call: Call, hold: Hold, take_lock: Callable[[Image], Image], stal
     """Take the import lock for a saved task. A lock whose task is not saved would count as stale."""
     with hold.kept_unless_failing():
         try:
-            image = hold.change(take_lock)
+            image = hold.change(take_lock, Terms(check_leases=partial(refuse_during_removal, stores=hold.lease.stores)))
         except Unavailable:
             raise  # it may have gone through, and then the lease has to stay
         except GlanceError:

@@ -1,7 +1,7 @@
 """Rolling back work that failed. The worker itself does this, or after a crash the one that takes over its lease.
 
-`ROLLBACKS` says what differs between the kinds of work. Two kinds are not in it: a delete is finished rather than
-undone (`images/delete.py`), and a legacy task's image is deleted (`undo_legacy_task`).
+`ROLLBACKS` says what differs between the kinds of work. Three kinds are not in it: a delete and the removal of a copy
+are finished rather than undone, and a legacy task's image is deleted (`undo_legacy_task`).
 """
 
 import logging
@@ -17,6 +17,7 @@ from glance_core.model.image import Image, Location, Status
 from glance_core.model.lease import WITH_TASK, Lease, LeaseLost, Work
 from glance_core.runtime.leases import Hold
 from glance_core.work.call import Call
+from glance_core.work.shared_data import delete_unless_shared
 from glance_core.work.store_writers import StoreWriters
 
 LOG = logging.getLogger(__name__)
@@ -70,11 +71,11 @@ def undo(call: Call, hold: Hold, writers: StoreWriters | None = None) -> Image |
     # The data goes first: once the record is reverted, the image's name may be another attempt's.
     if not lease.is_done:
         own = writers.committed if writers else []
-        _delete_unrecorded(call, lease, _abandon_attempt(call, lease) if lease.takeovers and is_ours else own)
+        _delete_unrecorded(call, hold, _abandon_attempt(call, lease) if lease.takeovers and is_ours else own)
     if rollback.uses_staging:
         call.staging.discard_attempt(image_id, lease.attempt_id)
         if (is_ours or lease.is_done) and has_staged_file(call, image_id):
-            call.staging.discard_staged(image_id)
+            call.staging.discard_staged(image_id, hold.fence)
 
     if image is not None and is_ours:
         failed_stores = call.stores.public_ids(writers.failures if writers and writers.failures else lease.stores)
@@ -149,9 +150,11 @@ def _abandon_attempt(call: Call, lease: Lease) -> list[Location]:
     return committed
 
 
-def _delete_unrecorded(call: Call, lease: Lease, committed: Sequence[Location]) -> None:
-    recorded = call.repository.leases.recorded_urls(str(lease.image_id)) if committed else set()
+def _delete_unrecorded(call: Call, hold: Hold, committed: Sequence[Location]) -> None:
+    image = call.repository.images.get(str(hold.lease.image_id), or_deleted=True) if committed else None
     for location in committed:
-        if location.url not in recorded:
-            with tolerating_a_dead_store(lease):
-                call.stores.delete(location, call.caller)
+        with tolerating_a_dead_store(hold.lease):
+            if image is None:  # purged
+                call.stores.delete(location, call.caller, hold.fence)
+            else:
+                delete_unless_shared(call, image, location, hold.fence)

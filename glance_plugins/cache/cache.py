@@ -136,7 +136,7 @@ class Cache:
             elif status.st_mtime < image.created_at.timestamp() - _CLOCK_SKEW_SECONDS:
                 self._drop(image.id, "it is of an earlier image with this id")
             else:
-                hit = CachedReader(file, request, recover)
+                hit = CachedReader(file, request, recover, partial(self._drop, image.id, "it is damaged"))
                 unless_served.pop_all()
                 return hit
         return None

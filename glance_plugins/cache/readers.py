@@ -15,8 +15,8 @@ _QUICK_TO_SYNC_BYTES = 64 << 20
 class CachedReader:
     """Reads a cached file. If that fails part of the way, `recover` gives a reader of the same range to go on with."""
 
-    def __init__(self, file: FileIO, request: Read, recover: Callable[[], Reader]) -> None:
-        self._file, self._recover = file, recover
+    def __init__(self, file: FileIO, request: Read, recover: Callable[[], Reader], reject: Callable[[], None]) -> None:
+        self._file, self._recover, self.reject = file, recover, reject
         self.size = os.fstat(file.fileno()).st_size
         file.seek(request.offset)
         self._length = self.size - request.offset if request.length is None else request.length

@@ -18,6 +18,7 @@ _MODULES = {
     "image_conversion": ["imports.conversion"],
     "image_format": ["inspectors.oslo"],
     "inject_metadata_properties": ["imports.injection"],
+    "integrity": ["upkeep"],
     "opa": ["policy.opa"],
     "oslo_limit": ["quotas.options"],
     "upgrade": ["cli.commands.db", "sql.upgrade.runner"],

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from glance_core import Caller, Image
 from glance_core.errors import LimitExceeded
-from glance_core.ports import Quota, Usage, hookimpl
+from glance_core.ports import Quota, Usage, UsageLimit, hookimpl
 
 MIB = 1 << 20
 
@@ -38,6 +38,21 @@ class Quotas:
         self._enforce(caller, image, usage, image_size_total=0)
 
     @hookimpl
+    def limit_usage(self, caller: Caller, image: Image) -> UsageLimit | None:
+        project_id = image.owner
+        if project_id is None or caller.project_id not in (None, project_id):
+            return None
+        limits = self._limits(project_id, ("image_size_total", "image_stage_total", "image_count_total"))
+
+        def check(before: Usage, after: Usage) -> None:
+            used, wanted = _by_name(before), _by_name(after)
+            for name, limit in limits.items():
+                if wanted[name] > used[name]:
+                    _check(project_id, name, limit, wanted[name])
+
+        return check
+
+    @hookimpl
     def report_quotas(self, project_id: str, usage: Measure) -> dict[str, Quota]:
         used = _by_name(usage(project_id))
         limits = self._limits(project_id, used)
@@ -52,12 +67,16 @@ class Quotas:
         used = _by_name(usage(project_id))
         limits = self._limits(project_id, additions)
         for name, addition in additions.items():
-            if 0 <= limits[name] < used[name] + addition:
-                unit = "" if name.startswith("image_count") else " MiB"
-                raise LimitExceeded(
-                    f"Project {project_id} is over its limit {name} of {limits[name]}{unit}: "
-                    f"this request would bring it to {used[name] + addition}{unit}."
-                )
+            _check(project_id, name, limits[name], used[name] + addition)
+
+
+def _check(project_id: str, name: str, limit: int, wanted: int) -> None:
+    if 0 <= limit < wanted:
+        unit = "" if name.startswith("image_count") else " MiB"
+        raise LimitExceeded(
+            f"Project {project_id} is over its limit {name} of {limit}{unit}: "
+            f"this request would bring it to {wanted}{unit}."
+        )
 
 
 def _by_name(usage: Usage) -> dict[str, int]:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Select, and_, func, or_, select
+from sqlalchemy import Select, and_, false, func, or_, select, true
 
 from glance_core import Location
-from glance_core.ports.repository import Copy, StoreUsage, usage_of
+from glance_core.ports.repository import Copy, StoreUsage, is_storable, usage_of
 from glance_plugins.sql.baseline import images
 from glance_plugins.sql.catalog.images.read import json_object
 from glance_plugins.sql.catalog.images.store_column import STORE_IS_STALE, locations
@@ -38,11 +38,17 @@ class SqlInventory:
         statement = select(images.c.id).where(live(images), images.c.id > after).order_by(images.c.id).limit(limit)
         return self._database.read(lambda connection: connection.scalars(statement).all())
 
-    def copies(self, *, after: int, limit: int) -> Sequence[Copy]:
-        return self._copies(_COPIES.where(locations.c.id > after).limit(limit))
-
-    def copies_of(self, image_id: str) -> Sequence[Location]:
-        return [each.location for each in self._copies(_COPIES.where(locations.c.image_id == image_id))]
+    def lookalikes(self, name: str, size: int | None, checksum: str | None) -> Sequence[Copy]:
+        url = locations.c.value
+        is_odd_file = url.startswith("file") & ~url.contains(locations.c.image_id)
+        is_encrypted = ~url.contains(":")
+        has_name = url.contains(name, autoescape=True) if is_storable(name) else false()
+        found = self._copies(_COPIES.where(or_(has_name, is_odd_file, is_encrypted)))
+        if size is not None:
+            # A statement of its own, which can use the index of checksums.
+            alike = or_(images.c.checksum.is_(None), equals(images.c.checksum, checksum)) if checksum else true()
+            found += self._copies(_COPIES.where(alike, or_(images.c.size.is_(None), images.c.size == size)))
+        return list({each.key: each for each in found}.values())
 
     def indexed_under(self, store_id: str, *, after: int, limit: int) -> Sequence[Copy]:
         found = _COPIES.where(equals(locations.c.store, store_id), ~STORE_IS_STALE, locations.c.id > after)

@@ -41,11 +41,11 @@ class SqlPendingDeletes:
             )
             return {row.id: Location(self._cipher.decrypt(row.value), json_object(row.meta_data) or {}) for row in rows}
 
-        return self._database.write(work)
+        return self._database.write(work, frees_space=True)
 
     def forget(self, key: int) -> None:
         statement = update(locations).where(locations.c.id == key).values(status="deleted")
-        self._database.write(lambda connection: connection.execute(statement))
+        self._database.write(lambda connection: connection.execute(statement), frees_space=True)
 
     def restore(self, image_id: str) -> None:
         def work(connection: Connection) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from glance_core import PluginContext
 from glance_core.ports import Phase
 from glance_plugins.sql.catalog.images.repository import SqlImages
+from glance_plugins.sql.catalog.integrity import SqlIntegrity
 from glance_plugins.sql.catalog.inventory import SqlInventory
 from glance_plugins.sql.catalog.jobs import SqlJobs
 from glance_plugins.sql.catalog.leases import SqlLeases
@@ -23,6 +24,7 @@ class SqlRepository:
         cipher, self._database = context.shared(UrlCipher), context.shared(Database)
         self._schemas = context.shared(installed_schemas)
         self.images = SqlImages(self._database, cipher)
+        self.integrity = SqlIntegrity(self._database)
         self.inventory = SqlInventory(self._database, cipher)
         self.jobs = SqlJobs(self._database)
         self.leases = SqlLeases(self._database, cipher)

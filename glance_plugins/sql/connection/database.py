@@ -7,8 +7,9 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TypeVar
 
 from oslo_db.options import database_opts
@@ -18,6 +19,7 @@ from glance_core import PluginContext
 from glance_core.errors import Unavailable
 from glance_plugins.sql.connection import failures
 from glance_plugins.sql.connection.engines import BAD_PARAMETERS, SECTION, make_engine
+from glance_plugins.sql.connection.reserve import Reserve
 
 LOG = logging.getLogger(__name__)
 RETRY_SECONDS = 30
@@ -38,6 +40,7 @@ class Database:
         # SQLite has one writer at a time, and makes the others poll. Our own threads can queue instead.
         is_sqlite = self.engine.dialect.name == "sqlite"
         self._write_lock: AbstractContextManager[object] = threading.Lock() if is_sqlite else nullcontext()
+        self._reserve = Reserve(Path(str(self.engine.url.database)).absolute()) if is_sqlite else None
 
     def now(self) -> datetime:
         """Return the present time, no finer than this database keeps it."""
@@ -45,11 +48,15 @@ class Database:
         return now.replace(microsecond=0) if self.engine.dialect.name == "mysql" else now
 
     def read(self, work: Callable[[Connection], Result]) -> Result:
-        return self._retrying(work, writes=False)
+        return self._retrying(work, writes=False, may_use_reserve=True)  # a reader needs the WAL's index
 
-    def write(self, work: Callable[[Connection], Result]) -> Result:
+    def write(self, work: Callable[[Connection], Result], *, frees_space: bool = False) -> Result:
+        """Run `work` and commit. If it `frees_space`, it may use the room that SQLite's disk keeps in reserve."""
         with self._write_lock:
-            return self._retrying(work, writes=True)
+            result = self._retrying(work, writes=True, may_use_reserve=frees_space)
+            if self._reserve:
+                self._reserve.refill()
+            return result
 
     def wait_until_reachable(self) -> None:
         """Wait at start-up for the database to answer.
@@ -74,16 +81,26 @@ class Database:
         """Close the idle connections. The pool opens new ones if it is used again."""
         self.engine.dispose()
 
-    def _retrying(self, work: Callable[[Connection], Result], *, writes: bool) -> Result:
-        deadline, pause = time.monotonic() + RETRY_SECONDS, 0.005
+    def _retrying(self, work: Callable[[Connection], Result], *, writes: bool, may_use_reserve: bool) -> Result:
+        deadline, pause, was_full = time.monotonic() + RETRY_SECONDS, 0.005, False
         while True:
             try:
                 return self._transaction(work, writes=writes)
             except failures.DRIVER_ERRORS as error:
+                reserve = self._reserve if may_use_reserve and failures.is_disk_full(error) else None
+                if reserve and (not was_full or reserve.release()):
+                    was_full = True
+                    self._reuse_log()
+                    continue
                 if not failures.is_retryable(error) or time.monotonic() > deadline:
                     raise failures.translated(error) from error
             time.sleep(random.uniform(0, pause))
             pause = min(pause * 2, 0.5)
+
+    def _reuse_log(self) -> None:
+        """Have SQLite's next write start at the top of its log, which then need not grow."""
+        with suppress(*failures.DRIVER_ERRORS), self.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _transaction(self, work: Callable[[Connection], Result], *, writes: bool) -> Result:
         with self.engine.connect() as connection:

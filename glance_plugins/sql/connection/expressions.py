@@ -1,6 +1,7 @@
 """Conditions and orderings that mean the same on every database."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 from sqlalchemy import (
@@ -8,6 +9,7 @@ from sqlalchemy import (
     Connection,
     Double,
     FromClause,
+    Table,
     and_,
     false,
     literal_column,
@@ -57,6 +59,15 @@ def _compile_verbatim(element: Verbatim, compiler: SQLCompiler, **options: Any) 
 
 def database_time(connection: Connection) -> ColumnElement[float]:
     return literal_column(_NOW[connection.dialect.name], Double)
+
+
+def upsert(connection: Connection, table: Table, new: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+    """Apply `changes` to the row that has the key in `new`. If there is none, insert `new` and the other changes."""
+    statement = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table).values({**changes, **new})
+    if connection.dialect.name == "mysql":
+        connection.execute(statement.on_duplicate_key_update(dict(changes)))
+    else:
+        connection.execute(statement.on_conflict_do_update(index_elements=table.primary_key.columns, set_=changes))
 
 
 def live(table: FromClause) -> ColumnElement[bool]:

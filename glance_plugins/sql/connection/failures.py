@@ -50,6 +50,11 @@ def is_retryable(error: Exception) -> bool:
     )
 
 
+def is_disk_full(error: BaseException) -> bool:
+    """Return whether SQLite may have run out of room. Only some of its writes say so by name."""
+    return _code(error) in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+
+
 def is_lock_timeout(error: Exception) -> bool:
     return _code(error) in (1205, "55P03")
 
@@ -67,6 +72,8 @@ def translated(error: Exception) -> GlanceError:
         return Conflict("Something that the request depends on was changed meanwhile.")
     if isinstance(error, oslo.DBDataError) or isinstance(_wrapped(error), exc.DataError):
         failure = Invalid("A value of this request is too long for the database, or of a kind that it cannot hold.")
+    elif code == "SQLITE_FULL":
+        failure = Unavailable("The database's disk is full. Images can still be deleted, to make room.")
     else:
         failure = Unavailable("The database did not carry out the request.")
     failure.add_note(describe(error))
@@ -81,7 +88,7 @@ def _driver_error(error: BaseException | None) -> BaseException | None:
     return getattr(_wrapped(error), "orig", None) or _wrapped(error)
 
 
-def _code(error: Exception) -> object:
+def _code(error: BaseException) -> object:
     """Return SQLite's name for the error, MySQL's number or PostgreSQL's SQLSTATE."""
     cause = _driver_error(error)
     first_argument = next(iter(getattr(cause, "args", ())), None)

@@ -17,6 +17,7 @@ from oslo_config import cfg
 
 from glance_core import Glance
 from glance_core.errors import ConfigError
+from glance_plugins.wsgi.http.download_body import sending_files
 
 OPTS = [
     cfg.HostAddressOpt("bind_host", default="0.0.0.0", help="The address to listen on."),
@@ -97,7 +98,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> WSGIApplication:
-        return self._app
+        return sending_files(self._app)
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]

@@ -58,7 +58,9 @@ def forward(request: Request, node: str, body: bytes | None = None) -> Response:
             answer = connection.getresponse()
             data = answer.read()
     except (http.client.HTTPException, OSError, KeyError, ValueError) as error:
-        failure = NodeUnreachable(504, "The node that holds this image's staged data cannot be reached.")
+        failure = NodeUnreachable(
+            504, "The node that holds this image's staged data cannot be reached. If it is gone, stage again."
+        )
         failure.add_note(f"{node}: {type(error).__name__}")
         raise failure from None
     kept = [(name, answer.headers[name]) for name in ("Content-Type",) if name in answer.headers and data]

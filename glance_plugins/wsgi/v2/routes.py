@@ -23,6 +23,7 @@ def built_in_routes(site: Site) -> list[Route]:
         bodiless("DELETE", _IMAGE, images.delete),
         bodiless("GET", _IMAGE + "/file", data.download),
         Route("PUT", _IMAGE + "/file", data.upload),
+        bodiless("HEAD", _IMAGE + "/file", data.download),
         Route("PUT", _IMAGE + "/stage", imports.stage),
         Route("POST", _IMAGE + "/import", imports.start),
         Route("GET", _IMAGE + "/locations", locations.list_locations),

@@ -2,47 +2,36 @@
 
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import Connection, bindparam, case, exists, func, or_, select
+from sqlalchemy import Connection
 
 from glance_core import Image
 from glance_core.errors import Conflict
-from glance_core.ports import Usage
-from glance_core.ports.repository import ImageQuery, LeaseWrite, Viewer, is_storable
-from glance_plugins.sql.baseline import image_locations, image_properties, images
+from glance_core.ports import Usage, UsageLimit
+from glance_core.ports.repository import NO_TERMS, ImageQuery, LeaseWrite, Terms, Viewer, is_storable
 from glance_plugins.sql.catalog.images.read import read_image
 from glance_plugins.sql.catalog.images.search import search
 from glance_plugins.sql.catalog.images.write import insert_image, lock_image, write_changes
-from glance_plugins.sql.catalog.leases import write_lease
+from glance_plugins.sql.catalog.integrity import write_digest
+from glance_plugins.sql.catalog.leases import frees_space, read_leases, write_lease
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
+from glance_plugins.sql.catalog.usage import measure, within_limits
 from glance_plugins.sql.connection.database import Database
-from glance_plugins.sql.connection.expressions import live
 from glance_plugins.sql.connection.failures import DuplicateKey
 
 _SAME_NAMES = "This database takes property names that differ only in case, accents or end spaces for the same."
-
-_copies = select(func.count()).where(image_locations.c.image_id == images.c.id, live(image_locations))
-_is_copying = exists().where(
-    image_properties.c.image_id == images.c.id,
-    image_properties.c.name == "os_glance_importing_to_stores",
-    image_properties.c.value != "",
-    live(image_properties),
-)
-_is_staged = or_(images.c.status.in_(["uploading", "importing"]), _is_copying)
-_USAGE = select(
-    func.count(),
-    func.sum(case((or_(images.c.status == "saving", _is_staged), 1), else_=0)),
-    func.sum(images.c.size * _copies.scalar_subquery()),
-    func.sum(case((_is_staged, images.c.size), else_=0)),
-).where(images.c.owner == bindparam("owner"), live(images), images.c.status != "killed")
 
 
 class SqlImages:
     def __init__(self, database: Database, cipher: UrlCipher) -> None:
         self._database, self._cipher = database, cipher
 
-    def add(self, image: Image) -> None:
+    def add(self, image: Image, limits: Sequence[UsageLimit] = ()) -> None:
+        def work(connection: Connection) -> None:
+            with within_limits(connection, image.owner, limits):
+                insert_image(connection, image, self._cipher)
+
         try:
-            self._database.write(lambda connection: insert_image(connection, image, self._cipher))
+            self._database.write(work)
         except DuplicateKey:
             is_taken = self.get(image.id, or_deleted=True) is not None
             raise Conflict(f"Image ID {image.id} already exists." if is_taken else _SAME_NAMES) from None
@@ -57,25 +46,30 @@ class SqlImages:
         found = self._database.read(lambda connection: search(connection, query, viewer, after))
         return list(map(self._cipher.decrypted, found))
 
-    def update(self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None) -> Image:
+    def update(
+        self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None, terms: Terms = NO_TERMS
+    ) -> Image:
         def work(connection: Connection) -> Image:
-            lock_image(connection, image_id, updated_at=self._database.now())
-            if lease is not None:
-                write_lease(connection, lease)
-            old = read_image(connection, image_id)
-            assert old is not None  # it is locked
-            new = change(old := self._cipher.decrypted(old))
-            write_changes(connection, old, new, self._cipher)
+            with within_limits(connection, terms.project_id, terms.limits):
+                lock_image(connection, image_id, updated_at=self._database.now())
+                if terms.check_leases is not None:
+                    terms.check_leases(read_leases(connection, image_id, self._cipher))
+                old = read_image(connection, image_id)
+                assert old is not None  # it is locked
+                if lease is not None:
+                    write_lease(connection, lease, self._cipher)
+                new = change(old := self._cipher.decrypted(old))
+                write_changes(connection, old, new, self._cipher)
+            if terms.digest is not None:
+                write_digest(connection, new.id, terms.digest)
             return new
 
         try:
-            return self._database.write(work)
+            return self._database.write(work, frees_space=terms.frees_space or frees_space(lease))
         except DuplicateKey:
             raise Conflict(_SAME_NAMES) from None
 
     def usage(self, project_id: str) -> Usage:
         if not is_storable(project_id):
             return Usage(images=0, images_in_transfer=0, stored_bytes=0, staged_bytes=0)
-        row = self._database.read(lambda connection: connection.execute(_USAGE, {"owner": project_id}).one())
-        count, in_transfer, stored, staged = (int(total or 0) for total in row)
-        return Usage(images=count, images_in_transfer=in_transfer, stored_bytes=stored, staged_bytes=staged)
+        return self._database.read(lambda connection: measure(connection, project_id))

@@ -1,0 +1,119 @@
+"""Fast digests, the times of scrubs, and the marks on damaged copies."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    bindparam,
+    delete,
+    func,
+    null,
+    select,
+    union_all,
+    update,
+)
+
+from glance_core.ports.repository import Damage, FastDigest, Integrity, Kind
+from glance_plugins.sql.baseline import images
+from glance_plugins.sql.connection.database import Database
+from glance_plugins.sql.connection.expressions import database_time, live, upsert
+
+digests = Table(
+    "glance_core_digests",
+    MetaData(),
+    Column("image_id", String(36), primary_key=True),
+    Column("source", String(200)),
+    Column("digest", String(32)),
+    Column("scrubbed_at", Double),  # in seconds since 1970
+)
+damage = Table(
+    "glance_core_damage",
+    MetaData(),
+    Column("image_id", String(36), primary_key=True),
+    Column("copy_key", String(64), primary_key=True),
+    Column("store", String(255)),
+    Column("kind", String(30)),
+    Column("tries", Integer),
+    Column("next_try_at", Double),
+)
+
+_OF_IMAGE = union_all(
+    select(damage.c.kind, damage.c.copy_key, null()).where(damage.c.image_id == bindparam("image")),
+    select(null(), digests.c.source, digests.c.digest).where(digests.c.image_id == bindparam("image")),
+)
+
+
+class SqlIntegrity:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def of_image(self, image_id: str) -> Integrity:
+        rows = self._database.read(lambda connection: connection.execute(_OF_IMAGE, {"image": image_id}).all())
+        digest = next((FastDigest(source, value) for _, source, value in rows if value), None)
+        return Integrity(digest, {key: Kind(kind) for kind, key, _ in rows if kind})
+
+    def save_digest(self, image_id: str, digest: FastDigest) -> None:
+        self._database.write(partial(write_digest, image_id=image_id, digest=digest))
+
+    def forget_digest(self, image_id: str) -> None:
+        statement = update(digests).where(digests.c.image_id == image_id).values(digest=None)
+        self._database.write(lambda connection: connection.execute(statement))
+
+    def mark(self, mark: Damage) -> None:
+        key = {"image_id": mark.image_id, "copy_key": mark.copy_key}
+        new = {**key, "store": mark.store, "tries": 0, "next_try_at": 0}
+        self._database.write(lambda connection: upsert(connection, damage, new, {"kind": str(mark.kind)}))
+
+    def unmark(self, image_id: str, copy_key: str) -> None:
+        self._database.write(lambda connection: connection.execute(delete(damage).where(_is(image_id, copy_key))))
+
+    def postpone(self, mark: Damage, seconds: float) -> None:
+        def work(connection: Connection) -> None:
+            later = {"tries": mark.tries + 1, "next_try_at": database_time(connection) + seconds}
+            connection.execute(update(damage).where(_is(mark.image_id, mark.copy_key)).values(later))
+
+        self._database.write(work)
+
+    def marks(self, *, only_due: bool, limit: int | None) -> Sequence[Damage]:
+        def work(connection: Connection) -> list[Damage]:
+            found = select(damage).order_by(damage.c.next_try_at, damage.c.image_id).limit(limit)
+            if only_due:
+                found = found.where(damage.c.next_try_at <= database_time(connection))
+            return [
+                Damage(image_id=it.image_id, copy_key=it.copy_key, store=it.store, kind=Kind(it.kind), tries=it.tries)
+                for it in connection.execute(found)
+            ]
+
+        return self._database.read(work)
+
+    def unscrubbed(self, seconds: float, *, limit: int) -> Sequence[str]:
+        def work(connection: Connection) -> Sequence[str]:
+            last = func.coalesce(digests.c.scrubbed_at, 0)
+            found = select(images.c.id).outerjoin(digests, digests.c.image_id == images.c.id)
+            found = found.where(live(images), images.c.status.in_(["active", "deactivated"]))
+            due = found.where(last < database_time(connection) - seconds)
+            return connection.scalars(due.order_by(last, images.c.created_at).limit(limit)).all()
+
+        return self._database.read(work)
+
+    def note_scrubbed(self, image_id: str) -> None:
+        def work(connection: Connection) -> None:
+            upsert(connection, digests, {"image_id": image_id}, {"scrubbed_at": database_time(connection)})
+
+        self._database.write(work)
+
+
+def write_digest(connection: Connection, image_id: str, digest: FastDigest) -> None:
+    upsert(connection, digests, {"image_id": image_id}, {"source": digest.source, "digest": digest.value})
+
+
+def _is(image_id: str, copy_key: str) -> ColumnElement[bool]:
+    return (damage.c.image_id == image_id) & (damage.c.copy_key == copy_key)
