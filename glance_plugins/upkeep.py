@@ -51,7 +51,7 @@ def _heal(glance: Glance, checkpoint: Callable[[], None]) -> None:
 
 
 def _log(finding: StoreFinding) -> None:
-    level = logging.WARNING if finding.outcome == "done" or finding.kind == "busy" else logging.ERROR
+    level = logging.WARNING if finding.outcome == "done" else logging.ERROR
     LOG.log(level, "Image %s in store %s: %s", finding.image_id, finding.store, finding.detail)
 
 

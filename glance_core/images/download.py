@@ -39,7 +39,7 @@ class Download(io.BufferedIOBase):
         on_close: Callable[[int, bool], None],
     ) -> None:
         self._reader: Reader | None = None
-        self._open_range, self._on_close = open_range, on_close
+        self._open_range, self._on_close, self._asked_length = open_range, on_close, length
         self._position = self._reader_position = self._delivered = 0
         self._has_moved = False
         self._verified_file: Reader | None = None
@@ -164,7 +164,7 @@ class Download(io.BufferedIOBase):
 
     def _reopen(self, position: int) -> None:
         assert self._reader is not None
-        length = None if self.length is None else self.length - position
+        length = self.length - position if position and self.length is not None else self._asked_length
         old, self._reader = self._reader, self._open_range(self.offset + position, length)
         self._reader_position = position
         old.close()

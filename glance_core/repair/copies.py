@@ -102,7 +102,7 @@ def _keep_or_clear(run: Run, hold: Hold, image: Image, store_id: str, sources: S
     if named:
         first_good_copy(run, image, sources)  # before a bad copy is dropped
     for location in named:
-        if others := users(run.call, location, image.id, image.size, image.checksum) - {image.id}:
+        if others := users(run.call, location, image.id, image.size, image.checksum, or_itself=False):
             raise DataInUse(f"Image {min(others)} points at the data that is in the way in store {store_id}.")
         run.stores.delete(location, run.call.caller, hold.fence)
     return None

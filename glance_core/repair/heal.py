@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from glance_core import ports
 from glance_core.model import state_machine
+from glance_core.model.image import Image
 from glance_core.model.integrity import Damage, copy_key, damage_of
 from glance_core.model.store_reports import Kind, Outcome, StoreFinding, with_outcome
 from glance_core.repair.check import repair_copy
@@ -19,7 +20,9 @@ def heal_marked(run: Run) -> Iterator[StoreFinding]:
     integrity = run.call.repository.integrity
     for mark in integrity.marks(only_due=True, limit=BATCH):
         run.meter.step()
-        finding = _heal(run, mark)
+        if (image := run.images.get(mark.image_id)) and run.is_busy(image):
+            continue
+        finding = _heal(run, image, mark)
         if finding is None or finding.outcome is Outcome.DONE:
             integrity.unmark(mark.image_id, mark.copy_key)
         else:
@@ -28,16 +31,13 @@ def heal_marked(run: Run) -> Iterator[StoreFinding]:
             yield finding
 
 
-def _heal(run: Run, mark: Damage) -> StoreFinding | None:
+def _heal(run: Run, image: Image | None, mark: Damage) -> StoreFinding | None:
     """Judge a marked copy by the recorded hash, and replace it if it is bad. Return None if it is good or gone."""
-    image = run.images.get(mark.image_id)
     if image is None or image.status not in state_machine.WITH_DATA:
         return None
     location = next((each for each in image.locations if copy_key(each) == mark.copy_key), None)
     if location is None:
         return None
-    if run.is_busy(image):
-        return StoreFinding(kind=Kind.BUSY, store=mark.store, image_id=image.id, detail="Work on it is in flight.")
     fault = fault_of(run, image, location, verify=True)
     if fault is None and mark.kind is Kind.WRONG_HASH:  # then the fast digest may be what is wrong
         run.call.repository.integrity.forget_digest(image.id)

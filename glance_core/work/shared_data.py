@@ -4,6 +4,7 @@ import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from urllib.parse import unquote
 
 from glance_core import ports
@@ -24,7 +25,7 @@ def delete_unless_shared(call: Call, image: Image, location: Location, fence: po
     """
     if not call.stores.is_writable(location):
         return True
-    others = users(call, location, image.id, image.size, image.checksum) - (set() if fence else {image.id})
+    others = users(call, location, image.id, image.size, image.checksum, or_itself=fence is not None)
     if others:
         LOG.info("Data of image %s stays, since image %s points at it", image.id, min(others))
     else:
@@ -32,19 +33,27 @@ def delete_unless_shared(call: Call, image: Image, location: Location, fence: po
     return not others
 
 
-def users(call: Call, location: Location, image_id: str, size: int | None, checksum: str | None = None) -> set[str]:
+def users(
+    call: Call,
+    location: Location,
+    image_id: str,
+    size: int | None,
+    checksum: str | None = None,
+    *,
+    or_itself: bool = True,
+) -> set[str]:
     """Return the ids of the images that may need the data at a location, also those that wait for the scrubber.
 
     The data was stored for `image_id`. In doubt, an image counts.
     """
     name, found = _name(location), set()
     candidates = call.repository.inventory.lookalikes(name, size, checksum)
-    ours = _resolved(call, location)
-    for copy in candidates:
+    resolved = cache(partial(_resolved, call, location))  # most deletes need not ask the store
+    for copy in (each for each in candidates if or_itself or each.image_id != image_id):
         if is_unreadable(copy.location):
             is_same = copy.size in (0, size or copy.size)
         elif (has_name := _name(copy.location) == name) or scheme_of(copy.location.url) in FILE_SCHEMES:  # links
-            theirs = _resolved(call, copy.location)
+            ours, theirs = resolved(), _resolved(call, copy.location)
             # An image's own copies in other stores all have its name.
             by_name = has_name and copy.image_id != image_id and not ours.is_surely_apart_from(theirs)
             is_same = by_name or bool(ours.keys & theirs.keys)

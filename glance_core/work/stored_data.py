@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -47,11 +47,11 @@ class StoredData:
         reader = (around and around(request, from_stores)) or from_stores()
         if not is_whole:
             return reader
-        with ExitStack() as unless_returned:
-            unless_returned.callback(reader.close)
-            verified = VerifiedReader(reader, self._image, partial(self._verifier, reader, read_from))
-            unless_returned.pop_all()
-        return verified
+        try:
+            return VerifiedReader(reader, self._image, partial(self._verifier, reader, read_from))
+        except GlanceError:
+            reader.close()
+            raise
 
     def _open_any_copy(self, request: ports.Read, *, is_whole: bool) -> tuple[Location, ports.Reader]:
         """Open the first copy that works: unmarked before marked, then in a preferred store, then by weight."""

@@ -59,7 +59,7 @@ class VerifiedReader:
         self.source, self.new_verifier, self.verifier = source, new_verifier, new_verifier()
         self.size, self.close = source.size, source.close
         self._left = image.size if source.size is None else source.size
-        self._is_verified = False
+        self._size, self._is_verified = self._left, False
         if self._left == 0:  # nobody will read
             self._finish()
 
@@ -69,7 +69,9 @@ class VerifiedReader:
         try:
             data = self.source.read(size if self._left is None else min(size, self._left)) if self._left != 0 else b""
             if not data and self._left:
-                raise StoreUnavailable(f"The store ended the data {self._left} bytes early.")
+                raise StoreUnavailable(
+                    f"The store ended the data after {(self._size or 0) - self._left} of {self._size} bytes."
+                )
         except StoreUnavailable:
             self.verifier.on_failure(Kind.UNREACHABLE)
             raise

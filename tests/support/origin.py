@@ -41,14 +41,16 @@ class Origin(http.server.ThreadingHTTPServer):
         return self.serve(path, lambda handler: reply(handler, b"", status, {"Location": location}))
 
     def trickling(self, path, body):
-        """Serve `body` a byte at a time, until `released` is set."""
+        """Serve `body` a byte at a time, until `released` is set. A range with an end comes at once."""
 
         def trickle(handler):
+            if handler.headers.get("Range", "")[-1:].isdigit():
+                return reply(handler, body)
             reply(handler, body, cut=0)
             sent = 0
             while sent < len(body) - 1 and not self.released.wait(0.02):
                 sent += handler.wfile.write(body[sent : sent + 1])
-            handler.wfile.write(body[sent:])
+            return handler.wfile.write(body[sent:])
 
         return self.serve(path, trickle)
 

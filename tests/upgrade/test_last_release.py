@@ -1,4 +1,4 @@
-"""A local folder that commit 0c1165c wrote opens whole, with no migration. Its database is kept as a dump."""
+"""A local folder that commit 0c1165c wrote opens whole, and only gains tables. Its database is kept as a dump."""
 
 import shutil
 import sqlite3
@@ -31,4 +31,4 @@ def test_the_last_releases_folder_opens_whole(tmp_path):
             assert [each.member_id for each in session.members.list(images["uploaded"])] == ["p2"]
             [task] = session.tasks.of_image(images["imported"])
             assert (task.status, task.result, task.bytes_total) == ("success", {"image_id": task.image_id}, None)
-        assert database.execute("SELECT * FROM glance_core_version").fetchall() == ledger
+        assert set(database.execute("SELECT * FROM glance_core_version")) > set(ledger)

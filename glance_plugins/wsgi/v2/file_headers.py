@@ -1,8 +1,8 @@
 """The headers that make an image's data a file on the web: its validators, its name, and conditional requests."""
 
 import re
-from datetime import datetime
-from email.utils import format_datetime
+from datetime import UTC, datetime
+from email.utils import format_datetime, parsedate_to_datetime
 from urllib.parse import quote
 
 from webob import Request
@@ -57,7 +57,7 @@ def check_preconditions(request: Request, image: Image) -> None:
     if "If-Match" in request.headers:
         if _tag(image) not in request.if_match:
             raise HttpError(412, "The image's data does not have the ETag that If-Match names.")
-    elif (since := request.if_unmodified_since) and _modified(image) > since:
+    elif (since := _date(request, "If-Unmodified-Since")) and _modified(image) > since:
         raise HttpError(412, "The image is newer than If-Unmodified-Since.")
 
 
@@ -65,13 +65,22 @@ def is_unchanged(request: Request, image: Image) -> bool:
     """Return whether the client has this data, by If-None-Match or else If-Modified-Since."""
     if "If-None-Match" in request.headers:
         return _tag(image) in request.if_none_match
-    return bool((since := request.if_modified_since) and _modified(image) <= since)
+    return bool((since := _date(request, "If-Modified-Since")) and _modified(image) <= since)
 
 
 def allows_range(request: Request, image: Image) -> bool:
     """Return False if If-Range names other data, of which the client has a part."""
     condition, fields = request.headers.get("If-Range"), dict(validators(image))
     return condition is None or condition.strip() in (fields["ETag"], fields["Last-Modified"])
+
+
+def _date(request: Request, header: str) -> datetime | None:
+    """Return a header's date. One that is not valid is ignored, as RFC 9110 asks."""
+    try:
+        date = parsedate_to_datetime(request.headers.get(header, ""))
+    except (ValueError, OverflowError):
+        return None
+    return date if date.tzinfo else date.replace(tzinfo=UTC)
 
 
 def _tag(image: Image) -> str:

@@ -28,13 +28,15 @@ def glance(workdir):
 
 @pytest.fixture
 def in_three_stores(glance, images, stored, workdir):
-    """An image whose copies tell which store they are in."""
+    """An image whose copies tell which store they are in, and so one with no hash."""
     image = stored(images, b"store1")
     for store in ("store2", "store3"):
         (workdir / store / image).write_text(store)
     more = tuple(Location(f"file://{workdir / store / image}", {"store": store}) for store in ("store3", "store2"))
     repository = glance.context.shared(open_repository)
-    repository.images.update(image, lambda old: replace(old, locations=old.locations + more))
+    repository.images.update(
+        image, lambda old: replace(old, locations=old.locations + more, checksum=None, os_hash_value=None)
+    )
     return image
 
 
@@ -87,19 +89,19 @@ def test_an_empty_image_has_data_and_a_queued_one_has_none(images, queued, store
 
 
 @pytest.mark.parametrize(
-    ("damage", "error"),
+    ("damage", "cause"),
     [
-        pytest.param(lambda path: path.unlink(), DataNotFound, id="missing"),
-        pytest.param(lambda path: path.write_bytes(b""), StoreUnavailable, id="emptied"),
-        pytest.param(lambda path: path.write_bytes(DATA[:-1]), StoreUnavailable, id="truncated"),
-        pytest.param(lambda path: path.write_bytes(DATA + b"x"), StoreUnavailable, id="grown"),
+        pytest.param(lambda path: path.unlink(), "is missing", id="missing"),
+        pytest.param(lambda path: path.write_bytes(b""), "has 0 bytes", id="emptied"),
+        pytest.param(lambda path: path.write_bytes(DATA[:-1]), "has 999 bytes", id="truncated"),
+        pytest.param(lambda path: path.write_bytes(DATA + b"x"), "has 1001 bytes", id="grown"),
     ],
 )
-def test_a_damaged_file_is_not_served_but_can_be_deleted(images, stored, workdir, damage, error):
+def test_a_damaged_file_is_not_served_but_can_be_deleted(images, stored, workdir, damage, cause):
     image = stored(images, DATA)
     damage(workdir / "store1" / image)
 
-    with pytest.raises(error):
+    with pytest.raises(StoreUnavailable, match=cause):
         images.download(image)
     images.delete(image)
 

@@ -162,7 +162,7 @@ def test_a_copy_is_verified_against_the_record(session, tmp_path):
     (tmp_path / "store1" / image_id).write_bytes(DATA[::-1])
     task = finish(admin, image_id, "copy-image", all_stores=True)
 
-    assert "checksum" in task.message
+    assert "is damaged" in task.message
     image = session.images.get(image_id)
     assert (image.status, stores_of(image)) == (Status.ACTIVE, ["store1", "store2"])
     assert not list((tmp_path / "store3").iterdir())

@@ -18,7 +18,7 @@ from tests.support.listing_model import is_listed
 NOW = datetime(2027, 1, 31, 12, tzinfo=UTC)
 FORMATS = SimpleNamespace(disk_formats=["raw", "qcow2"], container_formats=["bare"])
 UPLOAD_LEASE = Lease(id="lease", holder="worker", work=Work.UPLOAD, seconds=60)
-CONTENT = Content(size=3, virtual_size=9, checksum="md5", os_hash_algo="sha512", os_hash_value="hash")
+CONTENT = Content(size=3, virtual_size=9, checksum="md5", fast_digest="0", os_hash_algo="sha512", os_hash_value="hash")
 COPY = Location("file:///images/one")
 
 ALLOWED = {

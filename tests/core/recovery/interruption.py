@@ -1,6 +1,6 @@
 """Running one use case in a process that kills or freezes itself at a chosen step.
 
-A step is the moment before a write to the database, or before a file is made, linked or removed.
+A step is the moment before a write to the database, or before a file is made, linked, moved or removed.
 """
 
 import contextlib
@@ -34,6 +34,8 @@ def work(session, name, image_id, data, url):
             session.imports.stage(image_id, data)
         case "delete":
             session.images.delete(image_id)
+        case "remove":
+            session.locations.remove(image_id, "store2")
         case "task":
             properties = {"id": image_id, "disk_format": "raw"}
             session.tasks.wait(session.tasks.create("import", {"import_from": url, "image_properties": properties}).id)
@@ -77,12 +79,12 @@ def _run(etc, step, how, sender, *arguments):
             sender.send(True)
             signal.raise_signal(how)
 
-    def write_after_a_step(database, statements):
+    def write_after_a_step(database, statements, **options):
         pass_a_step()
-        return write(database, statements)
+        return write(database, statements, **options)
 
     def on_audit(event, details):
-        if event in ("os.link", "os.remove") or (event == "open" and details[1] == "x"):
+        if event in ("os.link", "os.remove", "os.rename") or (event == "open" and details[1] == "x"):
             pass_a_step()
 
     with Glance.from_config(etc) as glance, contextlib.suppress(GlanceError):

@@ -21,6 +21,7 @@ OUTCOMES = {
     "web-download": {"queued", "active"},
     "copy-image": {"active"},
     "delete": {"active", "gone"},
+    "remove": {"active"},
     "task": {"gone", "queued", "active"},
 }
 
@@ -31,9 +32,9 @@ def prepared(session, name):
     image_id = session.images.create(disk_format="raw", container_format="bare").id
     if name == "glance-direct":
         session.imports.stage(image_id, FIRST)
-    if name in ("copy-image", "delete"):
+    if name in ("copy-image", "delete", "remove"):
         session.images.upload(image_id, FIRST)
-    if name == "delete":
+    if name in ("delete", "remove"):
         work(session, "copy-image", image_id, None, None)
     return image_id
 
@@ -68,8 +69,8 @@ def completed(session, name, image_id, url):
     if status(session, image_id) == "queued":
         data = SECOND
         work(session, {"glance-direct": "stage", "task": "upload"}.get(name, name), image_id, SECOND, url)
-    if name == "copy-image" and len(session.images.get(image_id).locations) == 1:
-        work(session, name, image_id, None, None)
+    if name in ("copy-image", "remove") and len(session.images.get(image_id).locations) == 1:
+        work(session, "copy-image", image_id, None, None)
     return data
 
 

@@ -28,6 +28,7 @@ from tests.support.servers import Server
 LEASE_SECONDS = 2
 TENANTS = 6
 MUST_HAPPEN = {"file", "stage", "glance-direct", "web-download", "copy-image", "download", "delete", "recovered"}
+MUST_HAPPEN |= {"bytes flipped", "files lost", "healed"}
 # Shuffled for each round, so that even a short run meets every kind.
 ROUND = ["kill worker"] * 7 + ["kill node"] * 2 + ["freeze", "freeze", "fill disk", "restart database"]
 
@@ -82,18 +83,22 @@ def torture(workdir, database, *, kills, seed):
     config |= {
         "DEFAULT": {"enabled_import_methods": "[glance-direct,web-download,copy-image]"},
         "recovery": {"lease_seconds": LEASE_SECONDS},
+        "integrity": {"scrub_days": 8 / 86400, "scrub_mib_per_second": 200},
         "import_download": {"retries": 0},
     }
     with contextlib.ExitStack() as stack:
         origin = stack.enter_context(contextlib.closing(Origin()))
         nodes = [stack.enter_context(Server(workdir / name, config, database=url, workers=2)) for name in "ab"]
-        tenants = [Tenant(f"p{number}", nodes, origin, random.Random(f"{seed} {number}")) for number in range(TENANTS)]
+        tenants = [
+            Tenant(f"p{number}", nodes, origin, random.Random(f"{seed} {number}"), workdir) for number in range(TENANTS)
+        ]
         faults, enough = Faults(nodes, database, random.Random(seed)), threading.Event()
 
         def tally():
-            recovered = sum(node.log.read_text(errors="replace").count("Recovered the ") for node in nodes)
+            logs = "".join(node.log.read_text(errors="replace") for node in nodes)
+            recovered, healed = logs.count("Recovered the "), logs.count("It was replaced from a good copy.")
             counts = [faults.count, *(tenant.count.copy() for tenant in tenants)]
-            return sum(counts, collections.Counter(recovered=recovered))
+            return sum(counts, collections.Counter(recovered=recovered, healed=healed))
 
         with ThreadPoolExecutor(TENANTS) as pool:
             running = [pool.submit(tenant.run, enough) for tenant in tenants]
@@ -104,10 +109,20 @@ def torture(workdir, database, *, kills, seed):
                 for future in running:
                     future.result()
 
-        until(lambda: not databases.run_sql(url, "SELECT * FROM glance_core_leases"), 60)
+        def is_idle():
+            return not databases.run_sql(url, "SELECT * FROM glance_core_leases WHERE work <> 'job'")
+
+        def is_scrubbed_and_healed():
+            unread = "SELECT 1 FROM images LEFT JOIN glance_core_digests ON image_id = id WHERE status = 'active'"
+            unread += f" AND COALESCE(scrubbed_at, 0) < {audited_at}"
+            return not any(databases.run_sql(url, each) for each in (unread, "SELECT 1 FROM glance_core_damage"))
+
+        until(is_idle, 60)
         assert databases.run_sql(url, "SELECT id FROM tasks WHERE status IN ('pending', 'processing')") == []
         for tenant in tenants:
             tenant.audit()
+        audited_at = time.time()
+        until(lambda: is_scrubbed_and_healed() and is_idle(), 200)
         until(lambda: not [path for node in nodes for path in node.data_files()], 10 * LEASE_SECONDS)  # staging
         command = [BIN / "glance-manage", "--config-dir", nodes[0].etc, "store", "check", "--verify"]
         check = subprocess.run(command, capture_output=True, text=True)

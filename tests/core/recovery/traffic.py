@@ -1,7 +1,9 @@
 """A tenant of the torture test: it works at random, and remembers what the service has promised."""
 
 import collections
+import contextlib
 import http.client
+import os
 import random
 import time
 import uuid
@@ -17,11 +19,16 @@ BUSY = ("saving", "importing")
 
 @dataclass
 class Known:
-    """`seeds` has the data of every attempt that may have succeeded; once the image was seen active, just one."""
+    """`seeds` has the data of every attempt that may have succeeded; once the image was seen active, just one.
+
+    Only the copy in `spared` is sure to be good, and an image that `is_doomed` has no good copy.
+    """
 
     seeds: set
     is_active: bool = False
     may_be_deleted: bool = False
+    spared: str | None = None
+    is_doomed: bool = False
 
 
 def data_of(seed):
@@ -36,9 +43,9 @@ def slowly(data):
 
 
 class Tenant:
-    def __init__(self, project, nodes, origin, chance):
+    def __init__(self, project, nodes, origin, chance, folder):
         self.clients = [Client(node.port, identity(project)) for node in nodes]
-        self.origin, self.chance = origin, chance
+        self.origin, self.chance, self.folder = origin, chance, folder
         self.known, self.deleted, self.count = {}, set(), collections.Counter()
 
     def run(self, enough):
@@ -60,6 +67,14 @@ class Tenant:
             assert shown["status"] not in BUSY, shown
             assert "os_glance_import_task" not in shown, shown
             assert shown["status"] == "active" or not known.is_active, shown
+            if known.is_doomed:
+                with contextlib.suppress(http.client.IncompleteRead):
+                    assert client.download(image).status == 503
+                assert client.call("DELETE", f"/v2/images/{image}").status == 204
+                continue
+            for _ in shown.get("stores", "").split(",")[1:]:  # each try may come upon a bad copy
+                with contextlib.suppress(http.client.IncompleteRead):
+                    client.download(image)
             if shown["status"] == "queued":
                 known.seeds = {0}
                 assert client.upload(image, data_of(0)).status == 204
@@ -93,7 +108,7 @@ class Tenant:
             elif status == "uploading":
                 self._noted("glance-direct", self._import(client, image, {"method": {"name": "glance-direct"}}), 202)
             elif status == "active":
-                self._use(client, image, known)
+                self._use(client, image, known, answer.json["stores"].split(","))
             elif status == "importing" and self.chance.random() < 0.1:
                 self._noted("cancel", client.call("POST", f"/v2/images/{image}/actions/cancel-import"), 204)
             else:
@@ -108,9 +123,17 @@ class Tenant:
         elif self._noted(way, client.upload(image, slowly(data_of(seed)), to=way), 204):
             known.seeds, known.is_active = {seed}, way == "file"
 
-    def _use(self, client, image, known):
-        known.is_active = True
-        if self.chance.random() < 0.5:
+    def _use(self, client, image, known, stores):
+        known.is_active, known.spared = True, known.spared or self.chance.choice(stores)
+        others, draw = [each for each in stores if each != known.spared], self.chance.random()
+        if others and draw < 0.1:
+            self._noted("remove copy", client.acting_as(ADMIN).call("DELETE", f"/v2/stores/{others[0]}/{image}"), 204)
+        elif others and draw < 0.5:
+            self._harm(self.folder / self.chance.choice(others) / image)
+        elif not others and draw < 0.1 and not known.is_doomed and self._is_alone(client, image):
+            known.is_doomed = True
+            self._harm(self.folder / known.spared / image)
+        elif draw > 0.6:
             body = {"method": {"name": "copy-image"}, "all_stores": True}
             self._noted("copy-image", self._import(client.acting_as(ADMIN), image, body), 202)
             return
@@ -119,7 +142,23 @@ class Tenant:
             assert answer.status in (200, 503), f"{image}: {answer.status}"
         if self._noted("download", answer, 200):
             known.seeds = {seed for seed in known.seeds if data_of(seed) == answer.body}
-            assert known.seeds, f"{image} has data that was never sent, or was replaced"
+            assert known.seeds, f"{image} has data that was never sent, was replaced, or is damaged"
+
+    def _is_alone(self, client, image):
+        """Return whether the image has one copy, and no import is making another."""
+        answer = client.get(f"/v2/images/{image}")
+        return answer.status == 200 and "," not in answer.json["stores"] and "os_glance_import_task" not in answer.json
+
+    def _harm(self, path):
+        with contextlib.suppress(FileNotFoundError):  # a heal has it in hand
+            if self.chance.random() < 0.3:
+                path.unlink()
+                self.count["files lost"] += 1
+                return
+            with path.open("r+b") as file:
+                position = self.chance.randrange(path.stat().st_size)
+                os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, position)[0] ^ 0xFF]), position)
+            self.count["bytes flipped"] += 1
 
     def _delete(self, client, image, known):
         known.may_be_deleted = True

@@ -7,7 +7,7 @@ import pytest
 from oslo_db.options import database_opts
 
 from glance_core import ports
-from glance_core.errors import ConfigError, DataNotFound, Forbidden
+from glance_core.errors import ConfigError, DataNotFound, Forbidden, StoreUnavailable
 from glance_core.model.lease import Work
 from glance_core.model.state_machine import begin_upload
 from glance_core.ports import hookimpl
@@ -75,7 +75,7 @@ def test_a_stores_error_is_reported_and_still_raised(service, observer, stored, 
     image_id = stored(images := service.as_admin().images, b"data")
     monkeypatch.setattr(FileStore, "open", gone)
 
-    with pytest.raises(DataNotFound, match="It is gone"):
+    with pytest.raises(StoreUnavailable, match="is missing"):
         images.download(image_id)
     assert observer.calls[-1] == ("local", "open", 0, DataNotFound)
 

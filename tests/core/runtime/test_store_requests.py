@@ -20,6 +20,9 @@ class Knowing(FileStore):
     def owns(self, url, /):
         return url.startswith("knowing://")
 
+    def open(self, url, request, /):
+        return super().open(self.find(url.removeprefix("knowing://"), request)[0].url, request)
+
     def stat(self, url, request, /):
         return Stat(size=4, image_id=url.removeprefix("knowing://"))
 

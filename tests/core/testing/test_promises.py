@@ -191,6 +191,10 @@ class Listener:
         return SimpleNamespace(size=reader.size, read=lambda size: reader.read(size).upper(), close=reader.close)
 
     @hookimpl
+    def limit_usage(self, caller, image):
+        return lambda before, after: self.seen.update(limit_usage=(caller, before.staged_bytes, after.stored_bytes))
+
+    @hookimpl
     def report_quotas(self, project_id, usage):
         self.seen["report_quotas"] = project_id
         return {"own": Quota(limit=2, usage=1)}
@@ -249,6 +253,7 @@ def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
 
     assert set(listener.seen) == set(members(HookSpecs))
     assert listener.seen == {
+        "limit_usage": (MEMBER, 4, 4),
         "check_create": (MEMBER, "queued"),
         "check_stage": (MEMBER, "uploading", 4),
         "check_import": (MEMBER, "uploading"),

@@ -5,9 +5,11 @@ import time
 
 import pytest
 
+from glance_core.errors import StoreUnavailable
 from glance_plugins.cache import readers
 from glance_plugins.wsgi import make_app
 from tests.support.client import identity, until
+from tests.support.disks import noise
 from tests.support.servers import Server
 
 DATA = bytes(range(256)) * 40
@@ -190,3 +192,16 @@ def test_forked_workers_share_the_cache(tmp_path):
         assert [server.client.download(image).body for _ in range(4)] == [DATA] * 4
         assert server.client.download(image, {"Range": "bytes=300-399"}).body == DATA[300:400]
     assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize("size", [1000, 3 << 20])
+def test_a_cached_file_that_rots_is_dropped_and_no_store_is_blamed(node, size, caplog):
+    image = node.cached(data := noise(size))
+    (node.folder / image).write_bytes(data[::-1])
+
+    if size > 1 << 20:
+        with pytest.raises(StoreUnavailable, match="damaged"):
+            node.api.download(image)
+
+    assert node.api.download(image).body == (node.folder / image).read_bytes() == data
+    assert "is marked" not in caplog.text

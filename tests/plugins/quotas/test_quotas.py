@@ -1,4 +1,6 @@
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -56,11 +58,27 @@ def test_image_size_total_counts_the_declared_size(limited, server):
     assert client.upload(image, bytes(MIB)).status == 204
 
 
-def test_data_of_unknown_size_may_cross_the_limit_once(limited):
-    client = limited(image_size_total=1)
+@pytest.mark.parametrize(("to", "limit"), [("file", "image_size_total"), ("stage", "image_stage_total")])
+def test_data_of_unknown_size_is_held_to_the_limit(limited, to, limit):
+    client = limited(**{limit: 1})
 
-    assert client.upload(client.create(), iter([bytes(2 * MIB)])).status == 204
-    assert refuses(client.upload(client.create(), iter([b"more"])), "image_size_total")
+    assert refuses(client.upload(client.create(), iter([bytes(2 * MIB)]), to=to), limit)
+    assert client.upload(client.create(), iter([bytes(MIB)]), to=to).status == 204
+
+
+def test_requests_that_end_together_keep_to_the_limits(limited):
+    client, together = limited(image_size_total=3, image_count_total=4), threading.Barrier(4)
+
+    def data():
+        yield bytes(2 * MIB)
+        together.wait(30)
+
+    with ThreadPoolExecutor(8) as pool:
+        fields = {"disk_format": "raw", "container_format": "bare"}
+        created = list(pool.map(lambda _: client.call("POST", "/v2/images", fields), range(8)))
+        images = [each.json["id"] for each in created if each.status == 201]
+        assert len(images) == 4
+        assert sorted(pool.map(lambda image: client.upload(image, data()).status, images)) == [204, 413, 413, 413]
 
 
 def test_image_count_uploading(limited, server):

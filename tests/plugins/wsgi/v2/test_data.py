@@ -119,10 +119,10 @@ def test_data_that_a_store_loses_on_the_way_in_gives_503(api, monkeypatch, to, s
     assert "folder is gone" in answer.text
 
 
-def test_an_image_whose_data_is_lost_downloads_as_204_and_can_be_deleted(make_api, tmp_path):
+def test_an_image_whose_data_is_lost_downloads_as_503_and_can_be_deleted(make_api, tmp_path):
     api = make_api()
     (tmp_path / "store1" / (image := api.uploaded(DATA))).unlink()
 
-    assert [api.download(image, headers).status for headers in ({}, {"Range": "bytes=0-9"})] == [204, 204]
+    assert [api.download(image, headers).status for headers in ({}, {"Range": "bytes=0-9"})] == [503, 503]
     assert api.call("DELETE", f"/v2/images/{image}").status == 204
     assert api.get(f"/v2/images/{image}").status == 404
