@@ -52,6 +52,67 @@ def test_a_body_with_two_framings_is_refused(api):
     assert answer.status == 400
 
 
+CHUNKED = {"Transfer-Encoding": "chunked"}
+FIRST = b"4\r\ndata\r\n"
+
+
+@pytest.mark.parametrize("to", ["file", "stage"])
+@pytest.mark.parametrize(
+    ("framing", "body", "status"),
+    [
+        pytest.param({}, b"data", 411, id="neither length nor chunks"),
+        pytest.param({}, b"", 411, id="nothing at all"),
+        pytest.param({"X-OpenStack-Image-Size": 4}, b"data", 411, id="only the image's size"),
+        *(
+            pytest.param({"Transfer-Encoding": coding}, FIRST + b"0\r\n\r\n", 400, id=coding)
+            for coding in ("gzip, chunked", "identity, chunked", "chunked, chunked", "gzip", "identity")
+        ),
+        *(
+            pytest.param(CHUNKED, FIRST + rest, 400, id=name)
+            for name, rest in {
+                "size is no number": b"zz\r\nmore\r\n0\r\n\r\n",
+                "last size is no number": b"zz\r\n\r\n",
+                "size ends in a letter": b"4x\r\nmore\r\n0\r\n\r\n",
+                "size is empty": b"\r\n4\r\nmore\r\n0\r\n\r\n",
+                "size has a prefix": b"0x4\r\nmore\r\n0\r\n\r\n",
+                "size is negative": b"-4\r\nmore\r\n0\r\n\r\n",
+                "size overflows": b"10000000000000000\r\nmore\r\n0\r\n\r\n",
+                "size is too small": b"2\r\nmore\r\n0\r\n\r\n",
+                "size is too large": b"6\r\nmore\r\n0\r\n\r\n",
+                "no line end after data": b"4\r\nmoreXX0\r\n\r\n",
+                "bare line feeds": b"4\nmore\n0\n\n",
+                "no last chunk": b"",
+                "cut in a chunk": b"10\r\nshort",
+                "cut after the last chunk": b"0\r\n",
+                "data after the last chunk": b"0\r\n4\r\nmore\r\n0\r\n\r\n",
+            }.items()
+        ),
+    ],
+)
+def test_a_wrongly_framed_upload_changes_nothing(server, api, framing, body, status, to):
+    image, before = api.create(), server.data_files()
+
+    assert server.raw_upload(image, framing, body, to=to, hang_up=True) == status
+    assert (api.show(image)["status"], server.data_files()) == ("queued", before)
+
+
+@pytest.mark.parametrize(
+    ("framing", "body", "data"),
+    [
+        pytest.param({"Content-Length": 0}, b"", b"", id="declared empty"),
+        pytest.param(CHUNKED, b"0\r\n\r\n", b"", id="empty in chunks"),
+        pytest.param({"Transfer-Encoding": "Chunked"}, b"00A\r\n0123456789\r\n00\r\n\r\n", b"0123456789", id="padded"),
+        pytest.param(CHUNKED, b"4;name=value\r\ndata\r\n0\r\n\r\n", b"data", id="extension"),
+        pytest.param(CHUNKED, FIRST + b"0\r\nX-Note: fine\r\n\r\n", b"data", id="trailer"),
+    ],
+)
+def test_a_well_framed_upload_is_stored(server, api, framing, body, data):
+    image = api.create()
+
+    assert server.raw_upload(image, framing, body) == 204
+    assert api.holds(image, data)
+
+
 def test_a_refused_upload_leaves_nothing_and_can_be_retried(server, api):
     image, before = api.create("qcow2"), server.data_files()
 

@@ -71,6 +71,16 @@ class Server:
         until(lambda: self.client.show(image)["status"] != "queued")
         return connection
 
+    def raw_upload(self, image, framing, body, *, to="file", hang_up=False):
+        """Send an upload with exactly these framing headers and bytes, and return the status."""
+        headers = {**MEMBER, **OCTETS, "Host": f"127.0.0.1:{self.port}", **framing}
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        with socket.create_connection(("127.0.0.1", self.port), timeout=30) as connection:
+            connection.sendall(f"PUT /v2/images/{image}/{to} HTTP/1.1\r\n{head}\r\n".encode() + body)
+            if hang_up:
+                connection.shutdown(socket.SHUT_WR)
+            return int(connection.recv(12).split()[1])
+
     def _answers(self):
         with contextlib.suppress(OSError, http.client.HTTPException):
             return self.client.get("/versions").status == 200
@@ -90,6 +100,11 @@ class Uwsgi(Server):
             need("pyuwsgi"),
             *("--http-socket", f"127.0.0.1:{self.port}", "--module", "glance_plugins.wsgi.app:application"),
             *("--master", "--processes", "2", "--threads", "16", "--need-app", "--die-on-term"),
-            *("--socket-timeout", "60", "--buffer-size", "65535", "--chunked-input-limit", str(64 << 20)),
+            *(
+                "--socket-timeout",
+                "60",
+                "--buffer-size",
+                "65535",
+            ),
             *("--add-header", "Connection: close"),
         ]

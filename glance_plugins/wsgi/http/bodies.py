@@ -2,18 +2,19 @@
 
 import codecs
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from functools import cached_property
+from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import orjson
 from webob import Request
 
-from glance_core.errors import GlanceError, Invalid, LimitExceeded
+from glance_core.errors import GlanceError, Invalid, LimitExceeded, quoted
+from glance_plugins.wsgi.http import uwsgi_chunks
 from glance_plugins.wsgi.http.responses import HttpError
 
 MAX_JSON_BYTES = 2 << 20
@@ -31,10 +32,14 @@ class Body:
         declared = environ.get("CONTENT_LENGTH") or ""
         if declared and not (declared.isascii() and declared.isdigit() and len(declared) < 20):
             raise Invalid("Content-Length is not a number of bytes.")
-        is_chunked = "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower()
+        coding = environ.get("HTTP_TRANSFER_ENCODING", "").strip()
+        if coding.lower() not in ("", "chunked"):
+            raise Invalid(f"The only Transfer-Encoding that is understood is chunked, not {quoted(coding)}.")
+        is_chunked = bool(coding)
         if is_chunked and declared:
             raise Invalid("A request cannot have both Content-Length and chunked Transfer-Encoding.")
         self.length = None if is_chunked else int(declared or 0)
+        self._is_framed = is_chunked or bool(declared)
         self._received = 0
         self._ended = self.length == 0
 
@@ -46,13 +51,20 @@ class Body:
         body: Body = environ[_KEY]
         return body
 
+    def require_framing(self) -> None:
+        """Refuse a request that does not say where its body ends. Its data would be taken for an empty body."""
+        # Some servers write a length of 0 for none. Where it is safe to look, data behind it gives that away.
+        may_look = self.length == 0 and self._environ.get("wsgi.input_terminated")
+        if not self._is_framed or (may_look and self._environ["wsgi.input"].read(1)):
+            raise HttpError(411, "Image data needs Content-Length, or Transfer-Encoding: chunked.")
+
     def read(self, size: int, /) -> bytes:
-        """Return about `size` bytes: uWSGI hands over whole chunks, whatever their size."""
+        """Return up to `size` bytes."""
         if self._ended:
             return b""
         self._ended = True  # also if the read fails
         try:
-            data = self._receive(size if self.length is None else min(size, self.length - self._received))
+            data = self._input(size if self.length is None else min(size, self.length - self._received))
         except GlanceError:
             raise
         except TimeoutError:
@@ -74,12 +86,17 @@ class Body:
             while time.monotonic() < deadline and self.read(1 << 16):
                 pass
 
-    def _receive(self, size: int) -> bytes:
+    @cached_property
+    def _input(self) -> Callable[[int], bytes]:
+        """The function that reads the body."""
+        read: Callable[[int], bytes] | None = self._environ["wsgi.input"].read
         if self.length is None and "uwsgi.version" in self._environ:
-            return cast(bytes, sys.modules["uwsgi"].chunked_read())
-        if self.length is None and not self._environ.get("wsgi.input_terminated"):
+            read = uwsgi_chunks.reader(self._environ)
+        elif self.length is None and not self._environ.get("wsgi.input_terminated"):
+            read = None
+        if read is None:
             raise HttpError(411, "This WSGI server cannot pass on a chunked body; send Content-Length.")
-        return cast(bytes, self._environ["wsgi.input"].read(size))
+        return read
 
 
 @contextmanager

@@ -30,7 +30,9 @@ def require_octets(request: Request) -> None:
 
 def declared_size(request: Request) -> int | None:
     """Return the size of the whole image, if a header gives it. All headers that do must agree."""
-    sizes = {Body.of(request.environ).length}
+    body = Body.of(request.environ)
+    body.require_framing()
+    sizes = {body.length}
     if (text := request.headers.get("X-OpenStack-Image-Size")) is not None:
         sizes.add(integer("X-OpenStack-Image-Size", text) or None)  # clients send 0 for "unknown"
     if (text := request.headers.get("Content-Range")) is not None:
