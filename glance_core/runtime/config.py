@@ -80,18 +80,22 @@ class Config:
         """Return the error for an option's value. It names the file or the variable that set the option."""
         if fallback and self._files_setting(fallback, name) and not self._files_setting(section, name):
             section = fallback
-        sources = self._files_setting(section, name)
-        if (variable := _variable(section, name)) in os.environ:
-            sources.append(f"environment variable {variable}")
+        sources = self.sources(section, name)
         source = f"{sources[-1]}: " if sources else ""
         return ConfigError(f"{source}[{section}] {name}: {' '.join(cause.split())}")
+
+    def sources(self, section: str, name: str) -> list[str]:
+        """Return the files and the variable that set an option. The last one wins."""
+        variable = _variable(section, name)
+        of_environment = [f"environment variable {variable}"] if variable in os.environ else []
+        return [*self._files_setting(section, name), *of_environment]
 
     def places(self, name: str) -> list[str]:
         """Return the paths at which oslo.config looks for a file. Local mode looks only in its own folder."""
         folders = [*map(str, self.folders), *(str(file.path.parent) for file in reversed(self.files))]
         if not self.fixed:
             folders += map(os.path.expanduser, (f"~/.{PROJECT}", "~", f"/etc/{PROJECT}", "/etc"))
-        return list(dict.fromkeys(os.path.join(folder, name) for folder in folders))
+        return list(dict.fromkeys(os.path.join(folder, os.path.expanduser(name)) for folder in folders))
 
     def _value(self, section: str, opt: cfg.Opt) -> Any:
         self.conf.register_opt(opt, group=None if section == "DEFAULT" else section)

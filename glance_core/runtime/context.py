@@ -77,6 +77,10 @@ class PluginContext:
         fallback = None if section else self._fallback_section
         return self._config.bad_option(name, cause, section or self.section, fallback)
 
+    def is_set(self, name: str, section: str | None = None) -> bool:
+        """Return whether a file or a variable sets the option, whatever its value."""
+        return bool(self._config.sources(section or self.section, name))
+
     def places(self, name: str) -> list[str]:
         """Return where to look for a file that an option names, best first: beside the config, as Glance does."""
         return self._config.places(name)

@@ -11,7 +11,7 @@ from glance_core import Caller, PluginContext
 from glance_core.errors import ConfigError
 from glance_plugins.policy.core_rules import ADMIN
 from glance_plugins.policy.defaults import default_rules
-from glance_plugins.policy.overrides import Overrides, Stamp
+from glance_plugins.policy.overrides import SECTION, Overrides, Stamp
 from glance_plugins.policy.rulebook import Rulebook
 
 LOG = logging.getLogger(__name__)
@@ -32,6 +32,11 @@ class OsloPolicy:
         self._reloading = threading.Lock()
         self._stamps = self._overrides.stamps()
         self._rulebook = self._load(self._stamps)
+        name = self._overrides.options.policy_file
+        if name and context.is_set("policy_file", SECTION) and not context.find_file(name):
+            LOG.warning(
+                "%s", context.bad_option("policy_file", f"there is no {name}, so no rule of it applies", SECTION)
+            )
 
     def decide(self, caller: Caller, action: str, targets: Sequence[Mapping[str, object]], /) -> Sequence[bool]:
         if self._overrides.stamps() != self._stamps:

@@ -14,6 +14,7 @@ from glance_plugins.policy import language
 
 SECTION = "oslo_policy"
 OPTS = opts.list_opts()[0][1]
+_DEFAULT_FILE, _DEFAULT_FOLDER = "policy.yaml", "policy.d"  # these alone may be absent
 
 Stamp = tuple[str, tuple[int, int, int] | str]  # a path; its inode, size and modification time, or why it has none
 
@@ -24,14 +25,16 @@ class Overrides:
         self.options = context.options(OPTS, SECTION)
         names = [self.options.policy_file, *self.options.policy_dirs]
         self._file_places, *self._folder_places = (context.places(name) if name else [] for name in names)
+        self._is_file_named = self.options.policy_file != _DEFAULT_FILE
+        self._are_folders_named = [name != _DEFAULT_FOLDER for name in self.options.policy_dirs]
 
     def stamps(self) -> list[Stamp]:
-        """Identify the files that now exist, in the order in which they apply. Runs for every decision."""
-        stamps = _stamped(_first_existing(self._file_places))
-        for places in self._folder_places:
-            for folder in _first_existing(places):
+        """Identify the files that exist or ought to, in the order in which they apply. Runs for every decision."""
+        stamps = _stamped(_chosen(self._file_places, is_named=self._is_file_named))
+        for places, is_named in zip(self._folder_places, self._are_folders_named, strict=True):
+            for folder in _chosen(places, is_named=is_named):
                 try:
-                    entries = [each for each in os.scandir(folder) if each.is_file() and each.name[0] != "."]
+                    entries = [each for each in os.scandir(folder) if _holds_rules(each)]
                 except OSError as error:
                     stamps.append((folder, str(error.strerror)))
                 else:
@@ -59,8 +62,14 @@ def _stamped(paths: Sequence[str]) -> list[Stamp]:
     return stamps
 
 
-def _first_existing(places: Sequence[str]) -> list[str]:
-    return next(([place] for place in places if os.access(place, os.F_OK)), [])
+def _chosen(places: Sequence[str], *, is_named: bool) -> Sequence[str]:
+    """Return the first place that has an entry, even a broken link. What the operator named is missed, not skipped."""
+    existing = ([place] for place in places if os.access(place, os.F_OK, follow_symlinks=False))
+    return next(existing, places[:1] if is_named else [])
+
+
+def _holds_rules(entry: os.DirEntry[str]) -> bool:
+    return entry.name[0] != "." and (entry.is_file() or (entry.is_symlink() and not entry.is_dir()))
 
 
 def _parsed(path: str, text: str) -> dict[str, Any]:

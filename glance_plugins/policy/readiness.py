@@ -18,8 +18,11 @@ def overrides(context: PluginContext) -> Iterator[Remark]:
     files = Overrides(context)
     name = files.options.policy_file
     if name and name != next(opt.default for opt in OPTS if opt.dest == "policy_file") and not context.find_file(name):
-        yield Remark.warning(f"[{SECTION}] policy_file names {name}, which is not there, so the defaults apply.")
-    elif name and not context.find_file(name) and (old := context.find_file("policy.json")):
+        yield Remark.failure(
+            f"[{SECTION}] policy_file names {name}, which is not there, so the service would not start."
+        )
+        return
+    if name and not context.find_file(name) and (old := context.find_file("policy.json")):
         yield Remark.warning(f"{old} would not be read. If Glance uses it, set [{SECTION}] policy_file = policy.json.")
     rules = files.read(files.stamps())
     defaults = [rule.name for rule in default_rules(context)]

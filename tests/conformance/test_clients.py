@@ -5,6 +5,8 @@ import re
 import shlex
 import socket
 import subprocess
+import sys
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -13,16 +15,15 @@ from glance_core import Glance
 from tests.support.client import Client
 from tests.support.disks import DISK_SIZE, disk
 from tests.support.processes import Daemon
-from tests.support.programs import need
+from tests.support.programs import BIN, need
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def local(tmp_path_factory):
-    workdir = tmp_path_factory.mktemp("local")
+@contextmanager
+def serving(workdir, *program):
     log = workdir / "log"
-    command = [need("glance-api"), "--local", "my catalog", "--port", "0"]
+    command = [*program, "--local", "my catalog", "--port", "0"]
     daemon = Daemon(command, log, lambda: "image list" in log.read_text(), cwd=workdir)
     try:
         url, port = re.search(r"http://127\.0\.0\.1:(\d+)", log.read_text()).group(0, 1)
@@ -31,9 +32,15 @@ def local(tmp_path_factory):
         daemon.stop()
 
 
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("local"), need("glance-api")) as running:
+        yield running
+
+
 def run(local, program, *arguments):
     """Run a client with none of the user's own clouds, proxies or caches."""
-    environment = {"HOME": str(local.workdir), "PATH": os.environ["PATH"]}
+    environment = {"HOME": str(local.workdir), "PATH": f"{BIN}:{os.environ['PATH']}"}
     options = {"cwd": local.workdir, "env": environment, "stdin": subprocess.DEVNULL}
     done = subprocess.run([need(program), *arguments], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
@@ -87,3 +94,41 @@ def test_web_pages_are_kept_out(local, headers, status):
 
     assert local.api.call("POST", "/v2/images", {}, headers).status == status
     assert len(local.api.listed()) - len(before) == (status == 201)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
+@pytest.mark.parametrize("address", ["127.0.0.1", "[::ffff:127.0.0.1]"])
+def test_only_the_user_who_started_it_is_served(local, address):
+    url = f"http://{address}:{local.api.target}/v2/images"
+    curl = [need("curl"), "-q", "--noproxy", "*", "-sg", "-H", "Host: localhost", "-w", "%{http_code}", url]
+
+    own, other = (subprocess.check_output(curl, text=True, user=user, cwd="/") for user in ("root", "nobody"))
+
+    assert (own[-3:], other[-3:]) == ("200", "401")
+    assert "only the user who started it" in other
+
+
+def test_where_the_system_cannot_tell_who_connects_the_printed_commands_carry_a_secret(tmp_path):
+    without_netlink = "import socket; socket.AF_NETLINK = socket.AF_UNSPEC"
+    program = f"{without_netlink}; from glance_plugins.wsgi.server.command import main; main()"
+    (tmp_path / "disk.qcow2").write_bytes(disk())
+
+    with serving(tmp_path, sys.executable, "-c", program) as local:
+        run(local, "sh", "-ec", local.welcome.partition("try:")[2])
+        secret = re.search("OS_TOKEN=(.+)", local.welcome)[1]
+        refusals = [local.api.get("/v2/images", {"X-Auth-Token": token}) for token in ("", secret[:-1], "\xe9")]
+        assert len(local.api.acting_as({"X-Auth-Token": secret}).listed("name=my-disk&status=active")) == 1
+
+    assert all(each.status == 401 and "the secret that it printed" in each.text for each in refusals)
+    assert (tmp_path / "log").read_text().count(secret) == 1
+
+
+def test_the_server_names_the_options_that_it_overrides(tmp_path):
+    (tmp_path / "my catalog").mkdir()
+    settings = "[DEFAULT]\nbind_host = 0.0.0.0\nlog_file = x\nworkers = 1\n[paste_deploy]\nflavor = keystone\n"
+    (tmp_path / "my catalog/site.conf").write_text(settings + "[database]\nconnection = sqlite:///other")
+
+    with serving(tmp_path, need("glance-api")) as local:
+        named = re.findall(r"site.conf: \[\w+\] (\w+): is overridden", local.welcome)
+
+    assert sorted(named) == ["bind_host", "connection", "flavor", "log_file"]

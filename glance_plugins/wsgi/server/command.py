@@ -12,7 +12,7 @@ from glance_core.ports.commands import add_config_arguments
 from glance_plugins.wsgi.auth import flavor, local
 from glance_plugins.wsgi.pipeline import assemble, make_app
 from glance_plugins.wsgi.server import gunicorn
-from glance_plugins.wsgi.server.logging import set_up_logging
+from glance_plugins.wsgi.server.logging import logging_opts, set_up_logging
 
 LOG = logging.getLogger(__name__)
 
@@ -20,8 +20,14 @@ _WELCOME = """\
 Serving the images in {folder} at {url}
 With python-openstackclient, try:
 
-    openstack --os-auth-type none --os-endpoint {url} image create --disk-format qcow2 --file disk.qcow2 my-disk
-    openstack --os-auth-type none --os-endpoint {url} image list
+{login}\
+    openstack --os-auth-type {auth} image create --disk-format qcow2 --file disk.qcow2 my-disk
+    openstack --os-auth-type {auth} image list
+"""
+# In a variable, because other users can read a command's arguments.
+_LOGIN = """\
+    # This system cannot tell who connects, so every request needs this secret in X-Auth-Token.
+    export OS_TOKEN={secret}
 """
 
 
@@ -62,11 +68,26 @@ def _local_server(arguments: argparse.Namespace) -> gunicorn.Server:
     listener = gunicorn.listen(local.ADDRESS, 9292 if arguments.port is None else arguments.port)
     glance = Glance.open(arguments.local)
     app = assemble(glance, [flavor.LOCAL])
-    print(
-        _WELCOME.format(folder=arguments.local, url=f"http://{local.ADDRESS}:{listener.getsockname()[1]}"),
-        flush=True,
-    )
+    _name_overridden_options(glance.context)
+    url, secret = f"http://{local.ADDRESS}:{listener.getsockname()[1]}", glance.context.shared(local.secret)
+    # With a token, the client takes the endpoint as it is, and does not look for the version.
+    auth = f"admin_token --os-endpoint {url}/v2" if secret else f"none --os-endpoint {url}"
+    login = _LOGIN.format(secret=secret) if secret else ""
+    print(_WELCOME.format(folder=arguments.local, url=url, auth=auth, login=login), flush=True)
     return gunicorn.Server(glance, app, listener, workers=1)
+
+
+def _name_overridden_options(context: PluginContext) -> None:
+    """Log the options of a server that are set, and that local mode decides for itself."""
+    address = [opt for opt in gunicorn.OPTS if opt.dest.startswith("bind_")]
+    for section, opts, cause in (
+        ("DEFAULT", address, f"listens on {local.ADDRESS}, at --port"),
+        (flavor.SECTION, flavor.OPTS, "serves the user who started it"),
+        ("DEFAULT", logging_opts(), "logs to standard error, and takes --debug"),
+    ):
+        for opt in opts:
+            if context.is_set(opt.dest, section):
+                LOG.warning("%s", context.bad_option(opt.dest, f"is overridden; local mode {cause}", section))
 
 
 def _port(text: str) -> int:

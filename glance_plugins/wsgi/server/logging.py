@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from oslo_config import cfg
 from oslo_context.context import RequestContext
-from oslo_log import log
+from oslo_log import _options, log
 
 from glance_core import PluginContext
 
@@ -31,6 +31,11 @@ def set_up_logging(context: PluginContext, *, debug: bool = False, log_file: str
         raise context.bad_option("log_config_append", str(error)) from None
     except (OSError, ValueError, TypeError) as error:
         raise context.bad_option("log_file" if conf.log_file else "log_dir", str(error)) from None
+
+
+def logging_opts() -> list[cfg.Opt]:
+    """Return the options that `set_up_logging` obeys."""
+    return list(dict(_options.list_opts())[None])
 
 
 class _CheckedConf:

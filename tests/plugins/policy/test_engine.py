@@ -21,7 +21,6 @@ SCOPED = {rule.name for rule in list_rules() if rule.scope_types}
 
 
 def engine(folder, **options):
-    options = {"policy_file": folder / "policy.yaml", "policy_dirs": folder / "policy.d", **options}
     (folder / "a.conf").write_text("\n".join(["[oslo_policy]", *(f"{k} = {v}" for k, v in options.items())]))
     return OsloPolicy(PluginContext.from_config(folder))
 
@@ -254,3 +253,32 @@ def test_a_folder_that_cannot_be_listed_stops_start_up_and_changes_no_running_po
     assert not may(rules)
     with pytest.raises(ConfigError, match=r"policy\.d cannot be read"):
         engine(tmp_path)
+
+
+@pytest.mark.parametrize("option", ["policy_file", "policy_dirs"])
+def test_rules_that_are_named_and_missing_stop_start_up(tmp_path, option):
+    with pytest.raises(ConfigError, match=f"{tmp_path}/ours cannot be read.*No such file"):
+        engine(tmp_path, **{option: "ours"})
+
+
+def test_the_default_file_may_be_missing_but_not_unnoticed_if_it_is_named(tmp_path, caplog):
+    assert may(engine(tmp_path, policy_file="policy.yaml"))
+    assert "policy_file: there is no policy.yaml" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["policy.yaml", "policy.d", "policy.d/ours.yaml"])
+def test_a_broken_link_to_rules_stops_start_up(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).symlink_to("unmounted")
+
+    with pytest.raises(ConfigError, match=f"{name} cannot be read"):
+        engine(tmp_path)
+
+
+def test_the_rules_of_a_named_file_outlast_its_removal(tmp_path):
+    (tmp_path / "ours.yaml").write_text(CLOSED)
+    running = engine(tmp_path, policy_file="ours.yaml")
+
+    (tmp_path / "ours.yaml").unlink()
+
+    assert not may(running)

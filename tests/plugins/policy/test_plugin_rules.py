@@ -29,6 +29,7 @@ def may(glance, caller, action="pin"):
 
 
 def test_a_default_holds_until_the_operator_overrides_it(make_glance_service, tmp_path):
+    (tmp_path / "policy.yaml").touch()
     config = {"oslo_policy": {"policy_file": tmp_path / "policy.yaml"}}
     glance = make_glance_service(config, policy_rules={"pins": lambda context: [PIN]})
     assert (may(glance, ADMIN), may(glance, MEMBER)) == (True, False)

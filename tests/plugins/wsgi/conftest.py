@@ -1,3 +1,4 @@
+import socket
 import uuid
 
 import pytest
@@ -17,3 +18,14 @@ def app(tmp_path_factory):
 def api(app):
     """A member of a new project, on the module's one service."""
     return Client(app, identity(uuid.uuid4().hex))
+
+
+@pytest.fixture
+def own_connection():
+    """The server's end of a connection that this user made."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        yield accepted

@@ -109,7 +109,7 @@ def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
         ({"files": {"policy.yaml": "get_image: role:a and"}}, 2, "not in the policy language"),
         ({"files": {"policy.json": '{"get_image": "role:a"}'}}, 1, "policy.json would not be read"),
         ({"files": {"policy.d": ""}}, 2, "policy.d cannot be read, so its rules would not apply"),
-        ({"config": {"oslo_policy": {"policy_file": "ours.yaml"}}}, 1, "ours.yaml, which is not there"),
+        ({"config": {"oslo_policy": {"policy_file": "ours.yaml"}}}, 2, "ours.yaml, which is not there"),
     ],
 )
 def test_what_a_switch_would_lose_is_named(check, given, code, words):

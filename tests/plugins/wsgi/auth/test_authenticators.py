@@ -196,7 +196,7 @@ def test_middleware_reads_keystones_confirmed_headers(make_glance_service, keyst
     assert seen == [(alice.project_id, alice.project_id)]
 
 
-def test_local_mode_runs_middleware_and_no_config_lets_a_stranger_in(make_glance_service):
+def test_local_mode_runs_middleware_and_no_config_lets_a_stranger_in(make_glance_service, own_connection):
     seen = []
     glance = make_glance_service(
         {"cors": {"allowed_origin": "http://page.example"}, "oslo_middleware": {"enable_proxy_headers_parsing": True}},
@@ -206,7 +206,8 @@ def test_local_mode_runs_middleware_and_no_config_lets_a_stranger_in(make_glance
     app = assemble(glance, ["local"])
 
     def status(path, headers=None, address="127.0.0.1"):
-        return Request.blank(path, headers=headers, remote_addr=address).get_response(app).status_code
+        environ = {"gunicorn.socket": own_connection, "REMOTE_ADDR": address}
+        return Request.blank(path, environ, headers=headers).get_response(app).status_code
 
     assert status("/v2/images", MEMBER) == 200
     assert [caller.project_id for caller in seen] == ["admin"]

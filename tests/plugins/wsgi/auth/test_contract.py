@@ -52,8 +52,8 @@ class TestLocal(AuthenticatorContract):
         return make_glance_plugin(LocalAdmin)
 
     @pytest.fixture
-    def good_request(self):
-        return Request.blank("/v2/images", remote_addr="127.0.0.1")
+    def good_request(self, own_connection):
+        return Request.blank("/v2/images", {"gunicorn.socket": own_connection}, remote_addr="127.0.0.1")
 
     @pytest.fixture
     def caller(self):

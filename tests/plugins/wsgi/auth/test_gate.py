@@ -2,11 +2,8 @@
 
 from types import SimpleNamespace
 
-from webob import Request
-
 from glance_core.errors import Unauthenticated
 from glance_plugins.wsgi import make_app
-from glance_plugins.wsgi.auth.local import LocalAdmin
 from tests.support.client import Client
 
 
@@ -41,10 +38,3 @@ def test_middleware_behind_keystone_always_finds_the_identity_status(make_glance
     api = Client(make_app(glance), {"X-Identity-Status": "Confirmed"})
 
     assert (api.get("/robots.txt").status, api.get("/v2/images").status, seen) == (200, 401, ["Invalid"] * 2)
-
-
-def test_a_request_that_a_node_forwarded_is_not_the_local_users():
-    def identified(headers):
-        return LocalAdmin(None).identify(Request.blank("/", {"REMOTE_ADDR": "127.0.0.1"}, headers=headers))
-
-    assert (identified({}).user_id, identified({"X-Glance-Forwarded": "http://127.0.0.1"})) == ("admin", None)
