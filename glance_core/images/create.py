@@ -26,6 +26,8 @@ def create_image(
     access.require_writer()
     if image.owner != call.caller.project_id and not access.viewer.is_admin:
         raise Forbidden(f"You are not permitted to create images owned by {quoted(image.owner)}.")
+    if image.owner is None and not access.viewer.is_admin:
+        raise Forbidden("An image belongs to a project, and this caller has none.")
     target = access.target(image)
     access.require("add_image", target)
     access.require_visibility(image.visibility, target)

@@ -28,9 +28,7 @@ def start_legacy_task(call: Call, kind: str, request: Mapping[str, Any]) -> Task
     properties = dict(request["image_properties"])
     image_id = properties.pop("id", None)
     fields = {name: properties.pop(name) for name in edits.FIELDS if name in properties}
-    # As in Glance, an admin's image has no owner unless the input gives one.
-    owner = None if call.access.viewer.is_admin else call.caller.project_id
-    fields = {"disk_format": "qcow2", "container_format": "bare", "owner": owner, **fields}
+    fields = {"disk_format": "qcow2", "container_format": "bare", **fields}
 
     def run(progress: Progress) -> None:
         with closing(downloader.open(str(url), progress.advance)) as file:
