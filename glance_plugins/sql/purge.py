@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, or_, select
 
 from glance_core import PluginContext
 from glance_core.ports import Command
 from glance_core.ports.commands import PositionalFlag
 from glance_plugins.sql import baseline
 from glance_plugins.sql.baseline import images, task_info, tasks
-from glance_plugins.sql.catalog.pending_deletes import HAS_PENDING_DATA
+from glance_plugins.sql.catalog.pending_deletes import HAS_PENDING_DATA, PENDING
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import live
 
@@ -24,7 +24,10 @@ _CHILDREN = (baseline.image_locations, baseline.image_members, baseline.image_pr
 def purge(context: PluginContext, arguments: argparse.Namespace) -> None:
     database, cutoff = _prepare(context, arguments)
     for table in _CHILDREN:
-        _drop(database, table, _deleted_before(table, cutoff), arguments.max_rows)
+        # A restore brings these back, in the transaction that changes the status. So no statement sees one without
+        # the other.
+        is_restorable = exists().where(images.c.id == table.c.image_id, images.c.status == PENDING)
+        _drop(database, table, and_(_deleted_before(table, cutoff), ~is_restorable), arguments.max_rows)
     old_tasks = or_(_deleted_before(tasks, cutoff), tasks.c.expires_at < cutoff)
     _drop(database, tasks, old_tasks, arguments.max_rows, [task_info.c.task_id])
 
@@ -45,7 +48,7 @@ def _deleted_before(table: Table, cutoff: datetime) -> ColumnElement[bool]:
     # Glance leaves deleted_at set on a row that it brings back, so the flag has to be checked too.
     old = and_(~live(table), table.c.deleted_at <= cutoff)
     # These rows are all that leads the scrubber to data that it has yet to remove.
-    return and_(old, table.c.status != "pending_delete") if "status" in table.c else old
+    return and_(old, table.c.status != PENDING) if "status" in table.c else old
 
 
 def _drop(

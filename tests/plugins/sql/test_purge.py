@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -75,13 +76,36 @@ def test_what_is_left_of_three_deleted_images(
     assert repository.images.get(alive.id) == alive
 
 
-def test_what_the_scrubber_needs_stays(repository, db, counts, backdate):
-    full_image(repository, Status.PENDING_DELETE)
+def assert_whole(repository, image):
+    restored = repository.images.get(image.id)
+    assert (restored.properties, restored.tags, restored.locations) == (image.properties, image.tags, image.locations)
+    assert [each.member_id for each in repository.members.find(image.id)] == ["p2"]
+
+
+def test_an_image_that_can_be_restored_stays_whole(repository, db, counts, backdate):
+    image = full_image(repository, Status.PENDING_DELETE)
+    full_image(repository, Status.DELETED)
     backdate(365)
 
     assert (db("purge"), db("purge_images_table")) == (0, 0)
 
-    assert counts("images", "image_locations") == [1, 1]
+    assert counts("images", *CHILDREN) == [1] * 5
+    repository.pending.restore(image.id)
+    assert_whole(repository, image)
+
+
+def test_a_purge_takes_nothing_from_restores_that_run_beside_it(repository, db, backdate):
+    pending = [full_image(repository, Status.PENDING_DELETE) for _ in range(20)]
+    backdate(365)
+
+    with ThreadPoolExecutor(2) as pool:
+        restores = [pool.submit(repository.pending.restore, image.id) for image in pending]
+        while not restores[-1].done():
+            assert (db("purge"), db("purge_images_table")) == (0, 0)
+
+    for image, restore in zip(pending, restores, strict=True):
+        restore.result()
+        assert_whole(repository, image)
 
 
 def test_tasks_go_once_they_have_been_expired_long_enough(repository, db, counts, capsys):
