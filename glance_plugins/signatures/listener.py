@@ -65,7 +65,9 @@ class KeyManagerHooks:
             return
         key_id = None
         try:
-            if key_id := key_to_delete(event.subject):
+            if (key_id := key_to_delete(event.subject)) and event.subject.status is Status.PENDING_DELETE:
+                LOG.warning("Image %s can be restored, so its encryption key (%s) stays", event.subject.id, key_id)
+            elif key_id:
                 self._key_manager().delete(event.caller, key_id)
         except GlanceError as error:
             LOG.warning("Image %s is deleted, but not its encryption key (%s): %s", event.subject.id, key_id, error)

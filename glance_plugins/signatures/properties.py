@@ -28,6 +28,8 @@ class Signature:
     @classmethod
     def of(cls, image: Image) -> Self:
         """Read the properties of an image that `is_signed`."""
+        if missing := [name for name in _ALL if name not in image.properties]:
+            raise Invalid(f"{missing[0]} is missing.")
         text = {name: image.properties[name] or "" for name in _ALL}
         if empty := [name for name in _ALL if not text[name]]:
             raise Invalid(f"{empty[0]} is empty.")
@@ -40,7 +42,8 @@ class Signature:
 
 
 def is_signed(image: Image) -> bool:
-    return all(name in image.properties for name in _ALL)
+    """Return whether the image claims a signature. One that cannot be verified must not pass for none."""
+    return bool(image.properties.get(VALUE)) or all(name in image.properties for name in _ALL)
 
 
 def key_to_delete(image: Image) -> str | None:

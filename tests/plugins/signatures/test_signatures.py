@@ -113,10 +113,16 @@ def test_an_expired_certificate_is_accepted_with_a_warning(client, barbican, use
     assert "outside its validity dates" in caplog.text
 
 
-def test_an_image_with_only_some_of_the_properties_is_unsigned(api, connections):
-    for missing in WELL_FORMED:
-        api.uploaded(b"data", **{name: value for name, value in WELL_FORMED.items() if name != missing})
+@pytest.mark.parametrize("missing", WELL_FORMED)
+def test_a_signature_is_refused_without_the_properties_that_verify_it(api, connections, missing):
+    image = api.create(**{name: value for name, value in WELL_FORMED.items() if name != missing})
 
+    answer = api.upload(image, b"data")
+
+    if missing == "img_signature":
+        assert answer.status == 204
+    else:
+        assert (answer.status, f"{missing} is missing" in answer.text) == (400, True)
     assert connections == []
 
 
@@ -270,6 +276,15 @@ def test_an_encryption_key_goes_with_its_image_if_the_policy_says_so(client, bar
     delete_encrypted(client, key_id, policy)
 
     assert barbican.has(user, key_id) is kept
+
+
+def test_an_image_that_can_be_restored_keeps_its_encryption_key(keystone_api, barbican, user):
+    client = keystone_api(DEFAULT={"use_keystone_limits": False, "delayed_delete": True}).acting_as(user.headers)
+    key_id = barbican.store(user, noise(32), "symmetric")
+
+    delete_encrypted(client, key_id)
+
+    assert barbican.has(user, key_id)
 
 
 def test_a_key_that_cannot_be_deleted_is_logged_and_the_image_goes(client, barbican, new_user, caplog):
