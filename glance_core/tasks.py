@@ -1,7 +1,7 @@
 """`session.tasks`: reading the records of background work. `work/task_runner.py` writes them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from glance_core.errors import Invalid, NotFound, quoted
@@ -13,6 +13,14 @@ from glance_core.model.task import Task, TaskId, TaskStatus, id_of_task
 from glance_core.work.call import Call
 
 SORT_KEYS = ("created_at", "updated_at", "expires_at", "id", "type", "status", "owner")
+
+
+class ImageTasks(list[Task]):
+    """One page of an image's tasks. Give `next_marker` as the marker to get older ones; it is None at the end."""
+
+    def __init__(self, tasks: Iterable[Task], next_marker: str | None) -> None:
+        super().__init__(tasks)
+        self.next_marker = next_marker
 
 
 class Tasks:
@@ -71,12 +79,30 @@ class Tasks:
         tasks = repository.tasks.find(equal, order=order, after=after, limit=size, now=repository.now())
         return Page(tasks, tasks[-1].id if tasks and len(tasks) == size else None)
 
-    def of_image(self, image_id: ImageId) -> list[Task]:
-        """List the tasks that worked on an image, oldest first. Whoever may get the image may ask."""
-        image, repository = self._call.access.image(image_id), self._call.repository
-        order = total_order([("created_at", "asc")], SORT_KEYS)
-        tasks = repository.tasks.find({"image_id": image.id}, order=order, after=None, limit=None, now=repository.now())
-        return [task for task in tasks if self._sees(task)]
+    def of_image(self, image_id: ImageId, *, marker: TaskId | None = None, limit: int | None = None) -> ImageTasks:
+        """List the latest tasks that worked on an image, `api_limit_max` at most. Whoever may get the image may ask.
+
+        With neither `marker` nor `limit` they come oldest first, so the last is the newest. With either they come
+        newest first, as other listings do. In both cases `next_marker` leads to older ones.
+        """
+        call = self._call
+        image, size = (
+            call.access.image(image_id),
+            call.page_size(call.settings.api_limit_max if limit is None else limit),
+        )
+        after = None if marker is None else self._visible(marker)
+        if marker is not None and (after is None or after.image_id != image.id):
+            raise Invalid(f"The marker {quoted(id_of_task(marker))} is not the id of a task of this image.")
+        equal = {"image_id": image.id}
+        if not call.access.viewer.is_admin:
+            if not call.caller.project_id:
+                return ImageTasks([], None)
+            equal["owner"] = call.caller.project_id
+        order = total_order([("created_at", "desc")], SORT_KEYS)
+        found = call.repository.tasks.find(equal, order=order, after=after, limit=size + 1, now=call.repository.now())
+        tasks = found[:size]
+        next_marker = tasks[-1].id if 0 < size < len(found) else None
+        return ImageTasks(reversed(tasks) if marker is None and limit is None else tasks, next_marker)
 
     def _found(self, task_id: TaskId) -> Task:
         if (task := self._visible(task_id)) is None:

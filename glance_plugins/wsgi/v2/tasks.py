@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from datetime import datetime
+from urllib.parse import quote
 
 from webob import Request, Response
 
@@ -52,7 +53,11 @@ def refuse_deletion(request: Request, session: Session, task_id: str) -> Respons
 
 
 def of_image(request: Request, session: Session, image_id: str) -> Response:
-    return json_response({"tasks": [_row(task) for task in session.tasks.of_image(image_id)]})
+    query = Query(request)
+    page = session.tasks.of_image(image_id, marker=query.take("marker") or None, limit=query.take_limit())
+    links = query.links(f"/v2/images/{quote(image_id)}/tasks", page.next_marker)
+    del links["first"]  # Glance's answer has only the tasks
+    return json_response({"tasks": [_row(task) for task in page], **links})
 
 
 def _summary(task: Task) -> dict[str, object]:
