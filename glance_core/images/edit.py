@@ -11,6 +11,7 @@ from glance_core.model import edits as rules
 from glance_core.model import state_machine, values
 from glance_core.model.edits import Edit
 from glance_core.model.image import Image, ImageId, Status
+from glance_core.model.lookalikes import NameTaken
 from glance_core.runtime.protections import OPERATIONS
 from glance_core.work.call import Call, check_quota
 
@@ -44,7 +45,15 @@ def edit_image(call: Call, image_id: ImageId, edits: Iterable[Edit]) -> Image:
         check_quotas(call, changed, before=current)
         return changed
 
-    changed = call.change(image, apply_all)
+    while True:
+        try:
+            changed = call.change(image, apply_all)
+            break
+        except NameTaken as clash:
+            is_edited = any(edit.name == clash.holder for edit in edits)
+            if is_edited or not call.access.may_displace_property(clash.holder, clash.name):
+                raise
+            steps.insert(0, partial(rules.apply_edit, edit=Edit("remove", clash.holder)))
     if any(edit.op == "remove" for edit in of_locations):
         kept = {location.url for location in changed.locations}
         delete_or_restore(call, changed, [each for each in before.locations if each.url not in kept])

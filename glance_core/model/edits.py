@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol, TypedDict
 from glance_core.errors import Conflict, Forbidden, Invalid, quoted
 from glance_core.model import values
 from glance_core.model.image import RESERVED_PREFIX, Image, Status, Visibility
+from glance_core.model.lookalikes import plain_spellings
 
 READ_ONLY = frozenset(
     {"id", "status", "created_at", "updated_at", "size", "virtual_size"}
@@ -85,7 +86,7 @@ def checked_property(name: str, value: object) -> str | None:
     _check_writable(values.text("A property's name", name))
     if name in FIELDS:
         raise Invalid(f"{name} is a field of the image, not a property.")
-    return None if value is None else values.text(f"Property {quoted(name)}", value, max_length=None)
+    return None if value is None else values.long_text(f"Property {quoted(name)}", value)
 
 
 def checked_edit(edit: Edit, formats: Formats) -> Edit:
@@ -93,6 +94,8 @@ def checked_edit(edit: Edit, formats: Formats) -> Edit:
     values.one_of("An edit's op", edit.op, ("set", "add", "replace", "remove"))
     if edit.name == "locations":
         return edit if edit.position is None else replace(edit, position=values.count("position", edit.position))
+    if edit.op == "remove" and _imitates_reserved(values.text("A property's name", edit.name)):
+        return edit  # Glance lets users store these
     if edit.name not in FIELDS:
         return replace(edit, value=checked_property(edit.name, edit.value))
     if edit.op == "remove":
@@ -125,5 +128,12 @@ def count_own_properties(image: Image) -> int:
 def _check_writable(name: str) -> None:
     if name in READ_ONLY:
         raise Forbidden(f"Attribute '{name}' is read-only.")
-    if name in RESERVED or name.lower().startswith(RESERVED_PREFIX):  # MySQL ignores case
+    if name in RESERVED or name.startswith(RESERVED_PREFIX):
         raise Forbidden(f"Attribute {quoted(name)} is reserved.")
+    if _imitates_reserved(name):
+        raise Forbidden(f"Attribute {quoted(name)} is reserved: a database may read its start as {RESERVED_PREFIX}.")
+
+
+def _imitates_reserved(name: str) -> bool:
+    looks_reserved = any(each.startswith(RESERVED_PREFIX) for each in plain_spellings(name))
+    return looks_reserved and not name.startswith(RESERVED_PREFIX)

@@ -54,6 +54,14 @@ def text(what: str, value: object, *, max_length: int | None = MAX_NAME_LENGTH) 
     return value
 
 
+def long_text(what: str, value: object) -> str:
+    """Check that a string fits a TEXT column, which on MySQL is measured in bytes."""
+    checked = text(what, value, max_length=None)
+    if (size := len(checked.encode())) > MAX_TEXT_BYTES:
+        raise Invalid(f"{what} has {size} bytes as UTF-8; the limit is {MAX_TEXT_BYTES}.")
+    return checked
+
+
 def texts(what: str, values: object) -> list[str]:
     if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
         raise Invalid(f"{what} must be a list of strings, not {quoted(values)}.")

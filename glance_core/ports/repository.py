@@ -9,9 +9,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from glance_core.model.image import Image, Location
+from glance_core.model.image import RESERVED_PREFIX, Image, Location
 from glance_core.model.job import JobInfo
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
+from glance_core.model.lookalikes import NameTaken
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
 from glance_core.model.state_machine import REMOVED
@@ -23,6 +24,7 @@ from glance_core.model.visibility import Viewer
 
 __all__ = [
     "REMOVED",
+    "RESERVED_PREFIX",
     "Action",
     "Copy",
     "ImageQuery",
@@ -32,6 +34,7 @@ __all__ = [
     "LeaseLost",
     "LeaseWrite",
     "MemberRepository",
+    "NameTaken",
     "Order",
     "Repository",
     "StoreUsage",

@@ -4,12 +4,13 @@ import configparser
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from oslo_config import cfg
 
 from glance_core.errors import ConfigError
 from glance_core.model.image import RESERVED_PREFIX
+from glance_core.model.lookalikes import folded, plain_spellings
 from glance_core.runtime.context import PluginContext
 
 OPERATIONS = ("create", "read", "update", "delete")
@@ -31,9 +32,15 @@ OPTS = [
 Grants = Mapping[str, frozenset[str]]  # operation -> roles, one policy rule, ANYONE or NOBODY
 
 
+class Section(NamedTuple):
+    pattern: re.Pattern[str]
+    lookalikes: re.Pattern[str]  # matches the plain spellings of the names that `pattern` matches
+    grants: Grants
+
+
 @dataclass(frozen=True)
 class Protections:
-    sections: Sequence[tuple[re.Pattern[str], Grants]]
+    sections: Sequence[Section]
     names_policies: bool
 
     @classmethod
@@ -53,15 +60,29 @@ class Protections:
         sections = [_section(path, parser[name], names_policies) for name in parser.sections()]
         return cls(sections, names_policies)
 
-    def grantees(self, name: str, operation: str) -> frozenset[str]:
-        """Return who may do this, by the first section that matches. A property that none matches is closed to all."""
+    def grantees(self, name: str, operation: str) -> list[frozenset[str]]:
+        """Return the groups to each of which a caller must belong in order to do this.
+
+        The first section that matches decides, and a property that none matches is closed to all. To create one also
+        takes the right to create what a database may take it for, or it could stand in a protected one's way.
+        """
         if name.startswith(RESERVED_PREFIX):
-            return frozenset({ANYONE})
-        matching = (grants[operation] for pattern, grants in self.sections if pattern.search(name))
-        return next(matching, frozenset({NOBODY}))
+            return []
+        if (rank := self.rank(name)) == len(self.sections):
+            return [frozenset({NOBODY})]
+        deciding = [self.sections[rank]]
+        if operation == "create":
+            spellings = plain_spellings(name)
+            deciding += [each for each in self.sections[:rank] if any(map(each.lookalikes.search, spellings))]
+        return [section.grants[operation] for section in deciding]
+
+    def rank(self, name: str) -> int:
+        """Return the number of sections before the first that matches."""
+        matching = (number for number, section in enumerate(self.sections) if section.pattern.search(name))
+        return next(matching, len(self.sections))
 
 
-def _section(path: str, section: configparser.SectionProxy, names_policies: bool) -> tuple[re.Pattern[str], Grants]:
+def _section(path: str, section: configparser.SectionProxy, names_policies: bool) -> Section:
     where = f"{path}: [{section.name}]"
     try:
         pattern = re.compile(section.name)
@@ -79,4 +100,12 @@ def _section(path: str, section: configparser.SectionProxy, names_policies: bool
         if {ANYONE, NOBODY} <= names:
             raise ConfigError(f"{where} {operation}: @ and ! contradict each other")
         grants[operation] = frozenset(names if names_policies else map(str.lower, names))
-    return pattern, grants
+    return Section(pattern, _for_plain_spellings(pattern), grants)
+
+
+def _for_plain_spellings(pattern: re.Pattern[str]) -> re.Pattern[str]:
+    plain = "".join(each if each.isascii() else re.escape(folded(each)) for each in pattern.pattern)
+    try:
+        return re.compile(plain, re.IGNORECASE)
+    except re.error:  # a range of accented letters may have ends that are out of order without the accents
+        return re.compile(pattern.pattern, re.IGNORECASE)

@@ -10,7 +10,7 @@ from glance_core.model.image import Image, ImageId, Status, Visibility, id_of_im
 from glance_core.model.redaction import without_s3_keys
 from glance_core.model.visibility import Viewer, can_see
 from glance_core.runtime.assembly import Assembly
-from glance_core.runtime.protections import ANYONE, NOBODY
+from glance_core.runtime.protections import ANYONE, NOBODY, Protections
 
 Target = Mapping[str, object]
 
@@ -125,7 +125,15 @@ class AccessControl:
         protections = self._assembly.protections
         if protections is None or self._unrestricted:
             return True
-        grantees = protections.grantees(name, operation)
+        return all(self._is_among(each, protections) for each in protections.grantees(name, operation))
+
+    def may_displace_property(self, holder: str, name: str) -> bool:
+        """Return whether a protected name wins over a stored one that the database takes for the same."""
+        protections = self._assembly.protections
+        is_outranked = protections is not None and protections.rank(name) < protections.rank(holder)
+        return is_outranked and self.may_use_property(holder, "delete")
+
+    def _is_among(self, grantees: frozenset[str], protections: Protections) -> bool:
         if NOBODY in grantees or ANYONE in grantees:
             return NOBODY not in grantees
         if protections.names_policies:

@@ -11,12 +11,13 @@ from glance_core.ports.repository import is_storable
 from glance_plugins.sql.baseline import image_members as members
 from glance_plugins.sql.catalog.images.write import deletion, lock_image
 from glance_plugins.sql.connection.database import Database
-from glance_plugins.sql.connection.expressions import live
+from glance_plugins.sql.connection.expressions import is_exactly, live
 
 _OF_IMAGE = select(members).where(members.c.image_id == bindparam("image")).order_by(members.c.id)
 _LIVE = _OF_IMAGE.where(live(members))
-_IS_MEMBER = members.c.member == bindparam("project")
-_ONE, _ONE_EVER = _LIVE.where(_IS_MEMBER), _OF_IMAGE.where(_IS_MEMBER)
+_IS_MEMBER = is_exactly(members.c.member, bindparam("project"))
+_ONE = _LIVE.where(_IS_MEMBER)
+_ONE_EVER = _OF_IMAGE.where(members.c.member == bindparam("project"))  # by the collation, as the unique key compares
 _UPDATE = update(members).where(members.c.image_id == bindparam("image"), _IS_MEMBER, live(members))
 
 

@@ -13,7 +13,7 @@ from glance_core.ports.repository import Order, is_storable
 from glance_plugins.sql.baseline import UtcTime, task_info, tasks
 from glance_plugins.sql.catalog.images.read import json_object
 from glance_plugins.sql.connection.database import Database
-from glance_plugins.sql.connection.expressions import equals, following, live, ordered
+from glance_plugins.sql.connection.expressions import equals, following, is_exactly, live, ordered
 
 _FIELDS = ("id", "type", "owner", "created_at", "expires_at", "image_id", "user_id", "request_id")
 _TASKS = select(tasks, task_info).select_from(tasks.outerjoin(task_info)).where(live(tasks))
@@ -45,6 +45,8 @@ class SqlTasks:
         self, equal: Mapping[str, str], *, order: Order, after: Task | None, limit: int | None, now: datetime
     ) -> Sequence[Task]:
         statement = _unexpired(now).where(*(equals(tasks.c[name], str(value)) for name, value in equal.items()))
+        if is_storable(owner := equal.get("owner", "")) and owner:
+            statement = statement.where(is_exactly(tasks.c.owner, literal(owner)))
         keys = [(_SORT_KEYS[name], direction) for name, direction in order]
         if after is not None:
             marker = _task_row(after) | {"expires_at": after.expires_at or _NEVER}

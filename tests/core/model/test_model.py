@@ -132,7 +132,7 @@ def test_import_lock_has_one_holder():
         pytest.param(("set", "new", "2"), {"old": "1", "new": "2"}, id="set adds"),
         pytest.param(("set", "old", "2"), {"old": "2"}, id="set overwrites"),
         pytest.param(("add", "n" * 255, ""), {"old": "1", "n" * 255: ""}, id="longest name"),
-        pytest.param(("replace", "old", "v" * 70_000), {"old": "v" * 70_000}, id="long value"),
+        pytest.param(("replace", "old", "v" * 65_535), {"old": "v" * 65_535}, id="longest value"),
         pytest.param(("remove", "old"), {}, id="remove"),
     ],
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import Connection, bindparam, case, exists, func, or_, select
+from sqlalchemy import Connection, bindparam, case, exists, func, literal, or_, select
 
 from glance_core import Image
 from glance_core.errors import Conflict
@@ -15,7 +15,7 @@ from glance_plugins.sql.catalog.images.write import insert_image, lock_image, wr
 from glance_plugins.sql.catalog.leases import write_lease
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
-from glance_plugins.sql.connection.expressions import live
+from glance_plugins.sql.connection.expressions import is_exactly, live
 from glance_plugins.sql.connection.failures import DuplicateKey
 
 _SAME_NAMES = "This database takes property names that differ only in case, accents or end spaces for the same."
@@ -23,7 +23,7 @@ _SAME_NAMES = "This database takes property names that differ only in case, acce
 _copies = select(func.count()).where(image_locations.c.image_id == images.c.id, live(image_locations))
 _is_copying = exists().where(
     image_properties.c.image_id == images.c.id,
-    image_properties.c.name == "os_glance_importing_to_stores",
+    is_exactly(image_properties.c.name, literal("os_glance_importing_to_stores")),
     image_properties.c.value != "",
     live(image_properties),
 )
@@ -33,7 +33,7 @@ _USAGE = select(
     func.sum(case((or_(images.c.status == "saving", _is_staged), 1), else_=0)),
     func.sum(images.c.size * _copies.scalar_subquery()),
     func.sum(case((_is_staged, images.c.size), else_=0)),
-).where(images.c.owner == bindparam("owner"), live(images), images.c.status != "killed")
+).where(is_exactly(images.c.owner, bindparam("owner")), live(images), images.c.status != "killed")
 
 
 class SqlImages:

@@ -59,7 +59,7 @@ class QueryTemplate(NamedTuple):
 
 def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[QueryTemplate, dict[str, object]]:
     """Return the template, and the values of the parameters that its conditions name."""
-    values: dict[str, object] = {"project": _matchable(viewer.project_id), "limit": query.limit}
+    values: dict[str, object] = {"project": _matchable(viewer.project_id or None), "limit": query.limit}
     tests = []
     for number, condition in enumerate(query.filters):
         value = condition.value
@@ -110,7 +110,7 @@ def required_details(template: QueryTemplate) -> list[Select[Any]]:
 def of_viewer(template: QueryTemplate) -> list[Condition]:
     """Match the rows of image_members that put an image in the viewer's list."""
     status = [] if template.member_status == "all" else [image_members.c.status == template.member_status]
-    return [image_members.c.member == PROJECT, *status]
+    return [is_exactly(image_members.c.member, PROJECT), *status]
 
 
 def membership(template: QueryTemplate) -> Select[Any]:

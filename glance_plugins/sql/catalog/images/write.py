@@ -5,23 +5,24 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, insert, select, update
+from sqlalchemy import Connection, Table, and_, bindparam, insert, select, update
 
 from glance_core import Image, Status
 from glance_core.errors import NotFound
-from glance_core.ports.repository import REMOVED
+from glance_core.ports.repository import REMOVED, RESERVED_PREFIX, NameTaken
 from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
 from glance_plugins.sql.catalog.images.read import FIELDS
 from glance_plugins.sql.catalog.images.store_column import locations as image_locations
 from glance_plugins.sql.catalog.images.store_column import refresh_store_column, store_columns
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
-from glance_plugins.sql.connection.expressions import live
+from glance_plugins.sql.connection.expressions import is_exactly, live
 
 _UPDATE_IMAGE = update(images).where(images.c.id == bindparam("image"), live(images))
-_UPDATE_PROPERTY = update(image_properties).where(
-    image_properties.c.image_id == bindparam("image"), image_properties.c.name == bindparam("key")
-)
-_REVIVE_PROPERTY = _UPDATE_PROPERTY.where(~live(image_properties))
+# The one row that the unique key allows for a name. On MySQL it may be spelled otherwise.
+_HOLDS_NAME = and_(image_properties.c.image_id == bindparam("image"), image_properties.c.name == bindparam("key"))
+_HOLDER = select(image_properties.c.name).where(_HOLDS_NAME, live(image_properties))
+_TAKE_ROW = update(image_properties).where(_HOLDS_NAME)
+_UPDATE_PROPERTY = _TAKE_ROW.where(is_exactly(image_properties.c.name, bindparam("key")))
 _TAG_ROWS = select(image_tags.c.id, image_tags.c.value).where(
     image_tags.c.image_id == bindparam("image"), live(image_tags)
 )
@@ -97,10 +98,13 @@ def _write_properties(connection: Connection, old: Image, new: Image) -> None:
         if name in old.properties:
             if value != old.properties[name]:
                 connection.execute(_UPDATE_PROPERTY, row)
+            continue
+        # A name of the service's own displaces an imitation, such as Glance lets users store.
+        may_be_taken = connection.dialect.name == "mysql" and not name.startswith(RESERVED_PREFIX)
+        if may_be_taken and (holder := connection.scalar(_HOLDER, row)) is not None:
+            raise NameTaken(name, holder)
         # A removed property keeps its row, and the name is unique.
-        elif not connection.execute(
-            _REVIVE_PROPERTY, {**row, "name": name, "deleted": False, "deleted_at": None}
-        ).rowcount:
+        if not connection.execute(_TAKE_ROW, {**row, "name": name, "deleted": False, "deleted_at": None}).rowcount:
             inserted.append({"name": name, "value": value})
     _insert_children(connection, image_properties, new, inserted)
 

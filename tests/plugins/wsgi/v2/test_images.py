@@ -160,3 +160,20 @@ def test_deletion(api):
 
     assert [api.call("DELETE", path).status for _ in range(2)] == [204, 404]
     assert (api.get(path).status, api.download(image).status, api.listed()) == (404, 404, [])
+
+
+@pytest.mark.parametrize(
+    ("value", "status"),
+    [
+        pytest.param("x" * 65535, 201, id="at the limit"),
+        pytest.param("x" * 65536, 400, id="a byte more"),
+        pytest.param("€" * 21845, 201, id="wide, at the limit"),
+        pytest.param("€" * 21846, 400, id="wide, a character more"),
+    ],
+)
+def test_a_property_value_is_limited_in_bytes(api, value, status):
+    created = api.call("POST", "/v2/images", {"notes": value})
+    patched = api.patch(api.create(), {"op": "add", "path": "/notes", "value": value})
+
+    assert (created.status, patched.status) == (status, 200 if status == 201 else 400)
+    assert status == 201 or "the limit is 65535" in created.text
