@@ -12,6 +12,7 @@ from glance_core.model import state_machine, values
 from glance_core.model.edits import Edit
 from glance_core.model.image import Image, ImageId, Status
 from glance_core.model.lease import refuse_during_delete
+from glance_core.model.lookalikes import NameTaken
 from glance_core.ports.repository import NO_TERMS
 from glance_core.runtime.protections import OPERATIONS
 from glance_core.work.call import Call, check_quota
@@ -46,9 +47,15 @@ def edit_image(call: Call, image_id: ImageId, edits: Iterable[Edit]) -> Image:
     terms = Allowance(call, image, copies=1).terms if any(edit.op != "remove" for edit in of_locations) else NO_TERMS
     if any(edit.name == "protected" and edit.value for edit in edits):
         terms = replace(terms, check_leases=refuse_during_delete)
-    if any(edit.op == "remove" for edit in of_locations):
-        return call.shown(change_and_delete_copies(call, image, apply_all, terms))
-    return call.shown(call.change(image, apply_all, terms))
+    change = partial(change_and_delete_copies, call) if any(it.op == "remove" for it in of_locations) else call.change
+    while True:
+        try:
+            return call.shown(change(image, apply_all, terms))
+        except NameTaken as clash:
+            is_edited = any(edit.name == clash.holder for edit in edits)
+            if is_edited or not call.access.may_displace_property(clash.holder, clash.name):
+                raise
+            steps.insert(0, partial(rules.apply_edit, edit=Edit("remove", clash.holder)))
 
 
 def add_tag(call: Call, image_id: ImageId, tag: str) -> Image:

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from glance_core.model.image import Image, Location
+from glance_core.model.image import RESERVED_PREFIX, Image, Location
 from glance_core.model.integrity import Damage, FastDigest, Integrity
 from glance_core.model.job import JobInfo
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
+from glance_core.model.lookalikes import NameTaken
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import ImageQuery, Order, shown_time_bounds
 from glance_core.model.state_machine import REMOVED
@@ -26,6 +27,7 @@ from glance_core.model.visibility import Viewer
 __all__ = [
     "NO_TERMS",
     "REMOVED",
+    "RESERVED_PREFIX",
     "Action",
     "Copy",
     "Damage",
@@ -39,6 +41,7 @@ __all__ = [
     "LeaseLost",
     "LeaseWrite",
     "MemberRepository",
+    "NameTaken",
     "Order",
     "Repository",
     "StoreUsage",

@@ -14,13 +14,14 @@ from sqlalchemy import (
     case,
     exists,
     func,
+    literal,
     or_,
     select,
 )
 
 from glance_core.ports import Usage, UsageLimit
 from glance_plugins.sql.baseline import image_locations, image_properties, images
-from glance_plugins.sql.connection.expressions import live, upsert
+from glance_plugins.sql.connection.expressions import is_exactly, live, upsert
 
 quota_locks = Table(
     "glance_core_quota_locks",
@@ -32,7 +33,7 @@ quota_locks = Table(
 _copies = select(func.count()).where(image_locations.c.image_id == images.c.id, live(image_locations))
 _is_copying = exists().where(
     image_properties.c.image_id == images.c.id,
-    image_properties.c.name == "os_glance_importing_to_stores",
+    is_exactly(image_properties.c.name, literal("os_glance_importing_to_stores")),
     image_properties.c.value != "",
     live(image_properties),
 )
@@ -42,7 +43,7 @@ _USAGE = select(
     func.sum(case((or_(images.c.status == "saving", _is_staged), 1), else_=0)),
     func.sum(images.c.size * _copies.scalar_subquery()),
     func.sum(case((_is_staged, images.c.size), else_=0)),
-).where(images.c.owner == bindparam("owner"), live(images), images.c.status != "killed")
+).where(is_exactly(images.c.owner, bindparam("owner")), live(images), images.c.status != "killed")
 
 
 def measure(connection: Connection, project_id: str) -> Usage:
