@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import os
 
 import hypothesis
 import pytest
@@ -52,6 +53,13 @@ def make_api(make_glance):
 @pytest.fixture
 def api(make_api):
     return make_api()
+
+
+@pytest.fixture
+def usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
 
 
 @pytest.fixture

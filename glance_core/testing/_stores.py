@@ -8,16 +8,17 @@ import os
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 
 import pytest
 
-from glance_core.errors import AlreadyStored, DataInUse, DataNotFound, StoreFull, StoreUnavailable
+from glance_core.errors import AlreadyStored, Conflict, DataInUse, DataNotFound, StoreFull, StoreUnavailable
 from glance_core.model.caller import Caller
 from glance_core.model.image import Location
 from glance_core.ports import (
     Access,
     Described,
+    Fence,
     FileBacked,
     Listable,
     Read,
@@ -306,6 +307,29 @@ class StoreContract(ReadOnlyStoreContract):
     def test_deleting_missing_data_says_so(self, store: WritableStore, missing_url: str, caller: Caller) -> None:
         with pytest.raises(DataNotFound):
             store.delete(missing_url, Access(caller=caller))
+
+    def test_a_delete_with_a_fence_that_holds_leaves_nothing(
+        self, store: WritableStore, put: Put, caller: Caller, contents: Callable[[], set[object]]
+    ) -> None:
+        before, request = contents(), Access(caller=caller, fence=Fence(confirm=lambda: None, seconds=600))
+        store.delete(url := put(b"data"), request)
+
+        assert contents() == before
+        with pytest.raises(DataNotFound):
+            store.delete(url, request)
+
+    def test_a_fence_that_refuses_keeps_the_data(self, store: WritableStore, put: Put, caller: Caller) -> None:
+        url, refusals = put(b"kept"), []
+
+        def refuse() -> None:
+            refusals.append(Conflict("The name is another worker's by now."))
+            raise refusals[-1]
+
+        with suppress(Conflict):
+            store.delete(url, Access(caller=caller, fence=Fence(confirm=refuse, seconds=600)))
+            assert not refusals, "delete hid the fence's error"
+            pytest.skip("the store ignores the fence")
+        assert drain(store.open(url, Read(caller=caller))) == b"kept"
 
     def test_writing_and_deleting_report_an_outage(
         self, outage: Condition, store: WritableStore, put: Put, caller: Caller, secrets: Sequence[str]

@@ -1,5 +1,6 @@
 """The store port, on the claims of one prefix in one namespace."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -16,6 +17,8 @@ from glance_k8s.csi.pods import Pods
 from glance_k8s.csi.reader import CsiReader
 from glance_k8s.csi.volumes import Volumes
 from glance_k8s.csi.writer import CsiWriter, WriterTools
+
+LOG = logging.getLogger(__name__)
 
 
 class CsiStore:
@@ -42,11 +45,16 @@ class CsiStore:
         return CsiWriter(tools, request)
 
     def delete(self, url: str, request: Access, /) -> None:
+        if not self.owns(url):
+            LOG.warning("The volume %r is outside csi_namespace and csi_volume_prefix, so it is not deleted", url)
+            return
         claim = self._claim(url)
         if claim and is_terminating(claim):  # a worker died before it had removed the Pods that hold it
             self._volumes.remove(claim)
         volume = _committed(claim)
         check_unused(self._kube, volume, self._layout.data_source_name(volume.image_id))
+        if request.fence:  # the removal names the uid that was read before this, so it can hit no later claim
+            request.fence.confirm()
         self._volumes.remove(volume.claim)
 
     def abandon(self, request: Write, /) -> list[Location]:
@@ -82,7 +90,7 @@ class CsiStore:
 
     def _claim(self, url: str) -> Json | None:
         if (name := self._layout.name_in(url)) is None:
-            # Not "missing": a delete would then forget data that is still there.
+            # Not "missing": the data may well be there.
             raise StoreUnavailable("The data is not under the CSI store's csi_namespace and csi_volume_prefix.")
         return self._volumes.claim(name)
 

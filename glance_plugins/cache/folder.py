@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -66,7 +67,22 @@ class CacheFolder:
         self.incomplete = ImageFolder(root / "incomplete")
         self.invalid = ImageFolder(root / "invalid")
         self.queue = ImageFolder(root / "queue")
+        self._has_closed_old_files = False
 
     def prepare(self) -> None:
-        for each in (self.incomplete, self.invalid, self.queue):
-            each.folder.mkdir(parents=True, exist_ok=True)
+        """Make the folders, for their owner alone."""
+        subfolders = [each.folder for each in (self.incomplete, self.invalid, self.queue)]
+        for folder in (self.root, *subfolders):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not self._has_closed_old_files:
+            self._has_closed_old_files = True
+            # Not the root, which the operator may use for other things too.
+            for path in (*subfolders, *map(self.cached.path, self.cached.contents())):
+                close_to_others(path)
+
+
+def close_to_others(path: Path) -> None:
+    """Take away what Glance or an earlier release allowed every user of the machine, if we may."""
+    with suppress(OSError):
+        if not stat.S_ISLNK(mode := path.lstat().st_mode) and mode & stat.S_IRWXO:
+            path.chmod(stat.S_IMODE(mode) & ~stat.S_IRWXO)

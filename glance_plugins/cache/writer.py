@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from glance_core import Image
@@ -33,7 +34,7 @@ class CacheWriter:
         self._path = folder.incomplete.path(image.id)
         folder.prepare()
         _remove_if_abandoned(self._path)
-        self._file = self._path.open("xb", buffering=0)
+        self._file = open(self._path, "xb", buffering=0, opener=partial(os.open, mode=0o600))  # noqa: SIM115
         with suppress(OSError):
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 

@@ -8,6 +8,7 @@ from glance_plugins.sql import baseline
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import equals, following, ordered
 from glance_plugins.sql.connection.failures import DuplicateKey
+from glance_plugins.sql.recorded import recorded_locations
 from glance_plugins.sql.upgrade.schemas import DataMigration, Revision, Schema
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "equals",
     "following",
     "ordered",
+    "recorded_locations",
 ]

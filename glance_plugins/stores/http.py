@@ -12,9 +12,10 @@ from glance_core.ports import Access, Read, Stat
 
 OPTS = [
     cfg.StrOpt("https_ca_certificates_file", help="The CA bundle to verify servers with. It overrides https_insecure."),
-    cfg.BoolOpt("https_insecure", default=True, help="Accept any certificate, unless a CA bundle is given."),
+    cfg.BoolOpt("https_insecure", default=False, help="Accept any certificate, unless a CA bundle is given."),
     cfg.DictOpt("http_proxy_information", default={}, secret=True, help="Proxies, as SCHEME:HOST:PORT pairs."),
 ]
+HOW_TO_TRUST = "The operator can name its authority in https_ca_certificates_file, or set https_insecure."
 _SKIP_STEP = 1 << 20
 
 
@@ -55,7 +56,8 @@ class HttpStore:
             if response.status not in (404, 410) and not (headers and response.status == 206):
                 response.require_ok()
         except GlanceError as error:
-            raise StoreUnavailable(str(error)) from None
+            advice = f" {HOW_TO_TRUST}" if "certificate is not trusted" in str(error) else ""
+            raise StoreUnavailable(f"{error}{advice}") from None
         if response.status in (404, 410):
             response.close()
             raise DataNotFound(f"{response.host} answered {response.status}: the data is not there.")

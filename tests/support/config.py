@@ -1,7 +1,7 @@
 """Writing a deployment's config."""
 
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -64,6 +64,20 @@ def _empty_database():
         with closing(PluginContext.local(folder)) as context:
             upgrade_runner(context).sync()
         return Path(folder, "glance.sqlite").read_bytes()
+
+
+@contextmanager
+def moved_away(folder):
+    """Take a store's folder away for a while, as a failed mount does."""
+    away = folder.rename(folder.with_name(f"{folder.name}.away"))
+    try:
+        yield
+    finally:
+        away.rename(folder)
+
+
+def mode_of(path):
+    return path.stat().st_mode & 0o777
 
 
 def data_files(workdir):

@@ -3,10 +3,11 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from glance_core.errors import Unavailable
+from glance_plugins.cache.folder import close_to_others
 from glance_plugins.cache.indexes.protocol import IndexEntry
 
 _BUSY_SECONDS = 5
@@ -19,6 +20,7 @@ _TABLE = (
 class SqliteIndex:
     def __init__(self, path: Path) -> None:
         self._path = path
+        close_to_others(path)
 
     def entries(self) -> list[IndexEntry]:
         with self._transaction() as database:
@@ -46,6 +48,8 @@ class SqliteIndex:
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         """Open a transaction on a new connection."""
         # None is kept: it must not cross a fork, and an operator may have removed the file.
+        with suppress(OSError):
+            self._path.touch(0o600, exist_ok=False)  # SQLite would let everyone read it
         try:
             with closing(sqlite3.connect(self._path, timeout=_BUSY_SECONDS)) as database, database:
                 database.execute(_TABLE)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +26,31 @@ _CLIENTS = {
 }
 
 
+class NoDatabase(Exception):
+    """The SQLite file is missing or cannot be read."""
+
+    def __init__(self, remark: Remark) -> None:
+        self.remark = remark
+
+
 def check_schema(context: PluginContext) -> Iterator[Remark]:
+    try:
+        with with_untouched_database(context) as reading:
+            state = upgrade_runner(reading).state()
+    except NoDatabase as absence:
+        yield absence.remark
+        return
+    if state.version is None:
+        yield Remark.warning("The database is empty. If it is the right one, run: glance-manage db sync")
+    elif state.pending:
+        yield Remark.note(f"The database is at {state.version}. Next, run: glance-manage db {state.pending[0]}")
+    else:
+        yield Remark.note(f"The database is up to date, at {state.version}.")
+
+
+@contextmanager
+def with_untouched_database(context: PluginContext) -> Iterator[PluginContext]:
+    """Yield a context through which reading the database changes nothing."""
     # Try to connect only once: many configs say to retry for ever.
     fixed: dict[tuple[str, str], object] = {("database", "max_retries"): 1}
     with TemporaryDirectory() as scratch:
@@ -36,19 +60,13 @@ def check_schema(context: PluginContext) -> Iterator[Remark]:
                 file.open("rb").close()
                 _copy(file, f"{scratch}/copy")
             except FileNotFoundError:
-                yield Remark.warning(f"There is no database at {file}. If it belongs there, run: glance-manage db sync")
-                return
+                advice = "If it belongs there, run: glance-manage db sync"
+                raise NoDatabase(Remark.warning(f"There is no database at {file}. {advice}")) from None
             except (OSError, sqlite3.Error) as error:
-                yield Remark.failure(f"The database {file} cannot be read: {getattr(error, 'strerror', error)}")
-                return
+                cause = getattr(error, "strerror", error)
+                raise NoDatabase(Remark.failure(f"The database {file} cannot be read: {cause}")) from None
             fixed["database", "connection"] = f"sqlite:///{scratch}/copy"
-        state = upgrade_runner(with_config(context, config_of(context).with_fixed(fixed))).state()
-    if state.version is None:
-        yield Remark.warning("The database is empty. If it is the right one, run: glance-manage db sync")
-    elif state.pending:
-        yield Remark.note(f"The database is at {state.version}. Next, run: glance-manage db {state.pending[0]}")
-    else:
-        yield Remark.note(f"The database is up to date, at {state.version}.")
+        yield with_config(context, config_of(context).with_fixed(fixed))
 
 
 def _sqlite_file(context: PluginContext) -> Path | None:

@@ -10,6 +10,7 @@ from glance_core.errors import ConfigError
 from glance_plugins.stores.bridge.adapters.base import Adapter
 from glance_plugins.stores.bridge.adapters.cinder import Cinder
 from glance_plugins.stores.bridge.adapters.filesystem import Filesystem
+from glance_plugins.stores.bridge.adapters.http import Http
 from glance_plugins.stores.bridge.adapters.rbd import Rbd
 from glance_plugins.stores.bridge.adapters.s3 import S3
 from glance_plugins.stores.bridge.adapters.swift import Swift
@@ -27,6 +28,7 @@ _UNKNOWN = _Kind(Adapter)
 _KNOWN = {  # by the module of glance_store that the driver is in, or derives from
     "cinder": _Kind(Cinder, ["cinderclient", "os_brick", "oslo_privsep", "cotyledon"], _CINDER),
     "filesystem": _Kind(Filesystem),
+    "http": _Kind(Http),
     "rbd": _Kind(Rbd, ["rados", "rbd"], _CEPH),
     "s3": _Kind(S3, ["boto3"], "glance_store[s3]"),
     "swift": _Kind(Swift, ["swiftclient"], "glance_store[swift]"),

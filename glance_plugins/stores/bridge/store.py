@@ -1,15 +1,18 @@
 """The store port, over the adapter of one driver. It can be imported where glance_store is absent."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import metadata
 from weakref import WeakValueDictionary
 
 from glance_core import Location, PluginContext
-from glance_core.errors import ConfigError
+from glance_core.errors import ConfigError, DataNotFound
 from glance_core.ports import Access, Read, Stat, Write
 from glance_plugins.stores.bridge.reader import BridgeReader
 from glance_plugins.stores.bridge.writer import BridgeWriter
 
+LOG = logging.getLogger(__name__)
 _STOCK_DRIVERS = ("cinder", "rbd", "swift", "vmware")  # those of glance_store that have no native plugin
 
 
@@ -21,7 +24,7 @@ class BridgeStore:
             raise ConfigError("glance_store is not a type of store; give the type of its driver, such as rbd")
         from glance_plugins.stores.bridge.loading import load_adapter
 
-        self._adapter = load_adapter(context, driver)
+        self._adapter, self._section = load_adapter(context, driver), context.section
         self._writers: WeakValueDictionary[str, BridgeWriter] = WeakValueDictionary()
 
     @staticmethod
@@ -41,10 +44,11 @@ class BridgeStore:
             return False
 
     def open(self, url: str, request: Read, /) -> BridgeReader:
-        return BridgeReader(self._adapter, url, request)
+        with self._using(url, request, "read the data"):
+            return BridgeReader(self._adapter, url, request)
 
     def stat(self, url: str, request: Access, /) -> Stat:
-        with self._adapter.failures("read the data"):
+        with self._using(url, request, "read the data"):
             return Stat(size=self._adapter.size(url, request))
 
     def create(self, request: Write, /) -> BridgeWriter:
@@ -52,8 +56,12 @@ class BridgeStore:
         return writer
 
     def delete(self, url: str, request: Access, /) -> None:
-        with self._adapter.failures("delete the data"):
-            self._adapter.delete(url, request)
+        with self._using(url, request, "delete the data"):
+            if (own := self._adapter.deletable(url, request)) is None:
+                shown = url.rpartition("@")[2]  # less any credentials
+                LOG.warning("The data at %r is outside store %s, so it is not deleted", shown, self._section)
+            else:
+                self._adapter.delete(own, request)
 
     def abandon(self, request: Write, /) -> Sequence[Location]:
         if writer := self._writers.get(request.attempt_id):
@@ -63,3 +71,14 @@ class BridgeStore:
 
     def describe(self) -> Mapping[str, object]:
         return self._adapter.describe()
+
+    @contextmanager
+    def _using(self, url: str, request: Access, action: str) -> Iterator[None]:
+        """Turn the driver's errors into the store's. Data is missing only if its container is there."""
+        try:
+            with self._adapter.failures(action):
+                yield
+        except DataNotFound:
+            with self._adapter.failures(action, may_be_missing=False):
+                self._adapter.require_container(url, request)
+            raise

@@ -24,11 +24,14 @@ class BridgeWriter:
         with adapter.failures(WRITING, may_be_missing=False):
             adapter.refuse_duplicate(request)
         threading.Thread(target=self._run_driver, name="glance_store", daemon=True).start()
-        if not self._pipe.wait_for_reader():
-            try:
+        try:
+            if not self._pipe.wait_for_reader():
                 self._report_early_end()
-            finally:
-                self.abort()
+            with adapter.failures(WRITING, may_be_missing=False):
+                adapter.protect(request)
+        except BaseException:
+            self.abort()
+            raise
 
     def write(self, chunk: bytes | memoryview, /) -> None:
         self._size += len(chunk)

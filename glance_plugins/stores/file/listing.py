@@ -10,9 +10,10 @@ from pathlib import Path
 
 from glance_core import Location
 from glance_core.ports import Entry
+from glance_plugins.stores.names import IMAGE_ID, is_image_id
 
-_DATA = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
-_PARTIAL = re.compile(rf"\.({_DATA.pattern})\.[\w-]+\.partial")
+PARTIAL = re.compile(rf"\.({IMAGE_ID})\.[\w-]+\.partial")
+DELETING = re.compile(rf"\.({IMAGE_ID})\.deleting")
 
 
 def entries_of(folder: Path, location_of: Callable[[Path], Location]) -> Iterator[Entry]:
@@ -23,11 +24,13 @@ def entries_of(folder: Path, location_of: Callable[[Path], Location]) -> Iterato
             except FileNotFoundError:
                 continue
             entry = Entry(name=child.path, size=status.st_size, modified_at=_time(status.st_mtime))
-            if not stat.S_ISREG(status.st_mode):  # the store makes neither links nor folders
+            if stat.S_ISDIR(status.st_mode) and (deleting := DELETING.fullmatch(child.name)):
+                yield replace(entry, size=None, image_id=deleting[1], attempt=child.path)
+            elif not stat.S_ISREG(status.st_mode):  # the store makes no links, and no other folders
                 yield entry
-            elif _DATA.fullmatch(child.name):
+            elif is_image_id(child.name):
                 yield replace(entry, image_id=child.name, location=location_of(Path(child.path)))
-            elif partial := _PARTIAL.fullmatch(child.name):
+            elif partial := PARTIAL.fullmatch(child.name):
                 yield replace(entry, image_id=partial[1], attempt=child.path)
             else:
                 yield entry

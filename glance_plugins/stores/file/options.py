@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Self
 
 from oslo_config import cfg
@@ -23,12 +24,12 @@ OPTS = [
         help="A JSON list of objects with an id and a mountpoint. The one that holds an image becomes the "
         "metadata of its location.",
     ),
-    cfg.IntOpt("filesystem_store_file_perm", default=0, help="Octal mode of image files; 0 leaves it to the umask."),
+    cfg.IntOpt("filesystem_store_file_perm", default=0, help="Octal mode of new image files; 0 is 640 less the umask."),
     cfg.BoolOpt("filesystem_thin_provisioning", default=False, help="Leave holes in files in place of zeros."),
     cfg.BoolOpt(
         "filesystem_store_confined",
         default=False,
-        help="Never read or delete a file outside the store's folders, whatever path a location has.",
+        help="Never read a file outside the store's folders, whatever path a location has.",
     ),
     cfg.IntOpt("filesystem_store_chunk_size", default=65536, min=1, help="Shown in the store's details only."),
 ]
@@ -47,16 +48,10 @@ class Options:
     @classmethod
     def read(cls, context: PluginContext) -> Self:
         options = context.options(OPTS)
-        if options.filesystem_store_datadirs:
-            priorities = dict(_folder_and_priority(context, entry) for entry in options.filesystem_store_datadirs)
-        elif options.filesystem_store_datadir:
-            priorities = {_absolute(options.filesystem_store_datadir): 0}
-        else:
-            raise context.bad_option("filesystem_store_datadir", "is empty")
         return cls(
-            priorities=priorities,
+            priorities=folder_priorities(context, options),
             mounts=_mounts(context, options.filesystem_store_metadata_file),
-            mode=_mode(context, options.filesystem_store_file_perm),
+            mode=file_mode(context, options.filesystem_store_file_perm),
             sparse=options.filesystem_thin_provisioning,
             confined=options.filesystem_store_confined,
             folder_option="filesystem_store_datadir" + ("s" if options.filesystem_store_datadirs else ""),
@@ -69,12 +64,20 @@ class Options:
         return cls(
             priorities={folder: 0},
             mounts=[],
-            mode=None,
+            mode=0o600,
             sparse=True,
             confined=False,
             folder_option="filesystem_store_datadir",
             chunk_size=0,
         )
+
+
+def folder_priorities(context: PluginContext, options: SimpleNamespace) -> dict[Path, int]:
+    if options.filesystem_store_datadirs:
+        return dict(_folder_and_priority(context, entry) for entry in options.filesystem_store_datadirs)
+    if not options.filesystem_store_datadir:
+        raise context.bad_option("filesystem_store_datadir", "is empty")
+    return {_absolute(options.filesystem_store_datadir): 0}
 
 
 def _absolute(folder: str) -> Path:
@@ -90,7 +93,7 @@ def _folder_and_priority(context: PluginContext, entry: str) -> tuple[Path, int]
     return _absolute(folder.strip()), int(priority.strip() or 0)
 
 
-def _mode(context: PluginContext, digits: int) -> int | None:
+def file_mode(context: PluginContext, digits: int) -> int | None:
     if digits <= 0:
         return None
     if digits > 7777 or set(str(digits)) & {"8", "9"} or not int(str(digits), 8) & 0o400:

@@ -1,13 +1,41 @@
 """The file store that writes the core's staging folder."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from glance_core import PluginContext
-from glance_core.ports import WritableStore
+from glance_core.ports import Access, WritableStore, Write
+from glance_plugins.stores.file.failures import translated
+from glance_plugins.stores.file.folders import make_folder
 from glance_plugins.stores.file.options import Options
 from glance_plugins.stores.file.store import FileStore
+from glance_plugins.stores.file.writer import FileWriter
+
+_FOLDER_MODE = 0o700
+
+
+class StagingStore(FileStore):
+    """A file store that only its owner can read. Its folder is made again if it goes, as one under /tmp may."""
+
+    def __init__(self, context: PluginContext, folder: Path) -> None:
+        self._folder = folder
+        with suppress(OSError):  # the file store tries again, and names the option
+            make_folder(folder, _FOLDER_MODE)
+        super().__init__(context, Options.of_staging(folder))
+
+    def create(self, request: Write, /) -> FileWriter:
+        self._make_folder()
+        return super().create(request)
+
+    def delete(self, url: str, request: Access, /) -> None:
+        self._make_folder()
+        super().delete(url, request)
+
+    def _make_folder(self) -> None:
+        with translated("make the staging folder"):
+            make_folder(self._folder, _FOLDER_MODE)
 
 
 def factory(context: PluginContext) -> Callable[[Path], WritableStore]:
-    return lambda folder: FileStore(context, Options.of_staging(folder))
+    return lambda folder: StagingStore(context, folder)

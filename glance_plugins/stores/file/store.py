@@ -1,18 +1,23 @@
 """Finding, reading and deleting image files."""
 
+import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from glance_core import Location, PluginContext
 from glance_core.errors import DataNotFound, StoreFull
 from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_plugins.stores.file.failures import translated
-from glance_plugins.stores.file.listing import entries_of
+from glance_plugins.stores.file.folders import Folders, path_in
+from glance_plugins.stores.file.listing import DELETING, PARTIAL, entries_of
 from glance_plugins.stores.file.options import Options
+from glance_plugins.stores.file.removal import remove, remove_deleting_folder, stop_late_removals
 from glance_plugins.stores.file.writer import FileWriter, already_stored, partial_path, sync_folder
+
+LOG = logging.getLogger(__name__)
 
 
 class FileReader:
@@ -38,16 +43,15 @@ class FileReader:
 class FileStore:
     def __init__(self, context: PluginContext, options: Options | None = None) -> None:
         self._options = options or Options.read(context)
-        self._folders = list(self._options.priorities)
-        for folder in self._folders:
-            try:
-                _make_folder(folder, self._options.mode)
-            except OSError as error:
-                cause = f"cannot make the folder {folder}: {error.strerror}"
-                raise context.bad_option(self._options.folder_option, cause) from None
+        self._folders = Folders(self._options.priorities)
+        try:
+            self._folders.make(context, self._options.mode)
+        except OSError as error:
+            cause = f"cannot make the folder {error.filename}: {error.strerror}"
+            raise context.bad_option(self._options.folder_option, cause) from None
 
     def owns(self, url: str, /) -> bool:
-        path = _path(url)
+        path = path_in(url)
         return path is not None and path.parent in self._folders
 
     def open(self, url: str, request: Read, /) -> FileReader:
@@ -60,6 +64,7 @@ class FileStore:
 
     def create(self, request: Write, /) -> FileWriter:
         with translated("create the file"):
+            self._folders.require()
             path = self._choose_folder(request.size or 0) / request.image_id
             if any((folder / request.image_id).exists() for folder in self._folders):
                 raise already_stored(path)  # now, rather than after the whole transfer
@@ -67,24 +72,31 @@ class FileStore:
         return FileWriter(path, request.attempt_id, location, mode=self._options.mode, sparse=self._options.sparse)
 
     def delete(self, url: str, request: Access, /) -> None:
-        with self._file_at(url, "delete the data") as path:
-            path.unlink()
-            sync_folder(path.parent)
+        path = _path(url)
+        with self._using(path, "delete the data"):
+            if (own := self._folders.deletable(path)) is None:
+                LOG.warning("The file %s is outside the store's folders, so it is not deleted", path)
+                return
+            remove(own, request.fence)
+            sync_folder(own.parent)
 
     def abandon(self, request: Write, /) -> list[Location]:
         with translated("discard the upload"):
             # Unlink before looking: a writer that still runs cannot commit once its partial file is gone.
             for folder in self._folders:
                 partial_path(folder / request.image_id, request.attempt_id).unlink(missing_ok=True)
+                stop_late_removals(folder / request.image_id)
         return self.find(request.image_id, request)
 
     def entries(self, request: Access, /) -> Iterator[Entry]:
         with translated("list its folder"):
+            self._folders.require()
             for folder in self._folders:
                 yield from entries_of(folder, self._location)
 
     def find(self, image_id: str, request: Access, /) -> list[Location]:
         with translated("reach the data"):
+            self._folders.require()
             return [self._location(path) for folder in self._folders if (path := folder / image_id).is_file()]
 
     def identity(self, url: str, request: Access, /) -> str:
@@ -94,9 +106,13 @@ class FileStore:
         return f"file:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
 
     def discard(self, entry: Entry, request: Access, /) -> None:
-        if entry.attempt is not None:
-            with translated("discard the upload"):
-                Path(entry.attempt).unlink(missing_ok=True)
+        if entry.attempt is None or (path := self._folders.inside(Path(entry.attempt))) is None:
+            return
+        with translated("discard the upload"):
+            if PARTIAL.fullmatch(path.name):
+                path.unlink(missing_ok=True)
+            elif DELETING.fullmatch(path.name):
+                remove_deleting_folder(path)
 
     def describe(self) -> Mapping[str, object]:
         return {
@@ -107,18 +123,23 @@ class FileStore:
 
     @contextmanager
     def _file_at(self, url: str, action: str) -> Iterator[Path]:
-        """Yield the path of a location, and turn the errors of its use into the store's."""
+        """Yield the path from which a location is read."""
         path = _path(url)
-        if path is None:
-            raise DataNotFound("The location is not a file.")
-        with translated(action):
-            if path.parent not in self._folders:
-                # The folder was moved or copied with its database. A copy must not touch the original's files.
-                here = [folder / path.name for folder in self._folders]
-                path = next(filter(Path.exists, here), here[0] if self._options.confined else path)
-            try:
+        with self._using(path, action):
+            if path.parent in self._folders:
                 yield path
+            else:
+                fallback = self._folders[0] / path.name if self._options.confined else path
+                yield self._folders.inside(path) or self._folders.namesake(path) or fallback
+
+    @contextmanager
+    def _using(self, path: Path, action: str) -> Iterator[None]:
+        """Turn the errors of using a location into the store's. Data is missing only if its folder is there."""
+        with translated(action):
+            try:
+                yield
             except FileNotFoundError:
+                self._folders.require(path)
                 raise DataNotFound(f"The file store has no file {path.name}.") from None
 
     def _location(self, path: Path) -> Location:
@@ -136,20 +157,7 @@ class FileStore:
         return max(with_room, key=lambda folder: (self._options.priorities[folder], free[folder]))
 
 
-def _path(url: str) -> Path | None:
-    """Glance writes the path into the URL as it is, with no escaping."""
-    scheme, _, path = url.partition("://")
-    if scheme not in ("file", "filesystem") or not path or "\0" in path:
-        return None
-    return Path(os.path.abspath(path))
-
-
-def _make_folder(folder: Path, mode: int | None) -> None:
-    missing = [each for each in (folder, *folder.parents) if not each.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    for made in missing:
-        sync_folder(made.parent)
-    # Whoever may read the files must be able to enter the folder.
-    if mode is not None and (entry := (0o010 if mode & 0o070 else 0) | (0o001 if mode & 0o007 else 0)):
-        with suppress(PermissionError):
-            folder.chmod(folder.stat().st_mode | entry)
+def _path(url: str) -> Path:
+    if (path := path_in(url)) is None:
+        raise DataNotFound("The location is not a file.")
+    return path

@@ -9,6 +9,9 @@ from glance_core import Location
 from glance_core.errors import AlreadyStored
 from glance_plugins.stores.file.block_writer import BlockWriter
 from glance_plugins.stores.file.failures import translated
+from glance_plugins.stores.file.removal import stop_late_removals
+
+DEFAULT_MODE = 0o640  # Nova and Cinder may read a shared folder through its group
 
 
 class FileWriter:
@@ -24,7 +27,7 @@ class FileWriter:
                 self._partial,
                 "xb",
                 buffering=0,
-                opener=lambda name, flags: os.open(name, flags, mode or 0o666),
+                opener=lambda name, flags: os.open(name, flags, mode or DEFAULT_MODE),
             )
             try:
                 self._blocks = BlockWriter(self._file, sparse=sparse)
@@ -42,8 +45,13 @@ class FileWriter:
             if self._mode is not None:
                 with suppress(PermissionError):  # some network file systems fix the mode themselves
                     os.fchmod(self._file.fileno(), self._mode)
+            if os.geteuid() == 0:  # or the service could not read what a command that was run with sudo stores
+                with suppress(OSError):
+                    folder = self._path.parent.stat()
+                    os.fchown(self._file.fileno(), folder.st_uid, folder.st_gid)
             os.fsync(self._file.fileno())
             self._file.close()
+            stop_late_removals(self._path)
             self._publish()
             try:
                 self._partial.unlink(missing_ok=True)
@@ -76,7 +84,7 @@ class FileWriter:
             raise already_stored(self._path) from None
 
     def _publish_without_links(self) -> None:
-        self._path.touch(exist_ok=False)  # claim the name, then fill it
+        self._path.touch(0o600, exist_ok=False)  # claim the name, then fill it
         try:
             self._partial.replace(self._path)
         except OSError as error:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from glance_plugins.stores.names import is_image_id
+
 _SCHEMES = ("s3", "s3+http", "s3+https")
 
 
@@ -40,3 +42,10 @@ class Address:
 
     def holds(self, place: Place) -> bool:
         return (place.host.lower(), place.bucket) == (self.host.lower(), self.bucket)
+
+    def may_delete(self, place: Place) -> bool:
+        """Return whether the place means an object in this bucket.
+
+        Another host may be an earlier name of this one. Only an image's id is rare enough as a key to rely on that.
+        """
+        return self.holds(place) or (place.bucket == self.bucket and is_image_id(place.key))

@@ -36,6 +36,11 @@ class Bucket:
     def abort(self, key: str, upload_id: str) -> None:
         self._call_or_none("abort_multipart_upload", "discard the upload", Key=key, UploadId=upload_id)
 
+    def require(self) -> None:
+        """Raise `StoreUnavailable` if the bucket is missing. S3 answers 404 for that as for a missing object."""
+        if not self._exists():
+            raise StoreUnavailable(f"The S3 store has no bucket {self._options.address.bucket}.")
+
     def prepare(self) -> None:
         """Check that the bucket exists, and make it if the options allow."""
         if self._exists():

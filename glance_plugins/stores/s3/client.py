@@ -2,9 +2,11 @@
 
 import logging
 import os
+from functools import partial
 from typing import Any
 
 from glance_core.errors import ConfigError
+from glance_plugins.stores.s3.expiry import sign_with_expiry
 from glance_plugins.stores.s3.options import Options
 
 CONNECT_SECONDS = 30  # urllib3 applies this to each send, too
@@ -51,7 +53,7 @@ def new_client(options: Options) -> Any:
         use_fips_endpoint=False,
     )
     session = boto3.Session(botocore_session=botocore.session.Session(session_vars=_NO_AMBIENT_SETTINGS))
-    return session.client(
+    client = session.client(
         "s3",
         endpoint_url=options.address.endpoint,
         region_name=options.region,
@@ -60,3 +62,5 @@ def new_client(options: Options) -> Any:
         verify=options.ca_file,
         config=config,
     )
+    client.meta.events.register("before-send.s3.DeleteObject", partial(sign_with_expiry, options))
+    return client

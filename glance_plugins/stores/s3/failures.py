@@ -32,7 +32,7 @@ def already_stored(key: str) -> AlreadyStored:
 @contextmanager
 def translated(action: str) -> Iterator[None]:
     """Turn any error into one of the service's."""
-    # {}
+    # Catch everything: boto3 lets errors of urllib3, http.client and its parsers through beside its own.
     try:
         yield
     except GlanceError:

@@ -76,7 +76,7 @@ class Multipart:
 
     def _collect(self) -> None:
         """Wait for the oldest part in flight, and keep its receipt."""
-        # {}
+        # A failed part stays first in line, so that the upload can never be completed without it.
         try:
             self._receipts.append(self._in_flight[0].result(_PART_SECONDS))
         except TimeoutError:

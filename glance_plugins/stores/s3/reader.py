@@ -26,6 +26,7 @@ class S3Reader:
 
 def head_of(bucket: Bucket, key: str) -> Answer:
     if (head := bucket.head(key)) is None:
+        bucket.require()
         raise _missing(key)
     return head
 
@@ -44,6 +45,7 @@ def open_object(bucket: Bucket, key: str, request: Read) -> S3Reader:
         answer = bucket.call("get_object", "open the data", Key=key, **span)
     except Refused as refusal:
         if refusal.status == 404:
+            bucket.require()
             raise _missing(key) from refusal
         if refusal.status == 416:
             return S3Reader(io.BytesIO(), size_of(bucket, key))

@@ -1,18 +1,22 @@
 """The store port, on one bucket."""
 
+import logging
 from collections.abc import Iterator, Mapping
 
 from glance_core import Location, PluginContext
 from glance_core.errors import DataNotFound, StoreUnavailable
 from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_plugins.stores.s3.address import parse
-from glance_plugins.stores.s3.bucket import Bucket
+from glance_plugins.stores.s3.bucket import Answer, Bucket
 from glance_plugins.stores.s3.client import require_boto3
 from glance_plugins.stores.s3.failures import already_stored
 from glance_plugins.stores.s3.listing import entries_of
 from glance_plugins.stores.s3.options import Options
 from glance_plugins.stores.s3.reader import S3Reader, head_of, open_object, size_of
+from glance_plugins.stores.s3.removal import delete_object
 from glance_plugins.stores.s3.writer import S3Writer, written_by
+
+LOG = logging.getLogger(__name__)
 
 
 class S3Store:
@@ -38,8 +42,12 @@ class S3Store:
         return S3Writer(self._bucket, self._options, request)
 
     def delete(self, url: str, request: Access, /) -> None:
-        self.stat(url, request)  # S3 deletes a missing object without complaint
-        self._bucket.call("delete_object", "delete the data", Key=self._key(url))
+        place = parse(url)
+        if place is None or self._options.address.may_delete(place):
+            delete_object(self._bucket, self._key(url), request.fence)
+        else:
+            self._bucket.require()  # or else the bucket's name may only be mistyped
+            LOG.warning("The object %s is outside the store's bucket, so it is not deleted", "/".join(place))
 
     def abandon(self, request: Write, /) -> list[Location]:
         key = request.image_id
@@ -47,16 +55,15 @@ class S3Store:
         for upload in self._bucket.uploads(prefix=key):
             if upload["Key"] == key:
                 self._bucket.abort(key, upload["UploadId"])
-        head = self._bucket.head(key)
+        head = self._head(key)
         return [Location(self._options.address.url(key), {})] if head and written_by(request.attempt_id, head) else []
 
     def entries(self, request: Access, /) -> Iterator[Entry]:
-        if not self._options.create_bucket:
-            self._bucket.prepare()  # a missing bucket is then a fault, and not an empty store
+        self._require_bucket()
         yield from entries_of(self._bucket, self._options.address)
 
     def find(self, image_id: str, request: Access, /) -> list[Location]:
-        return [Location(self._options.address.url(image_id), {})] if self._bucket.head(image_id) else []
+        return [Location(self._options.address.url(image_id), {})] if self._head(image_id) else []
 
     def identity(self, url: str, request: Access, /) -> str:
         head = head_of(self._bucket, key := self._key(url))
@@ -77,9 +84,19 @@ class S3Store:
     def close(self) -> None:
         self._bucket.close()
 
+    def _head(self, image_id: str) -> Answer | None:
+        if (head := self._bucket.head(image_id)) is None:
+            self._require_bucket()
+        return head
+
+    def _require_bucket(self) -> None:
+        """Raise if the bucket is missing, unless the first upload is to make it: the store is then only empty."""
+        if not self._options.create_bucket:
+            self._bucket.prepare()
+
     def _key(self, url: str) -> str:
         """Return the object key of a URL in this store's bucket."""
-        # {}
+        # The host is ignored: the server may have had another name when the location was written.
         place = parse(url)
         if place is None:
             raise DataNotFound("The location is not an S3 object.")

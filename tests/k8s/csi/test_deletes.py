@@ -1,8 +1,12 @@
 """Clones, and whatever else holds a volume."""
 
+import uuid
+from dataclasses import replace
+
 import pytest
 
 from glance_core.errors import DataInUse, DataNotFound, StoreUnavailable
+from glance_core.ports import Fence, Write
 from tests.k8s.csi.sites import ACCESS, CLAIM, binding, claim_name, put, read, snapshot_of
 from tests.k8s.rig import OURS, condition
 from tests.support.disks import noise
@@ -96,12 +100,33 @@ def test_a_delete_that_was_cut_short_is_finished_by_the_next(store, url, site):
     assert site.contents() == set()
 
 
-def test_the_data_of_another_prefix_is_not_taken_for_missing(make_store, url):
+def test_the_data_of_another_prefix_is_not_taken_for_missing(make_store, store, url, caplog):
     other = make_store(csi_volume_prefix="other")
 
     assert (other.owns(url), list(other.entries(ACCESS))) == (False, [])
     with pytest.raises(StoreUnavailable, match="csi_volume_prefix"):
-        other.delete(url, ACCESS)
+        other.stat(url, ACCESS)
+    other.delete(url, ACCESS)
+    assert store.stat(url, ACCESS).size == len(DISK)
+    assert "is not deleted" in caplog.text
+
+
+def test_a_delete_that_freezes_after_its_fence_spares_a_later_claim_of_the_name(store):
+    def commit():
+        writer = store.create(attempt)
+        writer.write(DISK)
+        return writer.commit().url
+
+    def freeze():
+        store.delete(url, ACCESS)
+        assert commit() == url
+
+    attempt = Write(caller=ACCESS.caller, image_id=str(uuid.uuid4()), attempt_id="same", size=len(DISK))
+    url = commit()
+
+    store.delete(url, replace(ACCESS, fence=Fence(confirm=freeze, seconds=1)))
+
+    assert read(store, url) == DISK
 
 
 def test_a_listing_follows_every_page_and_tells_foreign_claims(store, url, namespace, monkeypatch):

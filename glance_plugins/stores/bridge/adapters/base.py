@@ -107,8 +107,18 @@ class Adapter:
                 raise StoreUnavailable(f"The {self._name} store does not tell the size of the data.")
             return size or 0
 
+    def require_container(self, url: str, request: Access) -> None:
+        """Raise `StoreUnavailable` if the folder, bucket or container is missing, which drivers take for lost data."""
+
+    def deletable(self, url: str, request: Access) -> str | None:
+        """Return the URL to delete for a location, or None if that is known to lie outside the store."""
+        return url
+
     def delete(self, url: str, request: Access) -> None:
-        self.driver().delete(self.parsed(url), context=CallerContext(request))
+        driver, where = self.driver(), self.parsed(url)
+        if request.fence:
+            request.fence.confirm()
+        driver.delete(where, context=CallerContext(request))
 
     def committed(self, request: Write) -> Location | None:
         """Return the location of data under the image's name, if there is any and that name is known beforehand."""
@@ -127,6 +137,9 @@ class Adapter:
     def add(self, request: Write, data: Pipe) -> tuple[Location, int]:
         """Have the driver store the data, and return where and how much. `publish` or `discard` follows."""
         return added(self.driver().add, request.image_id, data, request.size, request)
+
+    def protect(self, request: Write) -> None:
+        """Close the attempt's data to others. The driver has begun to read, and has got nothing yet."""
 
     def publish(self, request: Write, stored: Location) -> Location:
         """Give the data the image's name, if `add` gave it another."""

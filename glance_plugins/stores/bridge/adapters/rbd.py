@@ -18,6 +18,7 @@ from glance_core.errors import StoreUnavailable
 from glance_core.ports import Access, Read, Write
 from glance_plugins.stores.bridge.adapters.base import Opened, PerAttemptAdapter, added, attempt_name
 from glance_plugins.stores.bridge.pipe import Pipe
+from glance_plugins.stores.names import is_image_id
 
 SNAPSHOT = "snap"
 
@@ -72,6 +73,13 @@ class Rbd(PerAttemptAdapter):
 
     def size(self, url: str, request: Access) -> int:
         return int(self.driver().get_size(self.parsed(url)))
+
+    def deletable(self, url: str, request: Access) -> str | None:
+        where = self.parsed(url).store_location
+        with self._pool() as (cluster, _):  # which fails if the store's pool is missing
+            # The driver ignores the fsid. The pool may have moved to this cluster, if the name is an image's id.
+            is_same_cluster = where.fsid in (None, cluster.get_fsid()) or is_image_id(where.image)
+        return url if is_same_cluster and where.pool in (None, self.options.rbd_store_pool) else None
 
     def committed(self, request: Write) -> Location | None:
         with self._pool() as (cluster, pool), suppress(self._rbd.ImageNotFound):

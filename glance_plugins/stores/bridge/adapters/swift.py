@@ -4,6 +4,7 @@ A small image is one atomic PUT. A large one is segments under the attempt's nam
 """
 
 import configparser
+import json
 import logging
 import threading
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from importlib import import_module
 from itertools import product
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from glance_store import exceptions
 from oslo_config import cfg
@@ -22,6 +24,7 @@ from glance_core.errors import StoreUnavailable
 from glance_core.ports import Access, Read, Write
 from glance_plugins.stores.bridge.adapters.base import CallerContext, Opened, PerAttemptAdapter, added, attempt_name
 from glance_plugins.stores.bridge.pipe import PIECE_SIZE, Pipe
+from glance_plugins.stores.names import is_image_id
 
 LOG = logging.getLogger(__name__)
 MANIFEST = "x-object-manifest"
@@ -92,6 +95,46 @@ class Swift(PerAttemptAdapter):
         with self._connection(where, request) as swift:
             return int(swift.head_object(where.container, where.obj)["content-length"])
 
+    def require_container(self, url: str, request: Access) -> None:
+        if self.options.swift_store_multi_tenant:  # each image has a container, which goes with it
+            return
+        where = self.parsed(url).store_location
+        try:
+            with self._connection(where, request) as swift:
+                swift.head_container(where.container)
+        except exceptions.NotFound:
+            raise StoreUnavailable(f"The swift store has no container {where.container}.") from None
+
+    def deletable(self, url: str, request: Access) -> str | None:
+        theirs, name = self.parsed(url).store_location, self.options.swift_store_container
+        if self.options.swift_store_multi_tenant:  # the account is that of the image's project
+            return url if theirs.container == f"{name}_{theirs.obj}" else None
+        # Under any value of swift_store_multiple_containers_seed.
+        suffix = theirs.container.removeprefix(f"{name}_")
+        is_seeded = suffix != theirs.container and is_image_id(theirs.obj) and theirs.obj.lower().startswith(suffix)
+        ours = self.driver().create_location(theirs.obj, context=CallerContext(request))
+        is_own_account = url.startswith("swift+config://") or _account(theirs) == _account(ours)
+        return url if is_own_account and (theirs.container == name or is_seeded) else None
+
+    def delete(self, url: str, request: Access) -> None:
+        """Delete an object and its segments, but not those in another container, as the driver would."""
+        where = self.parsed(url).store_location
+        with self._connection(where, request) as swift:
+            headers = {}
+            with suppress(exceptions.NotFound), self._statuses():
+                headers = swift.head_object(where.container, where.obj)
+            containers = {headers[MANIFEST].partition("/")[0]} if MANIFEST in headers else set()
+            if headers.get("x-static-large-object", "").lower() == "true":
+                _, manifest = swift.get_object(where.container, where.obj, query_string="multipart-manifest=get")
+                containers = {each["name"].lstrip("/").partition("/")[0] for each in json.loads(manifest)}
+            if request.fence:
+                request.fence.confirm()
+            if containers <= {where.container}:
+                self.driver().delete(self.parsed(url), connection=swift, context=CallerContext(request))
+            else:
+                swift.delete_object(where.container, where.obj)
+                LOG.warning("The segments of %s are outside its container, so they are not deleted", where.obj)
+
     def committed(self, request: Write) -> Location | None:
         return self.existing(self._url(request), request)
 
@@ -141,7 +184,7 @@ class Swift(PerAttemptAdapter):
 
     def _check_accounts(self, name: str) -> None:
         """Refuse a faulty accounts file before the driver reads it."""
-        # {}
+        # The driver would quote a faulty line, key and all, in its error and in the log.
         refusal = partial(self.context.bad_option, "swift_store_config_file")
         if not (path := self.context.find_file(name)):
             raise refusal(f"no file {name}")
@@ -187,6 +230,11 @@ class Swift(PerAttemptAdapter):
             if meaning := {404: exceptions.NotFound, 412: exceptions.Duplicate}.get(error.http_status):
                 raise meaning(message=str(error)) from None
             raise
+
+
+def _account(where: Any) -> tuple[str, str]:
+    """Return the server that a location logs in at, and the project of its PROJECT:USER."""
+    return urlsplit(where.swift_url).netloc, (where.user or "").partition(":")[0]
 
 
 def _literal(value: object) -> object:

@@ -48,6 +48,10 @@ class MemoryStore:
             self.data(url)
         if self.state == url and self.flaw != "deletes data in use":
             raise DataInUse("It has a clone.")
+        if request.fence and self.flaw == "confirms too late":
+            del self.held[url]
+        if request.fence:
+            request.fence.confirm()
         if self.flaw == "deletes everything":
             self.held.clear()
         if self.flaw == "keeps a trash folder":
@@ -174,6 +178,8 @@ class TestStore(StoreContract):
         "test_the_first_commit_wins": ["overwrites"],
         "test_delete_spares_other_images": ["deletes everything"],
         "test_deleting_missing_data_says_so": ["deletes in silence"],
+        "test_a_delete_with_a_fence_that_holds_leaves_nothing": ["keeps a trash folder"],
+        "test_a_fence_that_refuses_keeps_the_data": ["confirms too late"],
         "test_writing_and_deleting_report_an_outage": ["outage as loss", "lists nothing in an outage"],
         "test_a_full_backend_says_so": ["full as an outage"],
         "test_data_in_use_is_kept": ["deletes data in use"],

@@ -5,8 +5,11 @@ from importlib.util import find_spec
 
 import pytest
 
+from glance_core.errors import StoreUnavailable
+from glance_core.ports import Read
 from glance_core.testing import StoreContract
-from tests.support.bridge import MIB, LongAttempts, attempt, bridged, noise, single
+from tests.support.bridge import CALLER, MIB, LongAttempts, attempt, bridged, noise, single
+from tests.support.config import mode_of, moved_away
 from tests.support.programs import absent
 from tests.support.s3 import SECRET_KEY, store_options
 
@@ -31,6 +34,29 @@ class TestFileDriver(StoreContract, LongAttempts):
     @pytest.fixture
     def contents(self, folder):
         return lambda: set(folder.iterdir())
+
+    @pytest.fixture
+    def outage(self, folder):
+        return lambda: moved_away(folder)
+
+    def test_a_delete_stays_inside_the_folder(self, store, put, folder, tmp_path):
+        (outside := tmp_path / "disk").write_bytes(b"theirs")
+        (tmp_path / "alias").symlink_to(folder)
+        own = folder / put(b"ours").rpartition("/")[2]
+
+        for path in (outside, f"{folder}/../{tmp_path.name}/disk", tmp_path / "alias" / own.name):
+            store.delete(f"file://{path}", attempt())
+
+        assert (outside.exists(), own.exists()) == (True, False)
+
+    @pytest.mark.parametrize(("perm", "modes"), [(None, (0o750, 0o640, 0o640)), (644, (0o755, 0o644, 0o644))])
+    def test_files_are_closed_to_others_unless_configured(self, tmp_path, usual_umask, perm, modes):
+        options = {"filesystem_store_datadir": (new := tmp_path / "new"), "filesystem_store_file_perm": perm}
+        writer = bridged(tmp_path, "file", options).create(request := attempt())
+        partial = mode_of(next(new.iterdir()))
+        writer.commit()
+
+        assert (mode_of(new), partial, mode_of(new / request.image_id)) == modes
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +86,20 @@ class TestS3Driver(StoreContract, LongAttempts):
     @pytest.fixture
     def secrets(self):
         return [SECRET_KEY]
+
+    def test_another_bucket_is_left_alone(self, s3, store):
+        s3.client.put_object(Bucket=(other := s3.new_bucket()), Key="private", Body=b"")
+
+        store.delete(f"s3://127.0.0.1:{s3.port}/{other}/private", attempt())
+
+        assert s3.contents(other) == {"private"}
+
+    def test_a_missing_bucket_is_not_missing_data(self, s3, tmp_path):
+        store = bridged(tmp_path, "s3", store_options(s3.port, "absent", region_name="us-east-1"), single)
+
+        for action in (store.open, store.stat, store.delete):
+            with pytest.raises(StoreUnavailable, match="no bucket absent"):
+                action(f"s3://127.0.0.1:{s3.port}/absent/image", Read(caller=CALLER))
 
     def test_an_abort_ends_a_multipart_upload(self, store, contents):
         before, writer = contents(), store.create(attempt(size=20 * MIB))

@@ -11,6 +11,7 @@ from glance_core.errors import AlreadyStored, ConfigError, StoreFull, StoreUnava
 from glance_core.ports import Write
 from glance_core.testing import StoreContract
 from glance_plugins.stores.file import FileStore, block_writer
+from tests.support.config import moved_away
 
 MIB = 1 << 20
 
@@ -51,6 +52,10 @@ class TestFileStore(StoreContract):
     @pytest.fixture
     def contents(self, tmp_path):
         return lambda: set((tmp_path / "images").iterdir())
+
+    @pytest.fixture
+    def outage(self, tmp_path):
+        return lambda: moved_away(tmp_path / "images")
 
 
 class OverwritingStore(FileStore):

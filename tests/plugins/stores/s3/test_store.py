@@ -6,15 +6,17 @@ import os
 import signal
 import socket
 import threading
+import time
 import traceback
 import tracemalloc
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from glance_core import Caller, PluginContext
-from glance_core.errors import AlreadyStored, DataNotFound, StoreFull, StoreUnavailable
-from glance_core.ports import Access, Read, Write
+from glance_core.errors import AlreadyStored, Conflict, StoreFull, StoreUnavailable
+from glance_core.ports import Access, Fence, Read, Write
 from glance_core.testing import StoreContract
 from glance_plugins.stores.s3 import S3Store, client, multipart
 from glance_plugins.stores.s3.bucket import Bucket
@@ -172,13 +174,55 @@ def test_the_host_of_a_location_is_never_contacted(s3, store):
     assert read(store, url.replace(f":{s3.port}/", f":{free_port()}/")) == b"data"
 
 
-def test_another_bucket_is_left_alone(s3, store):
-    s3.client.put_object(Bucket=(other := s3.new_bucket()), Key="private", Body=b"")
+def test_another_bucket_is_left_alone(s3, bucket, store, caplog):
+    url = begin(store, b"ours").commit().url
+    s3.client.put_object(Bucket=(other := s3.new_bucket()), Key=(key := url.rpartition("/")[2]), Body=b"")
+    theirs = f"s3://old:s3cret@127.0.0.1:{s3.port}/{other}/{key}"
 
-    for action in (store.open, store.stat, store.delete):
+    for action in (store.open, store.stat):
         with pytest.raises(StoreUnavailable, match="bucket other than"):
-            action(f"s3://127.0.0.1:{s3.port}/{other}/private", Read(caller=CALLER))
-    assert s3.contents(other) == {"private"}
+            action(theirs, Read(caller=CALLER))
+    store.delete(theirs, Access(caller=CALLER))
+    assert (s3.contents(other), read(store, url)) == ({key}, b"ours")
+    assert f"{other}/{key} is outside" in caplog.text
+    assert "s3cret" not in caplog.text
+
+
+@pytest.mark.parametrize(("key", "is_kept"), [("disk.img", True), (str(uuid.UUID(int=1)), False)])
+def test_another_host_means_this_bucket_only_for_an_images_id(s3, bucket, store, contents, key, is_kept):
+    s3.client.put_object(Bucket=bucket, Key=key, Body=b"")
+
+    store.delete(f"s3://127.0.0.1:{free_port()}/{bucket}/{key}", Access(caller=CALLER))
+
+    assert (key in contents()) is is_kept
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("skew", [0, 600, -600])
+def test_a_delete_that_freezes_after_its_fence_spares_a_later_commit(store, monkeypatch, skew):
+    def freeze():
+        if later:
+            raise Conflict("The lease is lost.")
+        time.sleep(3.1)
+        store.delete(url, Access(caller=CALLER, fence=Fence(confirm=lambda: None, seconds=60)))
+        later.append(begin(store, b"same", image_id=url.rpartition("/")[2]).commit())
+
+    monkeypatch.setattr("botocore.auth.get_current_datetime", lambda: datetime.now(UTC) + timedelta(seconds=skew))
+    url, later = begin(store, b"same").commit().url, []
+
+    with pytest.raises(Conflict):
+        store.delete(url, Access(caller=CALLER, fence=Fence(confirm=freeze, seconds=2)))
+    assert read(store, url) == b"same"
+
+
+@pytest.mark.slow
+def test_a_slow_delete_that_keeps_its_right_tries_again(store, contents):
+    before, pauses = contents(), [0, 4.1]
+    fence = Fence(confirm=lambda: time.sleep(pauses.pop()), seconds=3)
+
+    store.delete(begin(store, b"data").commit().url, Access(caller=CALLER, fence=fence))
+
+    assert (contents(), pauses) == (before, [])
 
 
 @pytest.mark.parametrize(("data", "span"), [(b"", {"length": 5}), (b"data", {"offset": 4}), (b"data", {"offset": 9})])
@@ -323,8 +367,18 @@ def test_a_missing_bucket_is_reported(s3, make_store):
 
     with pytest.raises(StoreUnavailable, match=r"no bucket absent.*s3_store_create_bucket_on_put"):
         begin(store)
-    with pytest.raises(DataNotFound):
-        read(store, f"s3://127.0.0.1:{s3.port}/absent/image")
+    request = Write(caller=CALLER, image_id="image", attempt_id="a")
+    url = f"s3://127.0.0.1:{s3.port}/absent/image"
+    for action in (
+        lambda: read(store, url),
+        lambda: store.stat(url, request),
+        lambda: store.delete(url, request),
+        lambda: store.delete(url.replace("absent", "other"), request),
+        lambda: store.find("image", request),
+        lambda: store.abandon(request),
+    ):
+        with pytest.raises(StoreUnavailable, match="no bucket absent"):
+            action()
 
 
 @pytest.mark.parametrize("region", ["", "eu-west-3"])

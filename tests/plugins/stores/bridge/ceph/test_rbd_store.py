@@ -96,9 +96,22 @@ def test_an_image_of_that_name_with_no_snapshot_is_never_replaced(ceph, pool, st
     assert contents() == before
 
 
-def test_a_missing_pool_is_not_taken_for_missing_data(ceph, store):
-    with pytest.raises(StoreUnavailable, match="ObjectNotFound"):
-        store.delete(f"rbd://{ceph.fsid}/absent/image/snap", attempt())
+def test_a_missing_pool_is_not_taken_for_missing_data(ceph, tmp_path):
+    store = bridged(tmp_path, "rbd", ceph.store_options("absent"))
+
+    for action in (store.open, store.stat, store.delete):
+        with pytest.raises(StoreUnavailable, match="ObjectNotFound"):
+            action(f"rbd://{ceph.fsid}/absent/image/snap", Read(caller=CALLER))
+
+
+def test_a_delete_stays_inside_the_pool(ceph, pool, store):
+    for each in (pool, other := ceph.new_pool()):
+        ceph.run("rbd", "create", "--size=1", f"{each}/volume")
+
+    store.delete(f"rbd://{ceph.fsid}/{other}/volume/snap", attempt())
+    store.delete(f"rbd://{uuid.uuid4()}/{pool}/volume/snap", attempt())
+
+    assert all("volume" in ceph.rbd("ls", each) for each in (pool, other))
 
 
 def test_a_cluster_that_is_down_does_not_stop_start_up(ceph, pool, tmp_path):

@@ -106,6 +106,28 @@ def test_a_location_at_another_address_is_not_the_stores(by_key, tmp_path):
     assert not bridged(tmp_path, "swift", by_key).owns("swift+http://p%3Au:key@elsewhere.example.org/v3/glance/x")
 
 
+def test_a_missing_container_is_not_missing_data(by_reference, tmp_path):
+    store = bridged(tmp_path, "swift", by_reference | {"swift_store_container": "absent"})
+
+    for action in (store.open, store.stat, store.delete):
+        with pytest.raises(StoreUnavailable, match="no container absent"):
+            action("swift+config://ref1/absent/image", Read(caller=CALLER))
+
+
+def test_a_delete_stays_inside_the_container(swift, token, by_reference, tmp_path, contents):
+    client = swiftclient.Connection(preauthurl=swift.account_url(swift.project_id), preauthtoken=token)
+    for container in ("glance", "glance_backups"):
+        client.put_container(container)
+    client.put_object("glance_backups", "disk", b"theirs")
+    before, store = contents(), bridged(tmp_path, "swift", by_reference)
+    client.put_object("glance", "manifest", b"", headers={"X-Object-Manifest": "glance_backups/disk"})
+
+    for path in ("glance_backups/disk", "glance/manifest"):
+        store.delete(f"swift+config://ref1/{path}", attempt())
+
+    assert contents() == before
+
+
 def test_segments_can_be_buffered_on_disk(by_reference, tmp_path):
     options = by_reference | {"swift_buffer_on_upload": True, "swift_upload_buffer_dir": tmp_path}
     store = bridged(tmp_path, "swift", options, single)

@@ -1,0 +1,103 @@
+"""The check of stored data warns where a site is affected, and only there."""
+
+import json
+import shutil
+import uuid
+
+import pytest
+
+from glance_core import Location
+from glance_plugins.cli.status import main as status
+from tests.support.catalog import edit, stored
+from tests.support.config import write_config
+from tests.support.s3 import store_options
+
+ID = str(uuid.UUID(int=1))
+
+
+@pytest.fixture
+def image(glance):
+    edit(glance, image := stored(glance), owner="p1")
+    return image
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    def run(config=None, **options):
+        status.main(["--config-dir", str(write_config(tmp_path, config, **options)), "upgrade", "check", "--json"])
+        (row,) = (each for each in json.loads(capsys.readouterr().out)["checks"] if each["check"] == "Stored data")
+        assert row["result"] == bool(row["details"]), row
+        return row["details"] or ""
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "url", "words"),
+    [
+        ("http", {}, "https://me:s3cret@example.org/disk", "will verify the certificates"),
+        ("http", {}, "http://example.org/disk", None),
+        ("http", {"https_insecure": True}, "https://example.org/disk", None),
+        ("http", {"https_insecure": False}, "https://example.org/disk", None),
+        ("http", {"https_ca_certificates_file": "ca.pem"}, "https://example.org/disk", None),
+        ("s3", store_options(1, "own"), f"s3://me:s3cret@127.0.0.1:1/other/{ID}", "outside store far"),
+        ("s3", store_options(1, "own"), f"s3://old.example.org/own/{ID}", None),
+        ("rbd", {}, f"rbd://fsid/volumes/{ID}/snap", "outside store far"),
+        ("rbd", {}, f"rbd://fsid/images/{ID}/snap", None),
+        ("swift", {}, f"swift+config://ref1/backups/{ID}", "outside store far"),
+        ("swift", {}, f"swift+config://ref1/glance_00/{ID}", None),
+    ],
+)
+def test_a_location_is_named_if_its_store_is_stricter_now(glance, image, check, kind, options, url, words):
+    edit(glance, image, locations=(Location(url, {"store": "far"}),))
+
+    details = check({"DEFAULT": {"enabled_backends": f"store1:file,far:{kind}"}, "far": options})
+
+    assert (words in details and image in details) if words else not details
+    assert "s3cret" not in details
+
+
+def test_a_file_is_named_once_it_lies_outside_its_store(image, check, tmp_path):
+    (tmp_path / "new").mkdir()
+    moved = {"store1": {"filesystem_store_datadir": tmp_path / "new"}}
+
+    assert not check()
+    assert check(moved) == f"Data lies outside store store1, and a delete will leave it: image {image}."
+    shutil.move(tmp_path / "store1" / image, tmp_path / "new")
+    assert not check(moved)
+
+
+def test_a_missing_folder_is_named_if_it_should_hold_data(image, check, tmp_path):
+    shutil.rmtree(tmp_path / "store2")
+    assert not check()
+
+    shutil.rmtree(tmp_path / "store1")
+    assert "A folder of store store1 is missing" in check()
+
+
+@pytest.mark.parametrize(
+    ("folder", "file", "perm", "is_named"),
+    [(0o755, 0o644, None, True), (0o750, 0o644, None, False), (0o755, 0o640, None, False), (0o755, 0o644, 644, False)],
+)
+def test_a_folder_is_named_if_others_read_it_by_default(image, check, tmp_path, folder, file, perm, is_named):
+    (tmp_path / "store1").chmod(folder)
+    (tmp_path / "store1" / image).chmod(file)
+
+    assert (
+        "[store1] filesystem_store_file_perm" in check({"store1": {"filesystem_store_file_perm": perm}})
+    ) is is_named
+
+
+@pytest.mark.parametrize(("visibility", "is_named"), [("private", True), ("shared", True), ("public", False)])
+def test_an_image_with_no_owner_is_named_unless_it_is_meant_for_all(glance, image, check, visibility, is_named):
+    glance.as_admin().images.update(image, visibility=visibility)
+    edit(glance, image, owner=None)
+
+    assert (f"knows its id: image {image}" in check()) is is_named
+
+
+@pytest.mark.parametrize(("value", "is_named"), [("x" * 65535, False), ("é" * 32768, True)], ids=["fits", "too long"])
+def test_a_long_property_value_is_named(glance, image, check, value, is_named):
+    edit(glance, image, properties={"notes": value})
+
+    assert (f"not written again: image {image}" in check()) is is_named
