@@ -117,7 +117,10 @@ def _test_for(context: PluginContext, kind: str) -> Test:
 
 
 def _is_left(folders: Folders, path: Path | None) -> bool:
+    """Return whether a delete would leave a file. Raise `StoreUnavailable` if the store lacks its folder."""
     with suppress(OSError):
+        if path is not None and path.parent not in folders:
+            folders = Folders(filter(Path.is_dir, folders))  # start-up makes the others
         return path is not None and folders.deletable(path) is None and path.exists()
     return False
 

@@ -57,7 +57,6 @@ class Conversion:
                 f"The disk's virtual size, {virtual_size} bytes, is above the image size cap of {self._size_cap} bytes."
             )
         target = workspace.scratch_path()
-        target.touch(0o600)  # qemu-img would let everyone read it
         self._qemu_img.convert(
             (source, declared),
             (target, self._output_format),

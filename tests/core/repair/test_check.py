@@ -202,6 +202,7 @@ def test_a_store_that_looks_unmounted_is_left_alone_until_it_holds_something(gla
     for _ in range(3):
         stored(glance, "store1", "store2")
     shutil.rmtree(tmp_path / "store1")
+    (tmp_path / "store1").mkdir()
 
     assert check("--repair") == (3, [("unreachable", "store1", "left")])
     (tmp_path / "store1" / "new-disk").touch()

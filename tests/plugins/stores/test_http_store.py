@@ -105,10 +105,11 @@ class TestCertificates:
 
         assert drained(store.open(url, Read(caller=Caller()))) == b"data"
 
-    def test_it_is_refused_as_a_location(self, make_api, origin, url):
-        api = make_api(LOOPBACK_ALLOWED | {"DEFAULT": {"enabled_backends": "store1:file,web:http"}})
+    def test_it_is_refused_as_a_location(self, make_glance, origin, url):
+        admin = make_glance(LOOPBACK_ALLOWED | {"DEFAULT": {"enabled_backends": "store1:file,web:http"}}).as_admin()
+        image = admin.images.create(disk_format="raw", container_format="bare").id
 
-        answer = api.call("POST", f"/v2/images/{(image := api.create())}/locations", {"url": url})
+        task = admin.tasks.wait(admin.locations.add(image, url).id)
 
-        assert (answer.status, api.show(image)["status"], origin.seen) == (400, "queued", [])
-        assert "certificate is not trusted" in answer.text
+        assert (admin.images.get(image).status, origin.seen) == ("queued", [])
+        assert "certificate is not trusted" in task.message

@@ -24,6 +24,7 @@ def image(glance):
 @pytest.fixture
 def check(tmp_path, capsys):
     def run(config=None, **options):
+        capsys.readouterr()
         status.main(["--config-dir", str(write_config(tmp_path, config, **options)), "upgrade", "check", "--json"])
         (row,) = (each for each in json.loads(capsys.readouterr().out)["checks"] if each["check"] == "Stored data")
         assert row["result"] == bool(row["details"]), row
@@ -83,9 +84,9 @@ def test_a_folder_is_named_if_others_read_it_by_default(image, check, tmp_path, 
     (tmp_path / "store1").chmod(folder)
     (tmp_path / "store1" / image).chmod(file)
 
-    assert (
-        "[store1] filesystem_store_file_perm" in check({"store1": {"filesystem_store_file_perm": perm}})
-    ) is is_named
+    details = check({"store1": {"filesystem_store_file_perm": perm}})
+
+    assert ("[store1] filesystem_store_file_perm" in details) is is_named
 
 
 @pytest.mark.parametrize(("visibility", "is_named"), [("private", True), ("shared", True), ("public", False)])
@@ -96,8 +97,12 @@ def test_an_image_with_no_owner_is_named_unless_it_is_meant_for_all(glance, imag
     assert (f"knows its id: image {image}" in check()) is is_named
 
 
-@pytest.mark.parametrize(("value", "is_named"), [("x" * 65535, False), ("é" * 32768, True)], ids=["fits", "too long"])
-def test_a_long_property_value_is_named(glance, image, check, value, is_named):
-    edit(glance, image, properties={"notes": value})
+def test_a_long_property_value_is_named(make_glance, new_database, check):
+    glance = make_glance(database=(url := new_database()))
+    edit(glance, fitting := stored(glance), owner="p1", properties={"notes": "x" * 65535})
+    assert not check(database=url)
 
-    assert (f"not written again: image {image}" in check()) is is_named
+    if not url.startswith("mysql"):  # its column takes no more
+        edit(glance, image := stored(glance), owner="p1", properties={"notes": "é" * 32768})
+        details = check(database=url)
+        assert (f"not written again: image {image}" in details, fitting in details) == (True, False)
