@@ -44,7 +44,7 @@ _ANNOTATIONS = {
 
 def keeps_unchanged(head: bytes) -> bool:
     """Return whether CDI would store data that starts with `head` as it is."""
-    # {}
+    # CDI unpacks or converts whatever its first bytes look like, and refuses less than a sector.
     return len(head) >= HEAD and not any(head.startswith(signature, offset) for offset, signature in _SIGNATURES)
 
 
@@ -98,7 +98,7 @@ class Cdi:
 
     def _check_quota(self, volume: Json, conditions: list[Json]) -> None:
         """Raise `StoreFull` if the DataVolume is held up by a quota."""
-        # {}
+        # If only CDI's scratch claim is over the quota, an event is the one sign.
         events = self._kube.list(EVENT, fields=f"involvedObject.name={name_of(volume)},reason={OVER_QUOTA}")
         for each in (*conditions, *events):
             if each.get("reason") == OVER_QUOTA or is_over_quota(each.get("message", "")):

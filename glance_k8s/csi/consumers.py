@@ -21,7 +21,7 @@ from glance_k8s.csi.layout import TRANSFER_LABEL, Volume
 
 def check_unused(kube: Kube, volume: Volume, data_source: str) -> None:
     """Raise `DataInUse` if a Pod, a snapshot or an unfinished clone needs the volume."""
-    # {}
+    # The consumer's name may be another tenant's, so only the log has it.
     for what, consumer in _consumers(kube, volume, data_source):
         error = DataInUse(f"The CSI store cannot delete the image's volume: {what}.")
         error.add_note(f"It is {consumer['metadata']['namespace']}/{name_of(consumer)}.")

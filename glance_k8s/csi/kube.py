@@ -153,7 +153,7 @@ class Kube:
 
     def _exchange(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
         """Send a request, and retry passing failures."""
-        # {}
+        # Any request may be repeated: each has a fixed name or a precondition.
         for pause in PAUSES:
             with suppress(StoreUnavailable):
                 status, data = self._send(method, path, body)

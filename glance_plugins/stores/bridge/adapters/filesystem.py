@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from glance_store import exceptions
+from glance_store._drivers import filesystem
 
 from glance_core import Location
 from glance_core.ports import Access, Write
@@ -14,6 +15,7 @@ from glance_plugins.stores.bridge.adapters.base import Adapter, PerAttemptAdapte
 from glance_plugins.stores.bridge.pipe import Pipe
 from glance_plugins.stores.file.folders import Folders
 from glance_plugins.stores.file.options import file_mode, folder_priorities
+from glance_plugins.stores.file.removal import remove, stop_late_removals
 from glance_plugins.stores.file.writer import DEFAULT_MODE
 
 
@@ -43,6 +45,15 @@ class Filesystem(PerAttemptAdapter):
         own = self._folders.inside(self._path(url))
         return f"file://{own}" if own and own.name != ".." else None
 
+    def delete(self, url: str, request: Access) -> None:
+        if type(self.driver()).delete is not filesystem.Store.delete:  # it may do more than remove the file
+            super().delete(url, request)
+            return
+        try:
+            remove(self._path(url), request.fence)
+        except FileNotFoundError:
+            raise exceptions.NotFound(image=url) from None
+
     def committed(self, request: Write) -> Location | None:
         self._folders.require()
         paths = (folder / request.image_id for folder in self._folders)
@@ -60,6 +71,7 @@ class Filesystem(PerAttemptAdapter):
         partial = self._path(stored.url)
         final = partial.with_name(request.image_id)
         _sync(partial)
+        stop_late_removals(final)
         try:
             os.link(partial, final)
         except FileExistsError:

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 
 import pytest
 
-from glance_core.errors import StoreUnavailable
-from glance_core.ports import Read
+from glance_core.errors import Conflict, StoreUnavailable
+from glance_core.ports import Access, Fence, Read
 from glance_core.testing import StoreContract
 from tests.support.bridge import CALLER, MIB, LongAttempts, attempt, bridged, noise, single
 from tests.support.config import mode_of, moved_away
@@ -48,6 +48,19 @@ class TestFileDriver(StoreContract, LongAttempts):
             store.delete(f"file://{path}", attempt())
 
         assert (outside.exists(), own.exists()) == (True, False)
+
+    def test_a_delete_that_freezes_after_its_fence_spares_a_later_commit(self, store, put):
+        def freeze():
+            if later:
+                raise Conflict("The lease is lost.")
+            store.delete(url, attempt())
+            later.append(store.create(attempt(url.rpartition("/")[2])).commit())
+
+        url, later = put(b""), []
+
+        with pytest.raises(Conflict):
+            store.delete(url, Access(caller=CALLER, fence=Fence(confirm=freeze, seconds=1)))
+        assert store.stat(url, attempt()).size == 0
 
     @pytest.mark.parametrize(("perm", "modes"), [(None, (0o750, 0o640, 0o640)), (644, (0o755, 0o644, 0o644))])
     def test_files_are_closed_to_others_unless_configured(self, tmp_path, usual_umask, perm, modes):

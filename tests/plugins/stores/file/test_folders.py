@@ -167,3 +167,15 @@ def test_what_root_stores_belongs_to_the_folders_owner(tmp_path):
     status = os.stat(path_of(store, b"data"))
 
     assert (status.st_uid, status.st_gid) == (4242, 4343)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_staging_folder_that_another_user_made_in_tmp_is_refused(make_api, tmp_path):
+    (folder := tmp_path / "tmp" / "staging").mkdir(parents=True)
+    folder.parent.chmod(0o1777)
+    os.chown(folder, 4242, 4242)
+    api = make_api({"os_glance_staging_store": {"filesystem_store_datadir": folder}})
+
+    answer = api.upload(api.create(), DATA, to="stage")
+
+    assert (answer.status, "another user" in answer.text, os.listdir(folder)) == (503, True, [])

@@ -17,12 +17,11 @@ from tests.support.reference import Reference
 from tests.support.servers import Server
 from tests.support.swift import PROJECT, USER, Swift
 
-pytestmark = pytest.mark.servers
-
 SEGMENTS = {"swift_store_large_object_size": 4, "swift_store_large_object_chunk_size": 2}
 COMMON = {"swift_store_create_container_on_put": True, **SEGMENTS}
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of keystoneclient, under swiftclient
+# The warnings are keystoneclient's, under swiftclient.
+pytestmark = [pytest.mark.servers, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
 
 @pytest.fixture(scope="module")
