@@ -64,7 +64,6 @@ class FileStore:
 
     def create(self, request: Write, /) -> FileWriter:
         with translated("create the file"):
-            self._folders.require()
             path = self._choose_folder(request.size or 0) / request.image_id
             if any((folder / request.image_id).exists() for folder in self._folders):
                 raise already_stored(path)  # now, rather than after the whole transfer
