@@ -46,6 +46,8 @@ class Staging:
         return self._open_store(self.folder)
 
     def make_folder(self) -> None:
+        if not self.folder.is_dir():  # also if it has gone since, as one under /tmp may
+            vars(self).pop("store", None)
         _ = self.store
 
     def path(self, image_id: str) -> Path:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from glance_core import Glance, Image, PerProcess, Status
-from glance_core.errors import GlanceError, Invalid, Unavailable
+from glance_core.errors import GlanceError, Invalid, NotFound, Unavailable
 from glance_plugins.cache.cache import Cache, logging_failure
 
 LOG = logging.getLogger(__name__)
@@ -32,8 +32,9 @@ class Keeper:
             self._thread.get()
 
     def make_round(self, checkpoint: Callable[[], None]) -> None:
-        """Prune, clean, and fetch what has been queued for a whole round. Raise `Unavailable` if work is left."""
+        """Evict, prune, clean, and fetch what has been queued for a round. Raise `Unavailable` if work is left."""
         try:
+            self._evict_deleted(checkpoint)
             self._cache.prune()
             checkpoint()
             self._cache.clean()
@@ -55,6 +56,16 @@ class Keeper:
         self._wanted.put(None)
         if thread := self._thread.pop():
             thread.join(_STOP_SECONDS)
+
+    def _evict_deleted(self, checkpoint: Callable[[], None]) -> None:
+        """Remove the data of images that were deleted through another node."""
+        images = self._glance.as_admin().images
+        for image_id in self._cache.folder.cached.contents():
+            checkpoint()
+            try:
+                images.get(image_id)
+            except NotFound:
+                self._cache.remove(image_id)
 
     def _new_thread(self) -> threading.Thread:
         thread = threading.Thread(target=self._run, name="cache-keeper", daemon=True)

@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, inspect, or_, select
 
 from glance_core import PluginContext
 from glance_core.ports import Command
 from glance_core.ports.commands import PositionalFlag
 from glance_plugins.sql import baseline
 from glance_plugins.sql.baseline import images, task_info, tasks
+from glance_plugins.sql.catalog.integrity import digests
 from glance_plugins.sql.catalog.pending_deletes import HAS_PENDING_DATA, PENDING
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import live
@@ -36,6 +37,11 @@ def purge_images_table(context: PluginContext, arguments: argparse.Namespace) ->
     database, cutoff = _prepare(context, arguments)
     references = [table.c.image_id for table in _CHILDREN]
     _drop(database, images, and_(_deleted_before(images, cutoff), ~HAS_PENDING_DATA), arguments.max_rows, references)
+    if database.read(
+        lambda connection: inspect(connection).has_table(digests.name)
+    ):  # Glance's own schema can be purged too
+        unused = delete(digests).where(~exists().where(images.c.id == digests.c.image_id))
+        database.write(lambda connection: connection.execute(unused))
 
 
 def _prepare(context: PluginContext, arguments: argparse.Namespace) -> tuple[Database, datetime]:

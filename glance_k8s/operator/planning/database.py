@@ -137,7 +137,7 @@ def _fail_on_image(draft: Draft, build: Build) -> None:
 
 def _record_image(draft: Draft, image: str, *, is_target: bool) -> None:
     """Add an image to `status.targetImages`, or remove it."""
-    # {}
+    # The list outlives an abort, so that no image of the next release is taken for a patch and synced.
     images = [each for each in draft.status.get("targetImages", ()) if each != image]
     if is_target and image != draft.status.get("installedImage"):
         images.append(image)

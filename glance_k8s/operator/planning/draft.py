@@ -127,7 +127,7 @@ class Draft:
 
 def _contains(live: object, wanted: object) -> bool:
     """Return whether the live object has every wanted value."""
-    # {}
+    # The server adds defaults. Where it rewrites a value instead, the cost is an apply that changes nothing.
     if isinstance(wanted, dict) and isinstance(live, dict):
         return all(_contains(live.get(key), value) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(live, list):

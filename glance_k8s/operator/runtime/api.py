@@ -65,7 +65,7 @@ class Api:
 
     def delete(self, thing: Object) -> None:
         """Delete an object, if it is still there."""
-        # {}
+        # A Job stays until its Pods have ended; with no policy, they would be left running.
         policy = "Foreground" if thing["kind"] == "Job" else "Background"
         options = {"propagationPolicy": policy, "preconditions": {"uid": thing["metadata"]["uid"]}}
         try:

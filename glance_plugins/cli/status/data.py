@@ -28,6 +28,7 @@ from glance_plugins.stores.s3.options import Options as S3Options
 
 LONGEST_VALUE = 65535  # bytes
 _SHOWN_IDS = 3
+_SIGNATURE_DETAILS = ("img_signature_hash_method", "img_signature_key_type", "img_signature_certificate_uuid")
 _AS_WRITTEN = [cfg.StrOpt("https_ca_certificates_file"), cfg.BoolOpt("https_insecure")]
 
 Test = Callable[[str], bool]  # of a location's URL
@@ -35,6 +36,11 @@ Test = Callable[[str], bool]  # of a location's URL
 
 def check_data(context: PluginContext) -> Iterator[Remark]:
     stores = StoreConfig.read(context).stores
+    if not context.settings.do_secure_hash:
+        yield Remark.warning(
+            "With do_secure_hash off, nothing has checked the hashes that came with locations. Downloads will, and "
+            "fail where one is wrong. Find those with: glance-manage store check --verify"
+        )
     for store in stores:
         if store.type == "file":
             yield from _open_folders(_of(context, store))
@@ -47,6 +53,7 @@ def check_data(context: PluginContext) -> Iterator[Remark]:
             return  # the check of the schema reports it
         yield from _locations(context, stores)
         yield from _records(context.shared(Database))
+        yield from _half_signed(context.shared(Database))
 
 
 def _open_folders(context: PluginContext) -> Iterator[Remark]:
@@ -130,8 +137,8 @@ def _records(database: Database) -> Iterator[Remark]:
     ownerless = live.where(images.c.owner.is_(None), images.c.visibility.in_(["private", "shared"]))
     if ids := database.read(lambda connection: connection.scalars(ownerless).all()):
         yield Remark.warning(
-            f"With no owner, a private or shared image is open to every project that knows its id: {_listed(ids)}. "
-            "Set one with: openstack image set --project"
+            f"With no owner, a private or shared image will be seen only by admins and members: {_listed(ids)}. "
+            "Set an owner with: openstack image set --project"
         )
     value, is_sqlite = image_properties.c.value, database.engine.dialect.name == "sqlite"
     size = func.length(cast(value, LargeBinary)) if is_sqlite else func.octet_length(value)
@@ -140,6 +147,16 @@ def _records(database: Database) -> Iterator[Remark]:
         yield Remark.warning(
             f"A property value of over {LONGEST_VALUE} bytes can be read, but not written again: {_listed(ids)}."
         )
+
+
+def _half_signed(database: Database) -> Iterator[Remark]:
+    named = select(image_properties.c.image_id).where(image_properties.c.deleted == false())
+    signed = named.where(image_properties.c.name == "img_signature", image_properties.c.value != "")
+    described = named.where(image_properties.c.name.in_(_SIGNATURE_DETAILS)).group_by(image_properties.c.image_id)
+    waiting = select(images.c.id).where(images.c.deleted == false(), images.c.status.in_(["queued", "uploading"]))
+    found = waiting.where(images.c.id.in_(signed), images.c.id.not_in(described.having(func.count() == 3)))
+    if ids := database.read(lambda connection: connection.scalars(found).all()):
+        yield Remark.warning(f"A signature without all of {', '.join(_SIGNATURE_DETAILS)} is refused: {_listed(ids)}.")
 
 
 def _of(context: PluginContext, store: ConfiguredStore) -> PluginContext:

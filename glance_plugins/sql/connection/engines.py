@@ -1,6 +1,8 @@
 """Making the engine from an operator's [database] section."""
 
+import os
 import sqlite3
+from contextlib import suppress
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -69,6 +71,8 @@ def _server_engine(url: URL, options: SimpleNamespace) -> Engine:
     )
     engine.hide_parameters = True  # a location may hold credentials
     event.listen(engine, "connect", _set_up_postgresql if engine.dialect.name == "postgresql" else _set_up_mysql)
+    if engine.dialect.name == "mysql" and options.mysql_wsrep_sync_wait is None:
+        event.listen(engine, "connect", _read_what_other_nodes_wrote)
     return engine
 
 
@@ -85,6 +89,14 @@ def _set_up_mysql(connection: DBAPIConnection, record: object) -> None:
     connection.cursor().execute(f"/*M!100300 SET SESSION idle_write_transaction_timeout = {FROZEN_SECONDS} */")
 
 
+def _read_what_other_nodes_wrote(connection: DBAPIConnection, record: object) -> None:
+    """Under Galera, have a read wait for what other nodes have confirmed, such as a revoked share or a new location."""
+    cursor = connection.cursor()
+    cursor.execute("SHOW VARIABLES LIKE 'wsrep_on'")
+    if [value for _, value in cursor.fetchall()] == ["ON"]:
+        cursor.execute("SET SESSION wsrep_sync_wait = @@wsrep_sync_wait | 1")
+
+
 def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:
     """Make a pooled engine for SQLite."""
     # Not through oslo.db, which opens the file anew for each request and begins transactions in a way that writers
@@ -97,6 +109,11 @@ def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:
         hide_parameters=True,
         connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
     )
+
+    @event.listens_for(engine, "do_connect")
+    def create_closed_to_others(*_: object) -> None:
+        with suppress(OSError):  # SQLite gives its other files the mode of this one
+            os.close(os.open(str(url.database), os.O_CREAT | os.O_EXCL, 0o640))
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, record: object) -> None:

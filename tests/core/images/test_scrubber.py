@@ -158,3 +158,16 @@ def test_data_waits_for_the_scrubber_in_a_folder_that_is_also_the_staging_area(m
     deleted(make_session({"DEFAULT": DELAYED, "store1": {"filesystem_store_datadir": tmp_path / "staging"}}))
 
     assert len(data_files(tmp_path)) == 1
+
+
+def test_a_restore_does_not_bring_back_what_was_removed_just_before(make_session, new_database, stored):
+    session = make_session({"DEFAULT": DELAYED}, database=new_database())
+    image_id = stored(session.images, b"data", tags=["kept", "removed"])
+    for project in ("kept", "removed"):
+        session.members.add(image_id, project)
+    session.members.remove(image_id, "removed")
+    session.images.remove_tag(image_id, "removed")
+    session.images.delete(image_id)
+
+    assert session.glance.as_admin().scrubber.restore(image_id).tags == {"kept"}
+    assert [each.member_id for each in session.members.list(image_id)] == ["kept"]

@@ -207,7 +207,7 @@ class Container:
 
     def _verdicts(self, probe, process):
         """Run a probe over and over, and yield its verdicts."""
-        # {}
+        # Success is looked for often. Failure takes its real time, or a busy machine would kill healthy Pods.
         period, due = probe["periodSeconds"], probe.get("initialDelaySeconds", 0)
         since, passing = time.monotonic(), False
         while True:

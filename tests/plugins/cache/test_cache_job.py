@@ -5,9 +5,11 @@ import threading
 
 import pytest
 
+from glance_core import Status
 from glance_core.errors import ConfigError, Conflict, StoreUnavailable
 from glance_plugins.cache import hooks, keeper
 from glance_plugins.cli.testing import CommandResult, run_command
+from tests.support.catalog import edit
 
 
 @pytest.fixture
@@ -94,3 +96,14 @@ def test_the_routes_do_not_run_without_the_hook_that_prunes(make_api, tmp_path):
         make_api(cache | {"plugins": {"disabled_hooks": "cache"}})
     both = {"disabled_hooks": "cache", "disabled_routes": "cache"}
     assert make_api(cache | {"plugins": both}).get("/v2/cache").status == 404
+
+
+def test_a_round_evicts_what_was_deleted_through_another_node(glance, folder):
+    image = queued_long_ago(glance, folder)
+    glance.jobs.run("cache")
+    assert (folder / image).exists()
+    edit(glance, image, status=Status.DELETED)
+
+    glance.jobs.run("cache")
+
+    assert not (folder / image).exists()

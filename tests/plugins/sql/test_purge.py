@@ -5,6 +5,7 @@ import pytest
 from sqlalchemy import update
 
 from glance_core import Location, Status
+from glance_core.ports.repository import FastDigest
 from glance_plugins.cli import manage
 from glance_plugins.sql import baseline
 from tests.plugins.sql.records import a_task, add_image, change, share
@@ -124,3 +125,13 @@ def test_a_bad_flag_is_refused(tmp_path, capsys, flags):
         manage.main(["--local", str(tmp_path), "db", "purge", *flags.split()])
 
     assert f"argument {flags.split()[0]}" in capsys.readouterr().err
+
+
+def test_a_purged_image_takes_its_digest_along(repository, db, counts, backdate):
+    for image in (full_image(repository, Status.DELETED), full_image(repository)):
+        repository.integrity.save_digest(image.id, FastDigest("md5:0", "0"))
+    backdate(200)
+
+    assert db("purge_images_table") == 0
+
+    assert counts("glance_core_digests") == [1]

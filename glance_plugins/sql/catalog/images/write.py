@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Table, and_, bindparam, insert, select, update
+from sqlalchemy import Connection, Table, and_, bindparam, func, insert, select, update
 
 from glance_core import Image, Status
 from glance_core.errors import NotFound
@@ -144,6 +144,12 @@ def _soft_delete(connection: Connection, table: Table, image: Image, ids: Sequen
 
 def _remove(connection: Connection, image: Image) -> None:
     gone = deletion(image.updated_at)
+    if image.status is Status.PENDING_DELETE:
+        # A restore goes by this time, and MySQL keeps whole seconds. A member that was just removed must not share it.
+        for table in (image_properties, image_members, image_tags):
+            latest = select(func.max(table.c.deleted_at)).where(table.c.image_id == image.id, ~live(table))
+            if (removed_at := connection.scalar(latest)) and removed_at >= gone["deleted_at"]:
+                gone["deleted_at"] = removed_at + timedelta(seconds=1)
     connection.execute(_UPDATE_IMAGE, {"image": image.id, "status": str(image.status), **gone})
     location_status = "pending_delete" if image.status is Status.PENDING_DELETE else "deleted"
     for table in (image_locations, image_properties, image_members, image_tags):

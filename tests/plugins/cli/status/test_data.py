@@ -106,3 +106,15 @@ def test_a_long_property_value_is_named(make_glance, new_database, check):
         edit(glance, image := stored(glance), owner="p1", properties={"notes": "é" * 32768})
         details = check(database=url)
         assert (f"not written again: image {image}" in details, fitting in details) == (True, False)
+
+
+def test_a_half_described_signature_is_named(glance, check):
+    images, details = glance.as_admin().images, ("hash_method", "key_type", "certificate_uuid")
+    images.create(properties={"img_signature": "c2ln", **{f"img_signature_{name}": "x" for name in details}})
+    assert not check()
+
+    assert images.create(properties={"img_signature": "c2ln", "img_signature_key_type": "x"}).id in check()
+
+
+def test_unchecked_hashes_are_named(glance, check):
+    assert "store check --verify" in check({"DEFAULT": {"do_secure_hash": False}})
