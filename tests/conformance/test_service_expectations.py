@@ -90,7 +90,7 @@ def test_a_download_is_verified_by_its_hash_and_has_its_md5(images, server):
     assert b"".join(images.data(image)) == DATA
     assert server.client.download(image).headers["Content-MD5"] == hashlib.md5(DATA).hexdigest()
     (server.workdir / "store1" / image).write_bytes(DATA[::-1])
-    with pytest.raises(OSError, match="Corrupt image download"):
+    with pytest.raises(exc.HTTPServiceUnavailable, match="damaged"):
         b"".join(images.data(image))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from glance_core import PluginContext
 from glance_core.errors import ConfigError, StoreUnavailable
-from glance_plugins.sql import recorded_locations
+from glance_plugins.sql import Database, recorded_locations
 from glance_plugins.stores.file.writer import sync_folder
 from glance_plugins.stores.names import is_image_id
 
@@ -82,10 +82,15 @@ def make_folder(folder: Path, mode: int) -> None:
 
 
 def _with_recorded_data(context: PluginContext, folders: set[Path]) -> set[Path]:
-    with suppress(ConfigError):  # a store can be used with no database
-        paths = (path_in(location.url) for _, location in recorded_locations(context)) if folders else ()
-        return {path.parent for path in paths if path and path.parent in folders}
-    return set()
+    if not folders:
+        return set()
+    try:
+        database = context.shared(Database)
+    except ConfigError:  # a store can be used with no database
+        return set()
+    database.wait_until_reachable()
+    paths = (path_in(location.url) for _, location in recorded_locations(context))
+    return {path.parent for path in paths if path and path.parent in folders}
 
 
 def _is_same(first: Path, second: Path) -> bool:

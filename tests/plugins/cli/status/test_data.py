@@ -94,7 +94,7 @@ def test_an_image_with_no_owner_is_named_unless_it_is_meant_for_all(glance, imag
     glance.as_admin().images.update(image, visibility=visibility)
     edit(glance, image, owner=None)
 
-    assert (f"knows its id: image {image}" in check()) is is_named
+    assert (f"admins and members: image {image}" in check()) is is_named
 
 
 def test_a_long_property_value_is_named(make_glance, new_database, check):

@@ -3,12 +3,12 @@ import hmac
 import json
 import sys
 import uuid
-from wsgiref.util import FileWrapper
 
 import pytest
 from webob import Request
 
 from glance_core.errors import ConfigError
+from glance_plugins.wsgi.http.download_body import DownloadBody
 from tests.support.client import MEMBER
 from tests.support.databases import run_sql
 
@@ -33,13 +33,13 @@ def test_only_a_request_signed_with_a_known_key_is_traced(make_api, tmp_path):
     assert points == [("glance", "api", "wsgi-start"), ("glance", "api", "wsgi-stop")]
 
 
-def test_a_traced_download_keeps_its_file_wrapper_even_if_the_collector_fails(make_api, tmp_path):
+def test_a_traced_download_keeps_its_body_for_sendfile_even_if_the_collector_fails(make_api, tmp_path):
     api = make_api(profiler(f"sqlite:///{tmp_path}/absent/traces.sqlite"))
     request = Request.blank(f"/v2/images/{api.uploaded(b'data')}/file", headers=MEMBER | trace_headers("new"))
 
-    body = api.target({**request.environ, "wsgi.file_wrapper": FileWrapper}, lambda *response: None)
+    body = api.target(request.environ, lambda *response: None)
 
-    assert type(body) is FileWrapper
+    assert type(body) is DownloadBody
     body.close()
 
 
