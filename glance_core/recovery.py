@@ -87,10 +87,8 @@ def _is_left_over(call: Call, file: StagedFile) -> bool:
         return False  # another deployment may share the folder
     if file.attempt_id is not None:
         return all(lease.attempt_id != file.attempt_id for lease in leases)
-    if image.status is Status.DELETED:
-        return True
     is_busy = leases or image.status in state_machine.IN_FLIGHT or import_lock.holder(image)
-    return not is_busy and has_staged_file(call, file.image_id)
+    return (image.status is Status.DELETED or not is_busy) and has_staged_file(call, file.image_id)
 
 
 def core_jobs(call: Call, presence: "Presence") -> list[Periodic]:

@@ -14,7 +14,7 @@ from glance_core.runtime.leases import Hold
 from glance_core.work.call import Call
 from glance_core.work.shared_data import delete_unless_shared
 from glance_core.work.task_runner import IMAGE_DELETED
-from glance_core.work.undo import tolerating_a_dead_store
+from glance_core.work.undo import has_staged_file, tolerating_a_dead_store
 
 LOG = logging.getLogger(__name__)
 
@@ -77,6 +77,7 @@ def _delete_data_and_record(call: Call, hold: Hold, image: Image) -> Image:
     """Delete every copy, and then the record. Start again if an import has added a copy in between."""
     gone: list[Location] = []
     shared: list[Location] = []
+    was_locked = import_lock.holder(image) is not None
 
     def remove(current: Image) -> Image:
         if any(each not in gone for each in current.locations):
@@ -102,7 +103,8 @@ def _delete_data_and_record(call: Call, hold: Hold, image: Image) -> Image:
         except NotFound:
             hold.end()
             raise
-    for location in shared:  # the other image may have been deleted meanwhile, and have left the data for this one
+    # Meanwhile the other image may have gone and left the data for this one, or a repair have written a copy anew.
+    for location in gone if was_locked else shared:
         try:
             delete_unless_shared(call, image, location)
         except GlanceError as error:
@@ -123,7 +125,7 @@ def _give_up(call: Call, hold: Hold, gone: Sequence[Location]) -> None:
 
 
 def _after_delete(call: Call, removed: Image) -> None:
-    if removed.status is Status.DELETED:
+    if removed.status is Status.DELETED and has_staged_file(call, removed.id):
         call.staging.discard_staged(removed.id)
     call.announce("image.delete", removed)
 

@@ -4,12 +4,13 @@ import errno
 import io
 import operator
 import socket
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
-from glance_core.errors import DataNotFound, Forbidden, Invalid, RangeNotSatisfiable, StoreUnavailable
+from glance_core.errors import Conflict, DataNotFound, Forbidden, Invalid, RangeNotSatisfiable, StoreUnavailable
 from glance_core.images import sendfile
 from glance_core.model import state_machine
 from glance_core.model.image import Image, ImageId, Status
@@ -18,6 +19,8 @@ from glance_core.runtime.stream import CHUNK_SIZE
 from glance_core.work.call import Call
 from glance_core.work.stored_data import StoredData
 from glance_core.work.verify import DamagedData, VerifiedReader
+
+NO_RESUMING_SECONDS = 86400
 
 OpenRange = Callable[[int, int | None], Reader]
 
@@ -185,7 +188,11 @@ def _descriptor(reader: Reader) -> int | None:
 def download_image(
     call: Call, image_id: ImageId, *, offset: int | None = None, length: int | None = None, prefer: Sequence[str] = ()
 ) -> Download:
-    image, open_range = _downloadable(call, image_id, prefer)
+    image, open_range, broken_off_at = _downloadable(call, image_id, prefer)
+    # wget resumes by itself. With the right last bytes it would take the wrong ones before them for a whole image.
+    is_resumed = offset is not None and offset > 0 and length is None and 0 < (image.size or 0) - offset <= CHUNK_SIZE
+    if is_resumed and time.time() < broken_off_at + NO_RESUMING_SECONDS:
+        raise Conflict(f"A download of image {image.id} was broken off for damaged data; start again from byte 0.")
 
     def announce(bytes_sent: int, ended_early: bool) -> None:
         error = "The download ended early." if ended_early else None
@@ -195,13 +202,13 @@ def download_image(
 
 
 def probe_download(call: Call, image_id: ImageId, prefer: Sequence[str] = ()) -> Image:
-    image, open_range = _downloadable(call, image_id, prefer)
+    image, open_range, _ = _downloadable(call, image_id, prefer)
     with closing(open_range(0, None if image.size == 0 else 1)) as reader:
         return call.shown(image if reader.size is None else replace(image, size=reader.size))
 
 
-def _downloadable(call: Call, image_id: ImageId, prefer: Sequence[str]) -> tuple[Image, OpenRange]:
-    """Return the image, if the caller may download it, and a function that opens a range of its data."""
+def _downloadable(call: Call, image_id: ImageId, prefer: Sequence[str]) -> tuple[Image, OpenRange, float]:
+    """Return the image if the caller may download it, a function that opens its data, and when that last failed."""
     image = call.access.image(image_id, "download_image")
     if image.status is Status.DEACTIVATED and not call.access.viewer.is_admin:
         raise Forbidden(f"Image {image.id} is deactivated; only an admin can download it.")
@@ -214,7 +221,8 @@ def _downloadable(call: Call, image_id: ImageId, prefer: Sequence[str]) -> tuple
         reader: Reader | None = call.hooks.ask("open_download", image=image, request=request, from_stores=from_stores)
         return reader
 
-    return image, partial(StoredData(call, image, prefer).open, around=ask_hooks)
+    data = StoredData(call, image, prefer)
+    return image, partial(data.open, around=ask_hooks), data.broken_off_at
 
 
 def _resolve_range(image: Image, offset: int | None, length: int | None) -> tuple[int, int | None]:

@@ -71,7 +71,7 @@ def _pieces(descriptor: int, start: int, end: int, verifier: Verifier) -> Iterat
         except OSError as error:
             size, cause = 0, str(error.strerror)
         if not size:
-            verifier.on_failure(Kind.UNREACHABLE)
+            verifier.on_failure(Kind.UNREADABLE)
             raise StoreUnavailable(f"The image's file cannot be read: {cause}.")
         yield buffer[:size]
         start += size

@@ -28,6 +28,8 @@ def stage_data(
     # Whether another node is gone for good cannot be told from here, so new data replaces what that one has.
     is_elsewhere = image.properties.get(imports.STAGE_HOST) not in (None, staging.node)
     is_lost = imports.is_staged(image) and (is_elsewhere or not staging.holds(image.id, image.size))
+    if is_lost:  # what is refused at once must leave the earlier stage as it is
+        Allowance(call, image, copies=0).check(size or 0)
 
     hold, image = call.leases.take_with(Work.STAGE, image.id, lambda it, _: imports.begin_stage(it, is_lost=is_lost))
     with hold:

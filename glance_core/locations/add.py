@@ -72,6 +72,7 @@ def _attach(
 
         call.announce("image.update", hold.change(apply, terms, is_done=is_last))
 
+    hold.save(replace(hold.lease, locations=(location,)))  # so that no other image's delete takes the data
     size = checked_size(call, image, location)
     _retrying(call, partial(check_safety, call, image, location, size))
     attached: dict[str, Any] = {"size": size, "locations": (location,)}

@@ -5,18 +5,17 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from glance_core import ports
-from glance_core.errors import Conflict, DataNotFound, Forbidden, GlanceError, NotFound, StoreUnavailable, quoted
+from glance_core.errors import Conflict, Forbidden, GlanceError, NotFound, quoted
 from glance_core.model import locations as rules
 from glance_core.model.edits import Edit
 from glance_core.model.image import Image, ImageId, Location, Status
 from glance_core.model.integrity import copy_key
 from glance_core.model.lease import Work
-from glance_core.model.store_reports import Kind
 from glance_core.ports.repository import NO_TERMS, Terms
 from glance_core.runtime.leases import Hold
 from glance_core.work.call import Call
 from glance_core.work.shared_data import delete_unless_shared
+from glance_core.work.stored_data import StoredData
 from glance_core.work.undo import tolerating_a_dead_store
 
 
@@ -45,21 +44,13 @@ def change_and_delete_copies(
 
     The record comes first: under its lock, two removals cannot take the last two copies.
     """
-    removed = _dropped(image, planned := change(image))
-    good = [each.url for each in planned.locations if not _is_known_bad(call, image, each)]
-    if removed and not good:
-        raise Conflict("The image's other copies are missing or damaged, so this one cannot be removed.")
-
-    def as_planned(current: Image, _: object) -> Image:
-        changed = change(current)
-        if [each.url for each in _dropped(current, changed)] != [each.url for each in removed] or (
-            removed and not any(each.url in good for each in changed.locations)
-        ):
-            raise Conflict("The image's locations have changed meanwhile; try again.")
-        return changed
-
-    store_ids = [store_id for each in removed if (store_id := call.stores.id_of(each))]
-    hold, changed = call.leases.take_with(Work.REMOVE, image.id, as_planned, terms, stores=store_ids, locations=removed)
+    while True:
+        try:
+            hold, changed = _take_off_record(call, image, change, terms)
+            break
+        except _LocationsChanged as newer:
+            image = newer.image
+    removed = hold.lease.locations
     with hold:
         call.announce("image.update", changed)
         for index, location in enumerate(removed):
@@ -70,6 +61,8 @@ def change_and_delete_copies(
                     call.announce("image.update", hold.finish(partial(_with_locations, locations=removed[index:])))
                 raise
         hold.end()
+    for location in removed:
+        call.repository.integrity.unmark(image.id, copy_key(location))
     return changed
 
 
@@ -83,20 +76,35 @@ def resume_removal(call: Call, hold: Hold) -> None:
     hold.end()
 
 
+def _take_off_record(call: Call, image: Image, change: Callable[[Image], Image], terms: Terms) -> tuple[Hold, Image]:
+    """Verify a copy that will remain, and then make the change, under a lease that names what it drops."""
+    removed = _dropped(image, planned := change(image))
+    good = StoredData(call, image).first_good_copy(planned.locations) if removed else None
+    if removed and good is None:
+        if (current := call.access.image(image.id)).locations != image.locations:
+            raise _LocationsChanged(current)
+        raise Conflict("The image's other copies are missing, damaged or out of reach, so this one cannot be removed.")
+
+    def as_planned(current: Image, _: object) -> Image:
+        changed = change(current)
+        if _dropped(current, changed) != removed or (good and good.url not in {it.url for it in changed.locations}):
+            raise _LocationsChanged(current)
+        return changed
+
+    store_ids = [store_id for each in removed if (store_id := call.stores.id_of(each))]
+    return call.leases.take_with(Work.REMOVE, image.id, as_planned, terms, stores=store_ids, locations=removed)
+
+
+class _LocationsChanged(Exception):
+    """Starts a removal again, on the record as another request has left it."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+
+
 def _dropped(before: Image, after: Image) -> list[Location]:
     kept = {each.url for each in after.locations}
     return [each for each in before.locations if each.url not in kept]
-
-
-def _is_known_bad(call: Call, image: Image, location: Location) -> bool:
-    """Return whether a copy is marked as damaged, missing or of the wrong size. A store that is down may come back."""
-    if call.repository.integrity.of_image(image.id).damage.get(copy_key(location)) is Kind.WRONG_HASH:
-        return True
-    try:
-        size = call.stores.holder(location).driver.stat(location.url, ports.Access(caller=call.caller)).size
-    except (DataNotFound, StoreUnavailable) as error:
-        return isinstance(error, DataNotFound)
-    return bool(image.size) and size != image.size
 
 
 def _with_locations(image: Image, locations: Sequence[Location]) -> Image:

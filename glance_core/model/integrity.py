@@ -34,6 +34,7 @@ class Damage:
 class Integrity:
     digest: FastDigest | None
     damage: Mapping[str, Kind]  # by copy key
+    broken_off_at: float  # when a whole download last proved wrong, in seconds since 1970; 0 for never
 
     def digest_of(self, source: str) -> str | None:
         return self.digest.value if self.digest and self.digest.source == source else None

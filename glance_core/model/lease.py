@@ -37,7 +37,7 @@ class Lease:
     committing: tuple[str, ...] = ()  # may hold whole data that the image's record lacks
     is_done: bool = False  # the image has its outcome, and only the task's record lags
     takeovers: int = 0
-    locations: tuple[Location, ...] = ()  # have left the record, and their data is to be deleted
+    locations: tuple[Location, ...] = ()  # off the record: those that a removal deletes, or that a task adds
 
     @property
     def attempt_id(self) -> str:

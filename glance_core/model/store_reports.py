@@ -9,6 +9,7 @@ class Kind(StrEnum):
     MISSING = "missing"
     WRONG_SIZE = "wrong_size"
     WRONG_HASH = "wrong_hash"
+    UNREADABLE = "unreadable"  # it opens, and fails part of the way
     UNREACHABLE = "unreachable"
     ORPHAN = "orphan"
     PARTIAL = "partial"

@@ -150,14 +150,15 @@ class LeaseRepository(Protocol):
 
     def of_image(self, image_id: str) -> Sequence[Lease]: ...
 
-    def recorded_urls(self, image_id: str) -> set[str]:
-        """Return the URLs of the image's copies, including those that wait for the scrubber."""
+    def of_work(self, work: Work) -> Sequence[Lease]: ...
 
 
 class IntegrityRepository(Protocol):
     """Fast digests, the marks on damaged copies, and when each image was last scrubbed."""
 
     def of_image(self, image_id: str) -> Integrity: ...
+
+    def note_broken_off(self, image_id: str, time: float) -> None: ...
 
     def save_digest(self, image_id: str, digest: FastDigest) -> None: ...
 

@@ -8,7 +8,7 @@ from glance_core.model import state_machine
 from glance_core.model.image import Image, Location
 from glance_core.model.integrity import damage_of
 from glance_core.model.store_reports import Kind, Outcome, StoreFinding, with_outcome
-from glance_core.repair.copies import fault_of, first_good_copy, replace_copy
+from glance_core.repair.copies import clear_mark, fault_of, first_good_copy, replace_copy
 from glance_core.repair.orphans import find_orphans, why_down
 from glance_core.repair.run import Run
 
@@ -44,8 +44,12 @@ def _suspects(
             yield image.id, None
         for location in image.locations:
             store_id = run.stores.id_of(location)
-            if only in (None, store_id) and store_id not in down and fault_of(run, image, location, verify=verify):
+            if only not in (None, store_id) or store_id in down:
+                continue
+            if fault_of(run, image, location, verify=verify):
                 yield image.id, location
+            elif verify and not run.dry_run:
+                clear_mark(run, image, location)
 
 
 def _judge_again(

@@ -11,7 +11,7 @@ from glance_core.errors import Conflict, DataInUse, DataNotFound, NotFound, Stor
 from glance_core.model import import_lock, state_machine
 from glance_core.model.image import Image, Location
 from glance_core.model.integrity import copy_key
-from glance_core.model.lease import Lease, Work, refuse_during_removal
+from glance_core.model.lease import Lease, Work, refuse_during_delete, refuse_during_removal
 from glance_core.model.store_reports import Kind, StoreFinding
 from glance_core.ports.repository import Terms
 from glance_core.repair.run import Run
@@ -36,8 +36,17 @@ def fault_of(run: Run, image: Image, location: Location, *, verify: bool) -> Sto
     except DataNotFound:
         return found(kind=Kind.MISSING, detail="The store does not have the data.")
     except StoreUnavailable as error:
-        return found(kind=Kind.UNREACHABLE, detail=str(error))
+        return found(kind=Kind.UNREADABLE if isinstance(error, _ReadFailed) else Kind.UNREACHABLE, detail=str(error))
     return None
+
+
+def clear_mark(run: Run, image: Image, location: Location) -> None:
+    if (key := copy_key(location)) in run.call.repository.integrity.of_image(image.id).damage:
+        run.call.repository.integrity.unmark(image.id, key)
+
+
+class _ReadFailed(StoreUnavailable):
+    """A copy opened, and then could not be read. A bad sector shows so, and rot on ZFS or btrfs."""
 
 
 def digest_of(run: Run, location: Location, algorithm: str, *also: Consumer) -> str:
@@ -45,9 +54,12 @@ def digest_of(run: Run, location: Location, algorithm: str, *also: Consumer) -> 
     digest, driver = hashlib.new(algorithm, usedforsecurity=False), run.stores.holder(location).driver
 
     def counted(reader: ports.Reader) -> Iterator[bytes]:
-        for chunk in in_chunks(reader):
-            run.meter.read(len(chunk))
-            yield chunk
+        try:
+            for chunk in in_chunks(reader):
+                run.meter.read(len(chunk))
+                yield chunk
+        except StoreUnavailable as error:
+            raise _ReadFailed(str(error)) from error
 
     with closing(driver.open(location.url, ports.Read(caller=run.call.caller))) as reader:
         fan_out(counted(reader), [digest.update, *also])
@@ -75,7 +87,11 @@ def replace_copy(run: Run, image: Image, old: Location, store_id: str, sources: 
             raise NotFound(f"Image {current.id} is {current.status} and has no data.")
         return import_lock.acquire(current, lease.id)
 
-    terms = Terms(check_leases=partial(refuse_during_removal, stores=[store_id]))
+    def check_leases(leases: Sequence[Lease]) -> None:
+        refuse_during_delete(leases)
+        refuse_during_removal(leases, stores=[store_id])
+
+    terms = Terms(check_leases=check_leases)
     hold, _ = run.call.leases.take_with(Work.COPY, image.id, lock, terms, stores=[store_id])
     with hold:
         writers = StoreWriters(run.call, hold)
@@ -84,7 +100,7 @@ def replace_copy(run: Run, image: Image, old: Location, store_id: str, sources: 
             hold.change(partial(_swapped, seen=image, old=old, new=new))
         finally:
             try_to_undo(run.call, hold, writers)  # it releases the lock, and deletes only what was not recorded
-    run.call.repository.integrity.unmark(image.id, copy_key(new))
+    clear_mark(run, image, new)
     return new
 
 

@@ -8,7 +8,7 @@ from glance_core.model.image import Image
 from glance_core.model.integrity import Damage, copy_key, damage_of
 from glance_core.model.store_reports import Kind, Outcome, StoreFinding, with_outcome
 from glance_core.repair.check import repair_copy
-from glance_core.repair.copies import fault_of
+from glance_core.repair.copies import clear_mark, fault_of
 from glance_core.repair.inventory import BATCH
 from glance_core.repair.orphans import why_down
 from glance_core.repair.run import Run
@@ -59,6 +59,8 @@ def scrub_due(run: Run, seconds: float) -> Iterator[StoreFinding]:
                 if fault := fault_of(run, image, location, verify=True):
                     integrity.mark(damage_of(image, location, fault.store, fault.kind))
                     yield fault
+                else:
+                    clear_mark(run, image, location)
             integrity.note_scrubbed(image_id)
             done.add(image_id)
             run.meter.step()

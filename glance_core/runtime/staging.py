@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -20,7 +21,10 @@ from glance_core.runtime.store_config import STAGING_SECTION
 LOG = logging.getLogger(__name__)
 
 GROUP = "glance_core.staging_stores"  # its plugin is a function that makes a store on a folder
-_NAME = re.compile(r"(?P<staged>[0-9a-fA-F-]{32,36})|\.(?P<image>[^.]+)\.(?P<attempt>[0-9a-f]{32})(\.\w+)?\.partial")
+_NAME = re.compile(
+    r"(?P<staged>[0-9a-fA-F-]{32,36})"
+    r"|\.(?P<image>[^.]+)\.(?P<attempt>[0-9a-f]{32}|deleted|deleting)((\.\w+)?\.partial|(?<=deleting))"
+)
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,9 @@ class Staging:
 
     def discard(self, path: Path) -> None:
         try:
-            path.unlink(missing_ok=True)
+            if path.name.endswith(".deleting"):  # the folder through which a fenced delete goes
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
         except OSError as error:
             LOG.error("Staged data is left at %s: %s", path, error.strerror)

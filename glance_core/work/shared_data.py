@@ -10,7 +10,9 @@ from urllib.parse import unquote
 from glance_core import ports
 from glance_core.errors import DataNotFound, StoreUnavailable
 from glance_core.model.image import Image, Location
+from glance_core.model.lease import Work
 from glance_core.model.locations import FILE_SCHEMES, is_unreadable, scheme_of
+from glance_core.ports.repository import Copy
 from glance_core.work.call import Call
 
 LOG = logging.getLogger(__name__)
@@ -47,7 +49,10 @@ def users(
     The data was stored for `image_id`. In doubt, an image counts.
     """
     name, found = _name(location), set()
-    candidates = call.repository.inventory.lookalikes(name, size, checksum)
+    # The leases first: a location leaves its lease only after it is on record.
+    arriving = call.repository.leases.of_work(Work.LOCATION)
+    candidates = [Copy(0, str(lease.image_id), each, 0, False) for lease in arriving for each in lease.locations]
+    candidates += call.repository.inventory.lookalikes(name, size, checksum)
     resolved = cache(partial(_resolved, call, location))  # most deletes need not ask the store
     for copy in (each for each in candidates if or_itself or each.image_id != image_id):
         if is_unreadable(copy.location):

@@ -1,8 +1,9 @@
 """Reading an image's data: choosing a copy, verifying it, and marking those that fail."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -26,9 +27,20 @@ class StoredData:
 
     def __init__(self, call: Call, image: Image, prefer: Sequence[str] = ()) -> None:
         self._call, self._image, self._prefer = call, image, prefer
+        self._whole = ports.Read(caller=call.caller)
         known, recorded = call.repository.integrity.of_image(image.id), image.recorded_hash
         self._source = hash_source(*recorded) if recorded else ""
         self._fast_digest, self._damage = known.digest_of(self._source), dict(known.damage)
+        self.broken_off_at = known.broken_off_at
+
+    def first_good_copy(self, locations: Sequence[Location]) -> Location | None:
+        """Return the first of these that can be read through, and has the recorded size and hash."""
+        for location in locations:
+            with suppress(StoreUnavailable), closing(self._open_copy(location, self._whole, is_whole=True)) as reader:
+                if self._image.recorded_hash:
+                    self._read_through(location, reader)
+                return location
+        return None
 
     def open(self, offset: int = 0, length: int | None = None, around: Around | None = None) -> ports.Reader:
         """Open a range. If that is all of the data, it is verified as it is read.
@@ -98,13 +110,14 @@ class StoredData:
         return reader
 
     def _proves_good(self, location: Location, store: ports.Store) -> bool:
-        with closing(store.open(location.url, ports.Read(caller=self._call.caller))) as reader:
-            try:
-                for _ in in_chunks(VerifiedReader(reader, self._image, partial(self._verifier, reader, [location]))):
-                    pass
-            except DamagedData:
-                return False
-        return True
+        with suppress(DamagedData), closing(store.open(location.url, self._whole)) as reader:
+            self._read_through(location, reader)
+            return True
+        return False
+
+    def _read_through(self, location: Location, reader: ports.Reader) -> None:
+        for _ in in_chunks(VerifiedReader(reader, self._image, partial(self._verifier, reader, [location]))):
+            pass
 
     def _verifier(self, reader: ports.Reader, read_from: Sequence[Location]) -> Verifier:
         """Return a verifier whose verdict goes to the copies that the reader has used."""
@@ -122,6 +135,9 @@ class StoredData:
         def on_failure(kind: Kind) -> None:
             if kind is Kind.WRONG_HASH and isinstance(reader, ports.Rejectable):
                 reader.reject()
+            if kind is Kind.WRONG_HASH:
+                with _best_effort(image):
+                    integrity.note_broken_off(image.id, time.time())
             for location in read_from:
                 self._mark(location, kind)
 

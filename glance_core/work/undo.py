@@ -122,7 +122,8 @@ def has_staged_file(call: Call, image_id: str) -> bool:
     """Return whether there is a staged file for the image. A store's own file in the same folder does not count."""
     if not os.path.lexists(call.staging.path(image_id)):
         return False
-    return not call.staging.is_among(image_id, call.repository.leases.recorded_urls(image_id))
+    copies = call.repository.inventory.lookalikes(image_id, None, None)
+    return not call.staging.is_among(image_id, (each.location.url for each in copies))
 
 
 @contextmanager

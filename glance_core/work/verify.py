@@ -1,11 +1,12 @@
 """Checking stored data while it is read, so that its last bytes can wait for the verdict."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import xxhash
 
-from glance_core.errors import StoreUnavailable
+from glance_core.errors import InvalidImageData, StoreUnavailable
 from glance_core.model.image import Image
 from glance_core.model.store_reports import Kind
 from glance_core.ports import Inspection, Reader
@@ -39,7 +40,8 @@ class Verifier:
         if self._slow:
             self._slow.update(chunk)
         if self._inspection:
-            self._inspection.feed(chunk)
+            with _as_the_stores_fault(self._image):
+                self._inspection.feed(chunk)
 
     def finish(self) -> None:
         """Raise unless the pass saw the image's data."""
@@ -47,9 +49,18 @@ class Verifier:
             self.on_failure(Kind.WRONG_HASH)
             raise DamagedData(f"The data of image {self._image.id} is damaged: it does not have the recorded hash.")
         if self._inspection:
-            self._inspection.finish()
+            with _as_the_stores_fault(self._image):
+                self._inspection.finish()
         if self._expected:
             self._on_good(self._fast.hexdigest())
+
+
+@contextmanager
+def _as_the_stores_fault(image: Image) -> Iterator[None]:
+    try:
+        yield
+    except InvalidImageData as error:
+        raise StoreUnavailable(f"The web server of image {image.id} has unsafe data. {error}") from None
 
 
 class VerifiedReader:
@@ -73,7 +84,7 @@ class VerifiedReader:
                     f"The store ended the data after {(self._size or 0) - self._left} of {self._size} bytes."
                 )
         except StoreUnavailable:
-            self.verifier.on_failure(Kind.UNREACHABLE)
+            self.verifier.on_failure(Kind.UNREADABLE)
             raise
         self.verifier.update(data)
         self._left = None if self._left is None else self._left - len(data)

@@ -33,6 +33,7 @@ digests = Table(
     Column("source", String(200)),
     Column("digest", String(32)),
     Column("scrubbed_at", Double),  # in seconds since 1970
+    Column("broken_off_at", Double),
 )
 damage = Table(
     "glance_core_damage",
@@ -45,9 +46,10 @@ damage = Table(
     Column("next_try_at", Double),
 )
 
+_IMAGE = bindparam("image", type_=String)
 _OF_IMAGE = union_all(
-    select(damage.c.kind, damage.c.copy_key, null()).where(damage.c.image_id == bindparam("image")),
-    select(null(), digests.c.source, digests.c.digest).where(digests.c.image_id == bindparam("image")),
+    select(null(), digests.c.source, digests.c.digest, digests.c.broken_off_at).where(digests.c.image_id == _IMAGE),
+    select(damage.c.kind, damage.c.copy_key, null(), null()).where(damage.c.image_id == _IMAGE),
 )
 
 
@@ -57,8 +59,12 @@ class SqlIntegrity:
 
     def of_image(self, image_id: str) -> Integrity:
         rows = self._database.read(lambda connection: connection.execute(_OF_IMAGE, {"image": image_id}).all())
-        digest = next((FastDigest(source, value) for _, source, value in rows if value), None)
-        return Integrity(digest, {key: Kind(kind) for kind, key, _ in rows if kind})
+        digest = next((FastDigest(source, value) for _, source, value, _ in rows if value), None)
+        broken_off_at = max((time or 0 for *_, time in rows), default=0)
+        return Integrity(digest, {key: Kind(kind) for kind, key, *_ in rows if kind}, broken_off_at)
+
+    def note_broken_off(self, image_id: str, time: float) -> None:
+        self._database.write(lambda it: upsert(it, digests, {"image_id": image_id}, {"broken_off_at": time}))
 
     def save_digest(self, image_id: str, digest: FastDigest) -> None:
         self._database.write(partial(write_digest, image_id=image_id, digest=digest))
@@ -73,7 +79,8 @@ class SqlIntegrity:
         self._database.write(lambda connection: upsert(connection, damage, new, {"kind": str(mark.kind)}))
 
     def unmark(self, image_id: str, copy_key: str) -> None:
-        self._database.write(lambda connection: connection.execute(delete(damage).where(_is(image_id, copy_key))))
+        statement = delete(damage).where(_is(image_id, copy_key))
+        self._database.write(lambda connection: connection.execute(statement), frees_space=True)
 
     def postpone(self, mark: Damage, seconds: float) -> None:
         def work(connection: Connection) -> None:

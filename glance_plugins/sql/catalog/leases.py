@@ -16,17 +16,15 @@ from sqlalchemy import (
     Text,
     delete,
     insert,
-    or_,
     select,
     update,
 )
 
 from glance_core import Location
 from glance_core.ports.repository import Action, Lease, LeaseLost, LeaseWrite, Work
-from glance_plugins.sql.baseline import image_locations
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
-from glance_plugins.sql.connection.expressions import database_time, live
+from glance_plugins.sql.connection.expressions import database_time
 
 leases = Table(
     "glance_core_leases",
@@ -86,10 +84,9 @@ class SqlLeases:
     def of_image(self, image_id: str) -> Sequence[Lease]:
         return self._database.read(lambda connection: read_leases(connection, image_id, self._cipher))
 
-    def recorded_urls(self, image_id: str) -> set[str]:
-        kept = or_(live(image_locations), image_locations.c.status == "pending_delete")
-        found = select(image_locations.c.value).where(image_locations.c.image_id == image_id, kept)
-        return self._database.read(lambda connection: set(map(self._cipher.decrypt, connection.scalars(found))))
+    def of_work(self, work: Work) -> Sequence[Lease]:
+        found = select(leases).where(leases.c.work == str(work))
+        return self._database.read(lambda connection: [_lease(row, self._cipher) for row in connection.execute(found)])
 
 
 def read_leases(connection: Connection, image_id: str, cipher: UrlCipher) -> list[Lease]:

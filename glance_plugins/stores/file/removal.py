@@ -24,6 +24,8 @@ def remove(path: Path, fence: Fence | None) -> None:
         path.unlink()  # which refuses a folder; a rename would not
         return
     for _ in range(_TRIES):
+        if not os.path.lexists(path):
+            stop_late_removals(path)  # a worker may have died halfway through this
         path.lstat()
         own = deleting_folder(path) / uuid.uuid4().hex
         try:
@@ -40,6 +42,8 @@ def remove(path: Path, fence: Fence | None) -> None:
 def stop_late_removals(path: Path) -> None:
     """See that no delete which has begun can remove what gets this name from now on."""
     remove_deleting_folder(deleting_folder(path))
+    if os.path.lexists(last := _last_name(path)):
+        last.unlink(missing_ok=True)
 
 
 def remove_deleting_folder(folder: Path) -> None:
@@ -55,6 +59,10 @@ def deleting_folder(path: Path) -> Path:
     return path.with_name(f".{path.name}.deleting")
 
 
+def _last_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.deleted.partial")
+
+
 def _remove_through(own: Path, path: Path, fence: Fence) -> None:
     try:
         own.parent.mkdir(0o700, exist_ok=True)
@@ -68,7 +76,7 @@ def _remove_through(own: Path, path: Path, fence: Fence) -> None:
         return
     # NFS keeps an open file in its folder under another name, and that folder could not be removed.
     with suppress(OSError):
-        taken = taken.rename(path.with_name(f".{path.name}.{own.name}.partial"))
+        taken = taken.rename(_last_name(path))
     taken.unlink(missing_ok=True)
 
 

@@ -100,9 +100,11 @@ class FileStore:
 
     def identity(self, url: str, request: Access, /) -> str:
         with self._file_at(url, "reach the data") as path:
-            status = path.stat()
+            status, real = path.stat(), path.resolve()
+            # Each of several hard links keeps the data by itself.
+            link = f":{real.parent.stat().st_ino}/{real.name}" if status.st_nlink > 1 else ""
         # Not the device: two mounts of one network share have different ones.
-        return f"file:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+        return f"file:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}{link}"
 
     def discard(self, entry: Entry, request: Access, /) -> None:
         if entry.attempt is None or (path := self._folders.inside(Path(entry.attempt))) is None:

@@ -14,7 +14,7 @@ from glance_plugins.stores.s3.listing import entries_of
 from glance_plugins.stores.s3.options import Options
 from glance_plugins.stores.s3.reader import S3Reader, head_of, open_object, size_of
 from glance_plugins.stores.s3.removal import delete_object
-from glance_plugins.stores.s3.writer import S3Writer, written_by
+from glance_plugins.stores.s3.writer import S3Writer, token_of, written_by
 
 LOG = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class S3Store:
     def identity(self, url: str, request: Access, /) -> str:
         head = head_of(self._bucket, key := self._key(url))
         # Not the host: one server may have several names.
-        return f"s3:{self._options.address.bucket}/{key}:{head.get('ETag')}:{head.get('LastModified')}"
+        return f"s3:{self._options.address.bucket}/{key}:{head.get('ETag')}:{head.get('LastModified')}:{token_of(head)}"
 
     def discard(self, entry: Entry, request: Access, /) -> None:
         if entry.image_id is not None and entry.attempt is not None:

@@ -1,6 +1,7 @@
 """Writing one object, so that it appears whole or not at all, and replaces nothing."""
 
 import logging
+import uuid
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -17,12 +18,14 @@ LOG = logging.getLogger(__name__)
 
 # The object names the attempt that wrote it. If the answer to a commit is lost, that tells whose it is.
 _ATTEMPT = "glance-attempt"
+_OBJECT = "glance-object"  # random; it tells the copies of one import apart, where servers have the same bucket name
 
 
 class S3Writer:
     def __init__(self, bucket: Bucket, options: Options, request: Write) -> None:
         self._bucket, self._options = bucket, options
         self._key, self._size, self._attempt = request.image_id, request.size, request.attempt_id
+        self._metadata = {_ATTEMPT: self._attempt, _OBJECT: uuid.uuid4().hex}
         self._buffer = self._new_buffer()
         self._multipart: Multipart | None = None
         self._may_be_published = self._ended = False
@@ -79,7 +82,7 @@ class S3Writer:
 
     def _send_part(self) -> None:
         if self._multipart is None:
-            self._multipart = Multipart(self._bucket, self._key, {_ATTEMPT: self._attempt}, self._options)
+            self._multipart = Multipart(self._bucket, self._key, self._metadata, self._options)
         with translated("buffer the data"):
             self._buffer.flush()
         self._multipart.send(self._buffer)
@@ -99,8 +102,12 @@ class S3Writer:
             return
         with translated("buffer the data"):
             self._buffer.seek(0)
-        content = {"Body": self._buffer, "Metadata": {_ATTEMPT: self._attempt}}
+        content = {"Body": self._buffer, "Metadata": self._metadata}
         self._bucket.call("put_object", "save the data", Key=self._key, **content, **condition)
+
+
+def token_of(head: Answer) -> str | None:
+    return next((value for name, value in head["Metadata"].items() if name.lower() == _OBJECT), None)
 
 
 def written_by(attempt_id: str, head: Answer) -> bool:

@@ -84,9 +84,9 @@ def _date(request: Request, header: str) -> datetime | None:
 
 
 def _tag(image: Image) -> str:
-    return quote(image.recorded_hash[1] if image.recorded_hash else f"{image.id}-{_modified(image):%Y%m%d%H%M%S}")
+    return quote(image.recorded_hash[1] if image.recorded_hash else f"{image.id}-{image.created_at:%Y%m%d%H%M%S}")
 
 
 def _modified(image: Image) -> datetime:
-    """Return the time of the image's creation. Its data never changes, while `updated_at` does with every edit."""
-    return image.created_at.replace(microsecond=0)
+    """Return the time of the image's last edit. That of its creation lies before its data came."""
+    return image.updated_at.replace(microsecond=0)

@@ -12,6 +12,7 @@ from glance_core.work import shared_data
 from glance_plugins.stores.file import FileStore
 from tests.support.catalog import DATA, at, downloaded, edit, folder_of, queued, record, stored
 from tests.support.config import data_files
+from tests.support.origin import reply
 
 KEY = {"metadata_encryption_key": "0123456789abcdef"}
 
@@ -57,6 +58,41 @@ def test_a_file_that_was_replaced_by_a_link_to_its_double_keeps_its_data(glance)
     glance.as_admin().images.delete(first)
 
     assert downloaded(glance, second) == DATA
+
+
+def test_hard_links_are_deleted_one_by_one(glance):
+    first, second = (folder_of(glance, "store1") / stored(glance, "store1") for _ in range(2))
+    second.unlink()
+    second.hardlink_to(first)
+
+    glance.as_admin().images.delete(first.name)
+
+    assert (first.exists(), downloaded(glance, second.name)) == (False, DATA)
+
+
+def test_a_twin_keeps_its_data_in_a_folder_that_is_also_the_staging_area(make_glance, tmp_path):
+    glance = make_glance({"store1": {"filesystem_store_datadir": tmp_path / "staging"}})
+    twin = pointing_at(glance, record(glance, first := stored(glance, "store1")).locations[0])
+
+    glance.as_admin().images.delete(first)
+
+    assert downloaded(glance, twin) == DATA
+
+
+def test_a_location_that_is_still_being_checked_keeps_its_data(make_session, origin):
+    session = make_session({"DEFAULT": {"enabled_backends": "store1:file,web:http"}})
+    glance = session.glance
+    path = folder_of(glance, "store1") / stored(glance, "store1")
+
+    def serve_the_stores_folder(handler):
+        if record(glance, path.name):
+            glance.as_admin().images.delete(path.name)
+        reply(handler, path.read_bytes())
+
+    twin = session.images.create(disk_format="raw", container_format="bare").id
+    session.tasks.wait(session.locations.add(twin, origin.serve(f"/{path.name}", serve_the_stores_folder)).id)
+
+    assert (record(glance, path.name), downloaded(glance, twin)) == (None, DATA)
 
 
 def test_the_last_twin_takes_the_data_and_equal_data_is_no_twin(make_glance, new_database, tmp_path):

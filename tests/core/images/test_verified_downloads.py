@@ -3,15 +3,18 @@
 import hashlib
 import os
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from glance_core.errors import Conflict, InvalidImageData, StoreUnavailable
+from glance_core.errors import Conflict, StoreUnavailable
 from glance_core.images import sendfile
 from glance_core.repair import heal
+from glance_core.runtime.leases import Hold
 from glance_plugins.stores.file.store import FileReader
+from glance_plugins.stores.file.writer import FileWriter
 from tests.support.catalog import DATA, downloaded, edit, folder_of, record, stored
 from tests.support.client import until
 from tests.support.databases import run_sql
@@ -146,14 +149,13 @@ def test_the_only_copy_is_refused_until_it_is_restored(glance):
 def test_the_last_good_copy_cannot_be_removed(glance):
     rotten, lost = stored(glance, "store1", "store2"), stored(glance, "store1", "store2")
     flip(glance, "store1", rotten)
-    downloaded(glance, rotten)
     (folder_of(glance, "store1") / lost).unlink()
 
     for image_id in (rotten, lost):
-        with pytest.raises(Conflict, match="missing or damaged"):
+        with pytest.raises(Conflict, match="missing, damaged"):
             glance.as_admin().locations.remove(image_id, "store2")
         glance.as_admin().locations.remove(image_id, "store1")
-        assert downloaded(glance, image_id) == DATA
+        assert (downloaded(glance, image_id), marks(glance)) == (DATA, [])
 
 
 @pytest.mark.parametrize("fault", ["wrong_hash", "missing", "wrong_size"])
@@ -168,6 +170,56 @@ def test_a_good_copy_heals_a_bad_one(make_glance, new_database, fault):
     until(lambda: not marks(glance))
     assert path.read_bytes() == DATA
     assert record(glance, image_id).properties == {}
+
+
+def test_a_copy_with_a_bad_sector_is_healed(glance, monkeypatch):
+    def read(reader, size, read=FileReader.read):
+        if os.path.sameopenfile(reader.fileno(), bad.fileno()):
+            raise StoreUnavailable("Input/output error.")
+        return read(reader, size)
+
+    image_id = stored(glance, "store1", "store2")
+    monkeypatch.setattr(FileReader, "read", read)
+    with (folder_of(glance, "store1") / image_id).open() as bad:
+        with pytest.raises(StoreUnavailable):
+            downloaded(glance, image_id)
+
+        assert [(each.kind, each.outcome) for each in glance.as_admin().storage.heal()] == [("unreadable", "done")]
+
+
+def test_a_check_marks_a_bad_copy_and_clears_the_mark_of_a_restored_one(make_glance):
+    glance = make_glance({"repair": {"grace_seconds": 0}})
+    image_id = stored(glance, "store1")
+
+    for expected in ([("store1", "wrong_hash")], []):
+        flip(glance, "store1", image_id)
+        list(glance.as_admin().storage.check(verify=True))
+        assert marks(glance) == expected
+
+
+def test_a_heal_that_a_delete_overtakes_leaves_nothing(glance, monkeypatch):
+    def commit(writer, commit=FileWriter.commit):
+        deleting.append(pool.submit(glance.as_admin().images.delete, image_id))
+        assert data_is_gone.wait(10)
+        return commit(writer)
+
+    def finish(hold, *arguments, finish=Hold.finish):
+        if hold.lease.work == "delete":
+            data_is_gone.set()
+            assert is_healed.wait(10)
+        return finish(hold, *arguments)
+
+    flip(glance, "store1", image_id := stored(glance, "store1", "store2"))
+    downloaded(glance, image_id)
+    deleting, data_is_gone, is_healed = [], threading.Event(), threading.Event()
+    monkeypatch.setattr(FileWriter, "commit", commit)
+    monkeypatch.setattr(Hold, "finish", finish)
+    with ThreadPoolExecutor(1) as pool:
+        list(glance.as_admin().storage.heal())
+        is_healed.set()
+        deleting[0].result()
+
+    assert not (folder_of(glance, "store1") / image_id).exists()
 
 
 def test_healing_destroys_nothing_without_a_good_copy_and_tries_again_later(glance):
@@ -227,7 +279,7 @@ def test_a_web_server_cannot_swap_an_unhashed_location_for_an_unsafe_disk(make_s
 
     origin.serve("/disk", b"QED\0".ljust(len(DATA), b"\0"))
 
-    with pytest.raises(InvalidImageData, match="qed"):
+    with pytest.raises(StoreUnavailable, match="qed"):
         session.images.download(image).read()
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from glance_core.errors import Conflict
+from glance_core.errors import Conflict, LimitExceeded
 from tests.support.catalog import DATA, downloaded, queued
 
 OTHER = DATA[::-1]
@@ -42,6 +42,16 @@ def test_another_node_takes_the_place_of_one_that_is_gone(make_node):
 
     assert gone.as_admin().imports.node_of(image_id) == "http://new.test"
     assert (imported(new, image_id).status, downloaded(new, image_id)) == ("success", OTHER)
+
+
+def test_a_stage_that_is_too_large_leaves_the_earlier_one(make_node):
+    first, second = make_node("http://a.test"), make_node("http://b.test")
+    first.as_admin().imports.stage(image_id := queued(first), DATA)
+
+    with pytest.raises(LimitExceeded):
+        second.as_admin().imports.stage(image_id, OTHER, size=1 << 50)
+
+    assert imported(first, image_id).status == "success"
 
 
 def test_a_stage_that_still_runs_is_not_replaced(make_node):

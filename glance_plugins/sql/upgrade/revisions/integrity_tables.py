@@ -18,6 +18,7 @@ def upgrade(op: "Operations") -> None:
         Column("source", String(200)),
         Column("digest", String(32)),
         Column("scrubbed_at", Double),
+        Column("broken_off_at", Double),
         mysql_engine="InnoDB",
         mysql_charset="utf8",
     )

@@ -483,3 +483,16 @@ def test_a_listing_goes_through_every_page(s3, make_store, intercept):
 
     listed = make_store(bucket=bucket).entries(Access(caller=CALLER))
     assert sorted(each.image_id for each in listed) == sorted(keys * 2)
+
+
+def test_an_object_has_a_token_that_an_equal_one_on_another_server_lacks(make_glance_plugin, s3):
+    """The same bucket, key, attempt and bytes, most likely within one second."""
+    store = make_glance_plugin(S3Store, **store_options(s3.port, s3.bucket))
+    write, identities = Write(caller=CALLER, image_id=str(uuid.uuid4()), attempt_id="a"), set()
+    for _ in range(3):
+        (writer := store.create(write)).write(b"data")
+        url = writer.commit().url
+        identities.add(store.identity(url, write))
+        store.delete(url, write)
+
+    assert len(identities) == 3

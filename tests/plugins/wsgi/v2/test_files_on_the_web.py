@@ -1,9 +1,12 @@
 """Image data as a file on the web: HEAD, validators, conditions, a name, and the programs that count on them."""
 
 import http.client
+from datetime import UTC, datetime
 
 import pytest
 
+from glance_plugins.wsgi import make_app
+from tests.support.catalog import edit, stored
 from tests.support.client import ADMIN, Client, identity
 from tests.support.disks import MIB, disk, noise, run
 from tests.support.processes import Daemon, free_port, listens
@@ -18,12 +21,10 @@ def head(api, image, headers=None):
     return api.call("HEAD", f"/v2/images/{image}/file", None, headers)
 
 
-def test_head_has_the_headers_of_get_and_an_edit_changes_no_validator(api):
+def test_head_has_the_headers_of_get(api):
     image = api.uploaded(DATA, name="debian")
-    before = head(api, image)
-    api.patch(image, {"op": "replace", "path": "/min_ram", "value": 1})
 
-    after = api.download(image)
+    before, after = head(api, image), api.download(image)
 
     assert (before.status, before.body, before.headers["Content-Length"]) == (200, b"", "1000")
     assert before.headers["Cache-Control"] == "private, no-cache"
@@ -40,6 +41,18 @@ def test_head_and_conditions_are_refused_as_a_download_is(make_api, tmp_path, he
 
     assert ask(api.acting_as(identity("p2")), image, headers).status == 404
     assert [ask(api, each, headers).status for each in (image, lost, api.create())] == [403, 503, 204]
+
+
+def test_the_etag_outlives_an_edit_and_the_date_is_not_before_the_data(glance):
+    api, long_ago = Client(make_app(glance)), datetime(2000, 1, 1, tzinfo=UTC)
+    edit(glance, image := api.create(), created_at=long_ago)
+    api.upload(image, DATA)
+    tag = head(api, image).headers["ETag"]
+
+    api.patch(image, {"op": "replace", "path": "/min_ram", "value": 1})
+
+    assert api.download(image, {"If-None-Match": tag}).status == 304
+    assert api.download(image, {"If-Modified-Since": LONG_AGO}).status == 200
 
 
 def test_conditions(api):
@@ -108,6 +121,30 @@ def test_damaged_data_never_makes_a_complete_answer(kind, tmp_path):
             answer = server.client.download(image)
             assert (answer.status, "store1 is damaged" in answer.text) == (503, True)
     assert kind is Uwsgi or "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.slow
+def test_wget_cannot_complete_a_damaged_download_from_a_good_copy(make_glance, tmp_path):
+    glance = make_glance()
+    image = stored(glance, "store1", "store2", data=(data := noise(3 * MIB)))
+    (tmp_path / "store1" / image).write_bytes(b"rot" + data[3:])
+
+    with Server(tmp_path) as server:
+        headers = [f"--header={name}: {value}" for name, value in ADMIN.items()]
+        command = (
+            "wget",
+            "--no-proxy",
+            "--waitretry=0",
+            *headers,
+            "-O",
+            tmp_path / "out",
+            f"{server.url}/v2/images/{image}/file",
+        )
+        with pytest.raises(AssertionError, match="409"):
+            run(*command)
+        run(*command)
+
+    assert (tmp_path / "out").read_bytes() == data
 
 
 @pytest.mark.slow
