@@ -6,9 +6,9 @@ from dataclasses import replace
 from glance_core import PluginContext
 from glance_core.errors import InvalidImageData
 from glance_core.ports import Import, Payload, Workspace
+from glance_plugins.archives.codecs import SIGNATURE_SIZE, codec_of
+from glance_plugins.archives.streams import Decoded, Lookahead, Readable
 from glance_plugins.imports.decompression import zip_archive
-from glance_plugins.imports.decompression.codecs import CODECS, SIGNATURE_SIZE
-from glance_plugins.imports.decompression.streams import Decoded, Lookahead
 
 __all__ = ["Decompression"]
 
@@ -25,11 +25,10 @@ class Decompression:
         if payload.container_format == "compressed":
             return payload
         source = Lookahead(payload.stream)
-        payload, head = replace(payload, stream=source), source.peek(SIGNATURE_SIZE)
-        for codec in CODECS:
-            if codec.signature.match(head):
-                decoded = Decoded(source, codec, workspace.checkpoint, payload.verify)
-                return replace(payload, stream=decoded, size=None, path=None)
+        payload, head = replace(payload, stream=_Unpacked(source, payload)), source.peek(SIGNATURE_SIZE)
+        if codec := codec_of(head):
+            decoded = Decoded(source, codec, lambda _: workspace.checkpoint())
+            return replace(payload, stream=_Unpacked(decoded, payload), size=None, path=None)
         if zip_archive.SIGNATURE.match(head):
             # A zip's directory is at its end, so it cannot be read as it arrives.
             member = zip_archive.OnlyFile(workspace.spool(payload), workspace.checkpoint)
@@ -37,3 +36,21 @@ class Decompression:
         if LHA_SIGNATURE.match(head):
             raise InvalidImageData("LHA archives are not supported; use gzip, xz, zstd, bzip2 or zip.")
         return payload
+
+
+class _Unpacked:
+    """What is read out of a payload."""
+
+    def __init__(self, content: Readable, payload: Payload) -> None:
+        self._content, self._payload = content, payload
+
+    def read(self, size: int, /) -> bytes:
+        try:
+            return self._content.read(size)
+        except InvalidImageData:
+            if self._payload.verify:  # A wrong digest says more: that this is not the archive that was published.
+                self._payload.verify()
+            raise
+
+    def close(self) -> None:
+        self._payload.stream.close()

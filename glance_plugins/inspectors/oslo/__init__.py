@@ -1,9 +1,11 @@
 """An inspector built on oslo.utils' format inspector, corrected where that misjudges ordinary disks."""
 
+from collections.abc import Callable
+
 from oslo_config import cfg
 
 from glance_core import PluginContext
-from glance_core.ports import Findings, Inspect, Inspection
+from glance_core.ports import Inspect, Inspection
 
 __all__ = ["OPTS", "OsloInspector"]
 
@@ -39,17 +41,15 @@ class OsloInspector:
         self._options = context.options(OPTS, "image_format")
 
     def begin(self, request: Inspect, /) -> Inspection:
-        if request.container_format != "bare":
-            return _Uninspected()
         # oslo.utils' inspector brings in cryptography, which a process that takes no data should not pay for.
         from glance_plugins.inspectors.oslo.inspection import DiskInspection, Rules
+        from glance_plugins.inspectors.oslo.safety import SafetyInspection
 
+        if request.safety_only or request.container_format != "bare":
+            return SafetyInspection(request)
         return DiskInspection(request.disk_format, Rules(**vars(self._options)))
 
+    def check_safety(self, request: Inspect, size: int, read: Callable[[int, int], bytes], /) -> None:
+        from glance_plugins.inspectors.oslo.safety import check_stored
 
-class _Uninspected:
-    def feed(self, chunk: bytes | memoryview, /) -> None:
-        pass
-
-    def finish(self) -> Findings:
-        return Findings()
+        check_stored(request, size, read)

@@ -11,13 +11,14 @@ def begin(tmp_path_factory):
     """Start an inspection, with any options of `[image_format]`."""
     inspectors = {}
 
-    def begin(disk_format, container_format="bare", **options):
+    def begin(disk_format, container_format="bare", safety_only=False, **options):
         text = "[image_format]\n" + "".join(f"{name} = {value}\n" for name, value in options.items())
         if text not in inspectors:
             path = tmp_path_factory.mktemp("inspector") / "glance.conf"
             path.write_text(text)
             inspectors[text] = OsloInspector(PluginContext.from_config(path))
-        return inspectors[text].begin(Inspect(disk_format=disk_format, container_format=container_format))
+        request = Inspect(disk_format=disk_format, container_format=container_format, safety_only=safety_only)
+        return inspectors[text].begin(request)
 
     return begin
 

@@ -28,11 +28,6 @@ def test_raw_data_that_only_resembles_a_format(inspect, text):
     assert inspect(text, "raw") == len(text)
 
 
-@pytest.mark.parametrize("container_format", ["ovf", "ova", "compressed", "ami"])
-def test_only_bare_data_is_inspected(inspect, container_format):
-    assert inspect(disk("qed"), "qcow2", container_format=container_format) is None
-
-
 @pytest.mark.parametrize(
     ("build", "declared", "reason"),
     [

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glance_core.errors import InvalidImageData
+from glance_plugins.archives.codecs import zstd
 from tests.support.disks import MIB, convert, disk, noise, run
 
 pytestmark = pytest.mark.programs
@@ -130,7 +131,7 @@ def zipped(data):
         pytest.param(lzma.compress(b"disk"), "compressed with xz", id="xz"),
         pytest.param(lzma.compress(b"disk", lzma.FORMAT_ALONE), "compressed with lzma", id="lzma"),
         pytest.param(bz2.compress(b"disk"), "compressed with bzip2", id="bzip2"),
-        pytest.param(b"\x28\xb5\x2f\xfd" + noise(600), "compressed with zstd", id="zstd"),
+        pytest.param(zstd.compress(b"disk"), "compressed with zstd", id="zstd"),
         pytest.param(zipped(b"disk"), "compressed with zip", id="zip"),
         pytest.param(b"<!DOCTYPE html><html>" * 50, "web page", id="doctype"),
         pytest.param(b"\xef\xbb\xbf\r\n\r\n  <HTML lang=en>", "web page", id="mark and blank lines"),

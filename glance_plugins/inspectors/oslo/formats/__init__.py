@@ -20,6 +20,11 @@ def identify(sample: Sample) -> list[Disk]:
     return [bare]
 
 
+def needs_tail(head: bytes) -> bool:
+    """Return whether the data starts as a disk whose footer overrules its header."""
+    return head.startswith(b"conectix") or vmdk.has_footer(head)
+
+
 def _bare(sample: Sample) -> Disk:
     optical, partitioned = iso.read(sample), gpt.read(sample)
     if optical and partitioned:

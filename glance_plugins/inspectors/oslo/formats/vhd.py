@@ -70,7 +70,7 @@ def footer_spans_file(sample: Sample) -> bool:
 
 
 def _last_footer(sample: Sample) -> Footer | None:
-    return _parse(sample.tail[-SECTOR:]) if sample.length >= SECTOR else None
+    return _parse(sample.tail[-SECTOR:]) if len(sample.tail) >= SECTOR else None
 
 
 def _parse(sector: bytes) -> Footer | None:

@@ -41,6 +41,11 @@ def read(sample: Sample) -> Disk | None:
     return None
 
 
+def has_footer(head: bytes) -> bool:
+    header = _parse(head[:SECTOR].ljust(SECTOR, b"\0"))
+    return head.startswith(b"KDMV") and header.directory_sector == VMDKInspector.GD_AT_END
+
+
 def _read_sparse(sample: Sample) -> Disk:
     header = _parse(sample.first_sector)
     descriptor = _text(sample.head[SECTOR:])
@@ -52,6 +57,8 @@ def _read_sparse(sample: Sample) -> Disk:
         return _unsafe(hazard)
     if sample.length < max(descriptor_end, TAIL_SIZE):
         return _unsafe("is truncated before the end of its descriptor")
+    if has_footer(sample.head) and not sample.tail[SECTOR:].startswith(b"KDMV"):
+        return _unsafe("is truncated or damaged: it does not end with its footer")
     if hazard := _descriptor_hazard(descriptor) or _stock_hazard(sample, descriptor_end):
         return _unsafe(hazard)
     if header.directory_sector == VMDKInspector.GD_AT_END:

@@ -83,3 +83,7 @@ CODECS = (
     # The header, then a block or the end of the stream.
     Codec("bzip2", re.compile(rb"BZh[1-9](?:1AY&SY|\x17\x72\x45\x38\x50\x90)"), bz2.BZ2Decompressor, OSError),
 )
+
+
+def codec_of(head: bytes) -> Codec | None:
+    return next((codec for codec in CODECS if codec.signature.match(head)), None)
