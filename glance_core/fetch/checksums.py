@@ -51,6 +51,10 @@ class Digest:
     value: str
 
 
+class NotListed(Invalid):
+    """The checksum list is sound, and has no entry for the file."""
+
+
 class _Line(NamedTuple):
     path: tuple[str, ...]  # empty if the line names no file
     digest: Digest
@@ -72,7 +76,7 @@ def find_digest(data: bytes, list_path: str, file_paths: Sequence[str]) -> Diges
         raise Invalid(f"The checksum list {quoted(list_name)} is a web page, not a list of digests.")
     if not entries:
         raise Invalid(f"The checksum list {quoted(list_name)} holds no digests in a known form.")
-    raise Invalid(f"The checksum list {quoted(list_name)} has no entry for {quoted(name)}.")
+    raise NotListed(f"The checksum list {quoted(list_name)} has no entry for {quoted(name)}.")
 
 
 def _text(data: bytes) -> str:

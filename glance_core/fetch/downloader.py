@@ -1,6 +1,5 @@
 """Downloading a whole file as it was published: with retries, and checked against the digests in its URL."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
@@ -9,7 +8,9 @@ from oslo_config import cfg
 
 from glance_core.errors import Invalid, Unavailable
 from glance_core.fetch import content_encoding
-from glance_core.fetch.checksums import Digest, find_digest
+from glance_core.fetch.checksums import Digest
+from glance_core.fetch.cookies import Cookies
+from glance_core.fetch.expected import Expected
 from glance_core.fetch.fetcher import SECTION, Fetcher, beside
 from glance_core.fetch.fragments import parse_fragment
 from glance_core.fetch.resume import ResumingStream
@@ -31,52 +32,45 @@ MAX_LIST_BYTES = 4 << 20
 class RemoteFile:
     """A `Stream` of the file as published. `size` is None if it is not known. A wrong digest raises `Invalid`."""
 
-    def __init__(self, wire: ResumingStream, paths: Sequence[str], digests: Sequence[Digest]) -> None:
-        self._wire, self._digests, self.host = wire, digests, wire.first.host
-        self._is_closed = self._is_verified = False
-        self._hashes = {digest.algorithm: hashlib.new(digest.algorithm, usedforsecurity=False) for digest in digests}
-        self._wire_hashes = {name: each.copy() for name, each in self._hashes.items()}
+    def __init__(self, wire: ResumingStream, paths: Sequence[str], expected: Expected, may_unpack: bool) -> None:
+        self._wire, self._expected, self._may_unpack, self.host = wire, expected, may_unpack, wire.first.host
+        self._is_closed = self._has_ended = False
+        self._hash = expected.hasher("its")
+        self._hash_encoded: Callable[[bytes], None] | None = None
         encoding = wire.first.headers.get("Content-Encoding", "")
         decoded = content_encoding.decoded(self._read_encoded, encoding, paths, self.host)
-        self._read, self._is_encoded = decoded or wire.read, decoded is not None
+        self._read = decoded or wire.read
         self.size = None if decoded else wire.first.length
 
     def read(self, size: int, /) -> bytes:
         if self._is_closed:
             raise Invalid("The download was closed before its end.")
-        piece = self._read(size)
-        for each in self._hashes.values():
-            each.update(piece)
-        if not piece:
-            self._compare()
+        self._hash(piece := self._read(size))
+        self._has_ended = not piece
+        if self._has_ended and not self._may_unpack:
+            self._expected.compare()
         return piece
 
     def verify(self) -> None:
-        """Read whatever is left, if there are digests to check."""
-        while self._digests and not self._is_verified:
+        """Read whatever is left, if there are digests to check, and check them."""
+        while self._expected.digests and not self._has_ended:
             self.read(CHUNK_SIZE)
+        self._expected.compare()
+
+    def watch_unpacked(self, name: str, /) -> Callable[[bytes], None]:
+        """Return a function to give the disk inside the file to, whose digests then count as well as the file's."""
+        self._expected.look_up_member(name)
+        return self._expected.hasher("the unpacked disk's")
 
     def close(self) -> None:
         self._is_closed = True
         self._wire.close()
 
     def _read_encoded(self, size: int) -> bytes:
-        piece = self._wire.read(size)
-        for each in self._wire_hashes.values():
-            each.update(piece)
+        # For a gzip file under a plain name a site may publish either digest, and each vouches for the content.
+        self._hash_encoded = self._hash_encoded or self._expected.hasher(None)
+        self._hash_encoded(piece := self._wire.read(size))
         return piece
-
-    def _compare(self) -> None:
-        for digest in self._digests:
-            actual = self._hashes[digest.algorithm].hexdigest()
-            # For a gzip file under a plain name a site may publish either digest, and each vouches for the content.
-            encoded = self._wire_hashes[digest.algorithm].hexdigest() if self._is_encoded else None
-            if digest.value not in (actual, encoded):
-                raise Invalid(
-                    f"The download does not match its checksum: its {digest.algorithm} digest is {actual}, "
-                    f"but {digest.value} was expected."
-                )
-        self._is_verified = True
 
 
 class Downloader:
@@ -103,33 +97,37 @@ class Downloader:
         digests: Mapping[str, str] | None = None,
         secret_headers: Mapping[str, str] | Callable[[], Mapping[str, str]] | None = None,
         allow_private: bool = False,
+        may_unpack: bool = False,
     ) -> RemoteFile:
         """Begin the download. `checkpoint` is called at each read and while waiting, and raises to stop it.
 
         `digests`, by hashlib name, are checked beside those of the fragment. For a token that may run out before a
-        download is resumed, `secret_headers` can be a function. The rest is as for `Fetcher.open`.
+        download is resumed, `secret_headers` can be a function. With `may_unpack` a digest may be that of the disk
+        inside the file, so only `verify` checks it. The rest is as for `Fetcher.open`.
         """
         fragment = parse_fragment(url)
-        expected = [*fragment.digests, *(Digest(name, value.lower()) for name, value in (digests or {}).items())]
+        given = [*fragment.digests, *(Digest(name, value.lower()) for name, value in (digests or {}).items())]
         list_url = fragment.sums and beside(url, fragment.sums)
         listing = self._checksum_list(list_url, checkpoint) if list_url else b""
+        cookies = Cookies()
         wire = ResumingStream(
             lambda headers: self._fetcher.open(
                 url,
                 headers=headers,
                 secret_headers=secret_headers() if callable(secret_headers) else secret_headers,
                 allow_private=allow_private,
+                cookies=cookies,
             ),
             retries=self._retries,
             checkpoint=checkpoint,
-            is_verified=bool(expected or list_url),
+            is_verified=bool(given or list_url),
         )
         with ExitStack() as on_failure:
             on_failure.callback(wire.close)
-            paths = [_path(url), wire.first.path]
+            paths, expected = [_path(url), wire.first.path], Expected(given)
             if list_url:
-                expected.append(find_digest(listing, _path(list_url), paths))
-            file = RemoteFile(wire, paths, expected)
+                expected.look_up(listing, _path(list_url), paths, may_unpack=may_unpack)
+            file = RemoteFile(wire, paths, expected, may_unpack)
             on_failure.pop_all()
         return file
 

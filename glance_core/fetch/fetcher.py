@@ -3,6 +3,7 @@
 import logging
 import re
 import ssl
+import string
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from http.client import HTTPException, responses
 from ipaddress import ip_address
 from typing import Any
-from urllib.parse import unquote, urljoin
+from urllib.parse import quote, unquote, urljoin
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
@@ -20,6 +21,7 @@ from urllib3.exceptions import TimeoutError as Timeout
 from urllib3.util import Url, make_headers, parse_url
 
 from glance_core.errors import Invalid, Unavailable
+from glance_core.fetch.cookies import Cookies
 from glance_core.fetch.url_filter import Resolver, UrlFilter, system_resolver
 from glance_core.runtime.context import PluginContext
 
@@ -29,6 +31,7 @@ MAX_REDIRECTS = 10
 MAX_URL_LENGTH = 8192
 
 _REDIRECTS = (301, 302, 303, 307, 308)
+_PATH_AND_QUERY = re.compile(r"[^/?#]+://[^/?#]*([^?#]*)(?:\?([^#]*))?")
 _NETWORK_ERRORS = (HTTPError, HTTPException, OSError)
 _may_log = ContextVar("urllib3_may_log", default=True)
 
@@ -43,8 +46,9 @@ class Fetched:
     `length` is that of the body, if known. `host` and `path` are those of the last redirect.
     """
 
-    def __init__(self, response: urllib3.BaseHTTPResponse, url: Url) -> None:
+    def __init__(self, response: urllib3.BaseHTTPResponse, url: Url, *, is_redirected: bool = False) -> None:
         self._response, self.host, self.path = response, url.host or "", url.path or "/"
+        self.is_redirected = is_redirected
         self.status, self.headers = response.status, response.headers
         declared = response.headers.get("Content-Length", "")
         is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
@@ -99,26 +103,29 @@ class Fetcher:
         secret_headers: Mapping[str, str] | None = None,
         allow_private: bool = False,
         transport: Transport | None = None,
+        cookies: Cookies | None = None,
     ) -> Fetched:
         """Send a request and follow redirects. Raise `Invalid` for a refused URL, `Unavailable` for no answer.
 
         `secret_headers` and credentials in the URL go only to the URL's own scheme, host and port.
         `allow_private` admits private addresses there, for a URL that the operator or the catalog gave.
+        Cookies last for this call, unless the caller brings `cookies` to keep them in.
         """
         first = target = _parsed(url)
-        secrets = dict(secret_headers or {})
+        secrets, cookies = dict(secret_headers or {}), cookies or Cookies()
         if first.auth:
             login = first.auth if ":" in first.auth else f"{first.auth}:"  # a token in place of the user
             secrets |= make_headers(basic_auth=unquote(login, encoding="latin-1"))
-        for _ in range(MAX_REDIRECTS + 1):
+        for redirects in range(MAX_REDIRECTS + 1):
             is_home = _origin(target) == _origin(first)
             addresses = self._filter.addresses(target, allow_private=allow_private and is_home)
             sent = {"User-Agent": "glance-core", "Accept-Encoding": "identity", "Host": target.netloc or ""}
-            sent |= {**(headers or {}), **(secrets if is_home else {})}
+            sent |= {**cookies.headers_for(target), **(headers or {}), **(secrets if is_home else {})}
             with _urllib3_silenced():
                 response = self._send(method, target, addresses, sent, transport or Transport())
+            cookies.take_from(response, target)
             if response.status not in _REDIRECTS or "Location" not in response.headers:
-                return Fetched(response, target)
+                return Fetched(response, target, is_redirected=redirects > 0)
             response.close()
             target = _redirected(target, response.headers["Location"])
         raise Unavailable(f"{first.host} redirects more than {MAX_REDIRECTS} times.")
@@ -134,8 +141,10 @@ class Fetcher:
                 if proxy := _proxy(url, address, transport):
                     # The proxy resolves the name again, so here the address is checked but cannot be pinned.
                     manager = _proxy_manager(proxy, url, transport)
+                    _send_verbatim(manager.connection_from_host(url.host, url.port, url.scheme), url)
                     return manager.urlopen(method, url._replace(auth=None, fragment=None).url, **request)
-                return _pool(url, address, transport).urlopen(method, url.request_uri, **request)
+                _send_verbatim(pool := _pool(url, address, transport), url)
+                return pool.urlopen(method, url.request_uri, **request)
             except _NETWORK_ERRORS as error:
                 failure = error
         is_untrusted = any(isinstance(each, ssl.SSLCertVerificationError) for each in _chain(failure))
@@ -146,7 +155,7 @@ def beside(url: str, reference: str) -> str:
     """Resolve a reference against a URL, whose credentials it keeps only at the same scheme, host and port."""
     base = _parsed(url)
     try:
-        target = _parsed(urljoin(base._replace(auth=None, query=None, fragment=None).url, reference))
+        target = _joined(base._replace(query=None, fragment=None), reference)
     except ValueError:
         raise Invalid("The URL is malformed.") from None
     return target._replace(auth=target.auth or (base.auth if _origin(target) == _origin(base) else None)).url
@@ -157,16 +166,26 @@ def _parsed(url: object) -> Url:
     if not isinstance(url, str) or len(url) > MAX_URL_LENGTH or re.search(r"[\x00-\x1f\x7f\\\ud800-\udfff]", url):
         raise Invalid(f"A URL must be a string of up to {MAX_URL_LENGTH} printable characters, with no backslash.")
     try:
-        return parse_url(url.strip())
+        parsed = parse_url(url.strip())
     except ValueError:
         raise Invalid("The URL is malformed.") from None
+    if not (given := _PATH_AND_QUERY.match(url.strip())):
+        return parsed
+    # urllib3 normalises escapes and dots, which breaks a signature. Escape only what cannot be sent.
+    path, query = (part and quote(part, safe=string.punctuation) for part in given.groups())
+    return parsed._replace(path=re.sub("%(?![0-9a-fA-F]{2})", "%25", path) or None, query=query)
+
+
+def _joined(base: Url, reference: str) -> Url:
+    is_absolute = re.match("https?://", reference, re.IGNORECASE)
+    return _parsed(reference if is_absolute else urljoin(base._replace(auth=None).url, reference))
 
 
 def _redirected(source: Url, location: str) -> Url:
     try:
         # Headers are read as Latin-1, and servers that do not escape a name send it as UTF-8.
         escaped = re.sub("[\x80-\xff]", lambda found: f"%{ord(found[0]):02X}", location)
-        return _parsed(urljoin(source._replace(auth=None).url, escaped))
+        return _joined(source, escaped)
     except (Invalid, ValueError):
         raise Invalid(f"{source.host} redirects to a malformed URL.") from None
 
@@ -187,6 +206,17 @@ def _tls(url: Url, transport: Transport) -> dict[str, Any]:
 def _pool(url: Url, address: str, transport: Transport) -> urllib3.HTTPConnectionPool:
     kind = urllib3.HTTPSConnectionPool if url.scheme == "https" else urllib3.HTTPConnectionPool
     return kind(address, url.port or kind.ConnectionCls.default_port, **_tls(url, transport))
+
+
+def _send_verbatim(pool: urllib3.HTTPConnectionPool, url: Url) -> None:
+    """Make the pool ask for the URL as it is spelt. `urlopen` would normalise it, and has no option against that."""
+    path, whole = url.request_uri, url._replace(auth=None, fragment=None).url
+
+    class Connection(pool.ConnectionCls):  # type: ignore[name-defined,misc]
+        def putrequest(self, method: str, target: str, *arguments: Any, **options: Any) -> None:
+            super().putrequest(method, path if target.startswith("/") else whole, *arguments, **options)
+
+    pool.ConnectionCls = Connection
 
 
 def _proxy(url: Url, address: str, transport: Transport) -> str | None:

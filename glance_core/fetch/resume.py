@@ -18,12 +18,17 @@ LOG = logging.getLogger(__name__)
 FIRST_PAUSE = 1.0
 MAX_PAUSE = 120.0
 CHECKPOINT_SECONDS = 0.2
+NOT_ON_THIS_MIRROR = (401, 403, 404, 410, 451)
 
 
 class _Busy(Interrupted):
     def __init__(self, message: str, pause: float) -> None:
         super().__init__(message)
         self.pause = pause
+
+
+class _OtherMirrorNeeded(Interrupted):
+    """The server that a redirect led to lacks or forbids the file. The redirector may name another."""
 
 
 class ResumingStream:
@@ -90,11 +95,14 @@ class ResumingStream:
 
     def _get(self, headers: Mapping[str, str]) -> Fetched:
         response = self._request(headers)
-        if response.status in (408, 429) or response.status >= 500:
+        is_busy = response.status in (408, 429) or response.status >= 500
+        if is_busy or (response.is_redirected and response.status in NOT_ON_THIS_MIRROR):
             try:
                 response.require_ok()
             except Unavailable as error:
-                raise _Busy(str(error), _retry_after(response)) from None
+                raise (
+                    _Busy(str(error), _retry_after(response)) if is_busy else _OtherMirrorNeeded(str(error))
+                ) from None
         return response
 
     def _reconnect(self) -> Fetched:
@@ -149,6 +157,9 @@ class ResumingStream:
         if self._failures > self._retries:
             tries = f" Gave up after {self._failures} tries." if self._retries else ""
             raise Unavailable(f"{error}{tries}") from None
+        if isinstance(error, _OtherMirrorNeeded):
+            self._checkpoint()
+            return
         pause = min(FIRST_PAUSE * 2 ** min(self._failures - 1, 16), MAX_PAUSE)
         pause = max(pause, error.pause) if isinstance(error, _Busy) else pause
         LOG.info("%s Trying again in %g s.", error, pause)

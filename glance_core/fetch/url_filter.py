@@ -58,21 +58,27 @@ class UrlFilter:
     def addresses(self, url: Url, *, allow_private: bool = False) -> list[str]:
         """Return the addresses that may be connected to for this URL, or raise `Invalid`."""
         options, host = self._options, _canonical(url.host or "")
-        if url.scheme not in ("http", "https") or not _passes(
-            url.scheme, options.allowed_schemes, options.disallowed_schemes
-        ):
-            raise Invalid(f"The URL's scheme {quoted(url.scheme or '')} is not allowed.")
-        if not host or not _passes(host, self._allowed_hosts, self._disallowed_hosts):
-            raise Invalid(f"The URL's host {quoted(host)} is not allowed.")
-        if url.port is not None and not _passes(url.port, options.allowed_ports, options.disallowed_ports):
-            raise Invalid(f"The URL's port {url.port} is not allowed.")
+        if url.scheme not in ("http", "https"):
+            raise Invalid(f"The URL's scheme {quoted(url.scheme or '')} is not allowed; use http or https.")
+        if not host:
+            raise Invalid("The URL has no host.")
+        _require("scheme", url.scheme, options.allowed_schemes, options.disallowed_schemes)
+        _require("host", host, self._allowed_hosts, self._disallowed_hosts)
+        if url.port is not None:
+            _require("port", url.port, options.allowed_ports, options.disallowed_ports)
         try:
             found = [literal] if (literal := _literal(host)) else list(map(ip_address, self._resolve(host)))
         except (OSError, ValueError):
             raise Unresolved(f"The URL's host {quoted(host)} cannot be resolved.") from None
         usable = [each for each in found if host in self._allowed_hosts or self._admits(each, allow_private)]
         if not usable:
-            raise Invalid(f"The URL's host {quoted(host)} is not allowed: its address is internal, or is blocked.")
+            is_blocked = any(str(_reached(each)) in self._disallowed_hosts for each in found)
+            cause = (
+                f"is blocked. An operator can remove it from [{SECTION}] disallowed_hosts"
+                if is_blocked
+                else f"is internal. An operator can add it to [{SECTION}] allowed_networks or allowed_hosts"
+            )
+            raise Invalid(f"The URL's host {quoted(host)} is not allowed: its address {cause}.")
         return list(dict.fromkeys(map(str, usable)))
 
     def _admits(self, address: Address, allow_private: bool) -> bool:
@@ -87,8 +93,12 @@ class UrlFilter:
         return allow_private or (address.is_global and not is_special)
 
 
-def _passes(value: object, allowed: Any, disallowed: Any) -> bool:
-    return value in allowed if allowed else value not in disallowed
+def _require(part: str, value: str | int, allowed: Any, disallowed: Any) -> None:
+    if value in allowed if allowed else value not in disallowed:
+        return
+    remedy = f"add it to [{SECTION}] allowed_{part}s" if allowed else f"remove it from [{SECTION}] disallowed_{part}s"
+    shown = quoted(value) if isinstance(value, str) else value
+    raise Invalid(f"The URL's {part} {shown} is not allowed. An operator can {remedy}.")
 
 
 def _literal(host: str) -> Address | None:

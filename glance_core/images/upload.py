@@ -36,7 +36,9 @@ def upload_image(
         writers = StoreWriters(call, hold)
         try:
             call.announce("image.update", image)
-            content = ingest(call, image, data, writers, size=size, digests=digests)
+            content = ingest(
+                call, image, data, writers, size=size, digests=digests, from_service=call.access.is_service
+            )
             image = hold.finish(partial(state_machine.finish_upload, content=content, location=writers.committed[0]))
         except BaseException as error:
             announce_failure(call, image, writers, error)

@@ -48,6 +48,7 @@ def run_import(
             payload,
             disk_format=payload.disk_format or image.disk_format,
             container_format=payload.container_format or image.container_format,
+            from_service=call.access.is_service and claim.starts_from is Status.UPLOADING,
         )
         for step in () if claim.is_copy else call.assembly.imports.steps:
             changed = step.apply(payload, request, workspace)
@@ -57,7 +58,8 @@ def run_import(
 
         described = _described(call, image, payload)
         try:
-            content = ingest(call, described, _verified(workspace, payload), writers, size=payload.size)
+            data = _verified(workspace, payload)
+            content = ingest(call, described, data, writers, size=payload.size, from_service=payload.from_service)
         except BaseException as error:
             announce_failure(call, image, writers, error)
             if len(claim.stores) > 1 and error in writers.failures.values():

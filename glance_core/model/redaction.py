@@ -8,6 +8,10 @@ from urllib.parse import unquote
 _URL = re.compile(r"\s*([a-zA-Z][a-zA-Z0-9+.-]{0,30}://)(.*)", re.DOTALL)
 _SECRET = re.compile("(password|secret|token)$", re.IGNORECASE)
 _SUMS = re.compile(r"([^#]*/[^#]*)(#(?:sha\d+=[0-9a-f]+&)*sums=)(.*)", re.DOTALL | re.IGNORECASE)
+_WEB = re.compile(
+    r"(?:[^/?#]*@)?(?P<shown>(?P<host>[\w.-]+|\[[^]/]+\])(?::\d{1,5})?(?P<path>/[^?#]*)(?:\?[^#]*)?(?:#[^@]*)?)"
+)
+_HOST_AFTER_AT = re.compile(r"@(?:[a-zA-Z\[]|\d+\.\d+\.\d+\.\d)")
 
 
 def redacted(text: str) -> str:
@@ -17,8 +21,8 @@ def redacted(text: str) -> str:
         return text
     if sums := _SUMS.fullmatch(found[2]):
         own, key, scheme, rest = sums[1], sums[2], *_scheme_and_rest(unquote(sums[3]))
-        return found[1] + _without_secrets(own) + key + scheme + _without_secrets(rest)
-    return found[1] + _without_secrets(found[2])
+        return _without_secrets(found[1], own) + key + _without_secrets(scheme, rest)
+    return _without_secrets(found[1], found[2])
 
 
 def _scheme_and_rest(reference: str) -> tuple[str, str]:
@@ -26,12 +30,21 @@ def _scheme_and_rest(reference: str) -> tuple[str, str]:
     return (found[1], found[2]) if found else ("", reference)
 
 
-def _without_secrets(text: str) -> str:
-    # Up to the last @ anywhere, because people do not escape the / ? and # in their passwords.
-    credentials, _, rest = text.rpartition("@")
-    if "?" in credentials:
-        return "***"  # the @ may be in the query
-    return re.sub(r"\?[^#]*", "?***", rest)
+def _without_secrets(scheme: str, text: str) -> str:
+    if scheme.lower() in ("http://", "https://") and (web := _WEB.fullmatch(text)) and _is_surely_the_host(web):
+        rest = web["shown"]
+    else:
+        # Up to the last @ anywhere, because people do not escape the / ? and # in their passwords.
+        credentials, _, rest = text.rpartition("@")
+        if "?" in credentials:
+            return f"{scheme}***"  # the @ may be in the query
+    return scheme + re.sub(r"\?[^#]*", "?***", rest)
+
+
+def _is_surely_the_host(web: re.Match[str]) -> bool:
+    """Return whether what stands before the first slash is a host, and not the start of a password."""
+    is_qualified = web["host"] == "localhost" or not set(web["host"]).isdisjoint(".[")
+    return is_qualified or not _HOST_AFTER_AT.search(web["shown"])
 
 
 def without_s3_keys(url: str) -> str:

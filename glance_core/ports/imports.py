@@ -32,6 +32,11 @@ class Payload:
 
     A method sets `verify` if it can judge its data only at the end. It reads what the steps left unread and
     raises if the data is wrong. The core calls it before the commit, and a step may call it sooner.
+
+    A method sets `watch_unpacked` if `verify` also accepts the digest of a disk inside its data. A step that unpacks
+    one calls it with the disk's name in the archive, or "", and gives each byte of the disk to what it returns.
+
+    The core sets `from_service` for data that a service staged, which may be whatever a guest wrote on its disk.
     """
 
     stream: Stream
@@ -41,6 +46,8 @@ class Payload:
     container_format: str | None = None
     properties: Mapping[str, str] = field(default_factory=dict)
     verify: Callable[[], None] | None = None
+    watch_unpacked: Callable[[str], Callable[[bytes], None]] | None = None
+    from_service: bool = False
 
 
 class Workspace(Protocol):

@@ -10,11 +10,13 @@ class Inspect:
     """What the image's record declares the data to be.
 
     With `safety_only` the data is in a store already: refuse it only if it could make a host read other files.
+    With `from_service` a service such as Nova or Cinder sends it, so a raw disk holds whatever its guest wrote.
     """
 
     disk_format: str
     container_format: str
     safety_only: bool = False
+    from_service: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ STEP_OPTS = [
         "image_import_plugins",
         item_type=types.String(quotes=True),
         bounds=True,
-        default=[],
+        default=["image_decompression"],
         help="The glance_core.import_steps plugins that imported data goes through, in order.",
     ),
     cfg.IntOpt(

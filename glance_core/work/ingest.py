@@ -24,6 +24,7 @@ def ingest(
     *,
     size: int | None,
     digests: Mapping[str, str] | None = None,
+    from_service: bool = False,
 ) -> Content:
     """Check, hash and write the data in one pass, and commit it only if every check has passed.
 
@@ -40,6 +41,7 @@ def ingest(
     is_copy = image.status in state_machine.WITH_DATA
     if not (is_copy and image.checksum):  # a copy's hashes show it to be the data that was inspected before
         declared = ports.Inspect(disk_format=image.disk_format or "", container_format=image.container_format or "")
+        declared = replace(declared, from_service=from_service)
         taps = call.hooks.ask("tap_stream", caller=call.caller, image=image)
         checks = replace(checks, taps=taps, inspection=call.assembly.inspector.begin(declared))
     for store_id in writers.store_ids:

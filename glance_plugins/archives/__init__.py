@@ -1,1 +1,1 @@
-"""Reading compressed data and archives in bounded memory. The inspector and the import steps share it."""
+"""Recognising files, and unpacking them in bounded memory. The inspector and the import steps share it."""

@@ -7,7 +7,11 @@ import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
+
+import lz4.block
+import lz4.frame
 
 from glance_core.errors import InvalidImageData
 
@@ -16,10 +20,11 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-SIGNATURE_SIZE = 10
+SIGNATURE_SIZE = 14
 MAX_WINDOW_LOG = 28  # xz -9e needs 26; zstd --ultra -22 and --long need 27
 MAX_WINDOW = 1 << MAX_WINDOW_LOG
 XZ_OVERHEAD = 1 << 20
+LEGACY_LZ4_MAGIC, LEGACY_LZ4_BLOCK = b"\x02\x21\x4c\x18", 8 << 20
 # Neither library has an error class for this.
 WINDOW_TOO_LARGE = re.compile("Memory usage limit|too much memory")
 
@@ -55,9 +60,9 @@ class Codec:
         return InvalidImageData(f"The {self.name} data is damaged ({error}).")
 
 
-class _GzipDecoder:
-    def __init__(self) -> None:
-        self._zlib = zlib.decompressobj(16 + zlib.MAX_WBITS)
+class ZlibDecoder:
+    def __init__(self, window_bits: int) -> None:
+        self._zlib = zlib.decompressobj(window_bits)
         self.eof, self.needs_input, self.unused_data = False, True, b""
 
     def decompress(self, data: bytes, max_length: int, /) -> bytes:
@@ -67,22 +72,74 @@ class _GzipDecoder:
         return output
 
 
-def _xz_decoder() -> Decoder:
-    return lzma.LZMADecompressor(lzma.FORMAT_XZ, memlimit=MAX_WINDOW + XZ_OVERHEAD)
+class _Lz4Decoder:
+    def __init__(self) -> None:
+        self._lz4 = lz4.frame.LZ4FrameDecompressor()
+        self.eof, self.needs_input, self.unused_data = False, True, b""
+
+    def decompress(self, data: bytes, max_length: int, /) -> bytes:
+        output: bytes = self._lz4.decompress(data, max_length)
+        self.eof, self.unused_data = self._lz4.eof, self._lz4.unused_data or b""
+        self.needs_input = self._lz4.needs_input and len(output) < max_length
+        return output
+
+
+class LegacyLz4Decoder:
+    """Decodes what `lz4 -l` writes: blocks that each follow their size. Nothing marks the end but a short block."""
+
+    def __init__(self) -> None:
+        self._input, self._output, self._is_last = bytearray(), memoryview(b""), False
+        self.eof, self.needs_input, self.unused_data = False, True, b""
+
+    @property
+    def is_between_blocks(self) -> bool:
+        return not self._input
+
+    def decompress(self, data: bytes, max_length: int, /) -> bytes:
+        self._input += data
+        if not self._output:
+            self._next_block()
+        output, self._output = bytes(self._output[:max_length]), self._output[max_length:]
+        self.needs_input, self.eof = not output, self._is_last and not self._output
+        self.unused_data = bytes(self._input) if self.eof else b""
+        return output
+
+    def _next_block(self) -> None:
+        while self._input.startswith(LEGACY_LZ4_MAGIC):
+            del self._input[:4]
+        end = 4 + int.from_bytes(self._input[:4], "little")
+        if len(self._input) >= 4 and end > 2 * LEGACY_LZ4_BLOCK:
+            raise lz4.block.LZ4BlockError("a block is too large")
+        if len(self._input) >= end:
+            self._output = memoryview(lz4.block.decompress(self._input[4:end], LEGACY_LZ4_BLOCK))
+            self._is_last = len(self._output) < LEGACY_LZ4_BLOCK
+            del self._input[:end]
+
+
+def _lzma_decoder(container: int) -> Decoder:
+    return lzma.LZMADecompressor(container, memlimit=MAX_WINDOW + XZ_OVERHEAD)
 
 
 def _zstd_decoder() -> Decoder:
     return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: MAX_WINDOW_LOG})
 
 
-CODECS = (
-    Codec("gzip", re.compile(rb"\x1f\x8b\x08"), _GzipDecoder, zlib.error),
-    Codec("xz", re.compile(rb"\xfd7zXZ\x00"), _xz_decoder, lzma.LZMAError),
-    # A frame, or a skippable frame, with which pzstd starts.
-    Codec("zstd", re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), _zstd_decoder, zstd.ZstdError),
-    # The header, then a block or the end of the stream.
-    Codec("bzip2", re.compile(rb"BZh[1-9](?:1AY&SY|\x17\x72\x45\x38\x50\x90)"), bz2.BZ2Decompressor, OSError),
+GZIP = Codec("gzip", re.compile(rb"\x1f\x8b\x08"), partial(ZlibDecoder, 16 + zlib.MAX_WBITS), zlib.error)
+XZ = Codec("xz", re.compile(rb"\xfd7zXZ\x00"), partial(_lzma_decoder, lzma.FORMAT_XZ), lzma.LZMAError)
+# It has no signature: these are the usual properties, a dictionary size, and the length or none.
+LZMA = Codec(
+    "lzma",
+    re.compile(rb"\x5d\x00\x00(?!\x00\x00)..(?:\xff{8}|.{5}\x00{3})\x00", re.DOTALL),
+    partial(_lzma_decoder, lzma.FORMAT_ALONE),
+    lzma.LZMAError,
 )
+# A frame, or a skippable frame, with which pzstd starts.
+ZSTD = Codec("zstd", re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), _zstd_decoder, zstd.ZstdError)
+# The header, then a block or the end of the stream.
+BZIP2 = Codec("bzip2", re.compile(rb"BZh[1-9](?:1AY&SY|\x17\x72\x45\x38\x50\x90)"), bz2.BZ2Decompressor, OSError)
+LZ4 = Codec("lz4", re.compile(rb"\x04\x22\x4d\x18"), _Lz4Decoder, RuntimeError)
+LEGACY_LZ4 = Codec("lz4", re.compile(re.escape(LEGACY_LZ4_MAGIC)), LegacyLz4Decoder, lz4.block.LZ4BlockError)
+CODECS = (GZIP, XZ, LZMA, ZSTD, BZIP2, LZ4, LEGACY_LZ4)
 
 
 def codec_of(head: bytes) -> Codec | None:

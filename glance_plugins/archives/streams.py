@@ -1,13 +1,17 @@
 """Streams that can be looked into and skipped through, and unpacking them in bounded memory."""
 
+import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from glance_core.errors import InvalidImageData
-from glance_plugins.archives.codecs import SIGNATURE_SIZE, Codec, Decoder
+from glance_plugins.archives.codecs import SIGNATURE_SIZE, Codec, Decoder, LegacyLz4Decoder
 
 INPUT_SIZE = 128 << 10  # Small, because what a decoder leaves unused is copied at each call.
 PIECE_SIZE = 1 << 20
+FIRMWARE_TRAILER = struct.Struct(">4s8xI")
+MAX_FIRMWARE_TRAILERS_SIZE = 256 << 10
 
 
 class Readable(Protocol):
@@ -77,18 +81,31 @@ class Lookahead:
         return piece
 
 
+@dataclass(frozen=True)
+class Member:
+    """A file of an archive. Its content can be read until the next member is taken. Its name is never a path."""
+
+    name: str
+    content: Lookahead
+
+
 class Decoded:
     """The content of one or more members, each of which zeros may follow. It ends only once the source has.
 
-    `checkpoint` is told how many bytes each step of the work gave.
+    `checkpoint` is told how many bytes each step of the work gave or passed over. With `is_started`
+    the first member has no signature.
     """
 
-    def __init__(self, source: Lookahead, codec: Codec, checkpoint: Callable[[int], None]) -> None:
+    def __init__(
+        self, source: Lookahead, codec: Codec, checkpoint: Callable[[int], None], *, is_started: bool = False
+    ) -> None:
         self._source, self._codec, self._checkpoint = source, codec, checkpoint
-        self._decoder: Decoder | None = None
+        self._decoder: Decoder | None = codec.new_decoder() if is_started else None
 
     def read(self, size: int, /) -> bytes:
         while decoder := self._decoder or self._next_member():
+            if isinstance(decoder, LegacyLz4Decoder) and self._ends_between_blocks(decoder):
+                break
             output = self._decode(decoder, size)
             self._checkpoint(len(output))
             self._decoder = None if decoder.eof else decoder
@@ -97,6 +114,9 @@ class Decoded:
             if output:
                 return output
         return b""
+
+    def _ends_between_blocks(self, decoder: LegacyLz4Decoder) -> bool:
+        return decoder.needs_input and decoder.is_between_blocks and not self._source.peek(1)
 
     def _decode(self, decoder: Decoder, size: int) -> bytes:
         data = b""
@@ -109,10 +129,25 @@ class Decoded:
 
     def _next_member(self) -> Decoder | None:
         while self._source.peek(1) == b"\0":
-            self._checkpoint(0)
-            self._source.put_back(self._source.read(INPUT_SIZE).lstrip(b"\0"))
+            piece = self._source.read(INPUT_SIZE)
+            self._source.put_back(rest := piece.lstrip(b"\0"))
+            self._checkpoint(len(piece) - len(rest))
         if not (head := self._source.peek(SIGNATURE_SIZE)):
             return None
-        if not self._codec.signature.match(head):
+        if self._codec.signature.match(head):
+            return self._codec.new_decoder()
+        rest = self._source.take(MAX_FIRMWARE_TRAILERS_SIZE)
+        if self._source.peek(1) or not _is_firmware_trailers(rest):
             raise TrailingGarbage(f"The {self._codec.name} data is followed by trailing garbage.")
-        return self._codec.new_decoder()
+        return None
+
+
+def _is_firmware_trailers(data: bytes) -> bool:
+    """Return whether the data is what OpenWrt's fwtool appends: metadata and a signature, each before its size."""
+    end = len(data)
+    while end >= FIRMWARE_TRAILER.size:
+        magic, size = FIRMWARE_TRAILER.unpack_from(data, end - FIRMWARE_TRAILER.size)
+        if magic != b"FWx0" or not FIRMWARE_TRAILER.size <= size <= MAX_FIRMWARE_TRAILERS_SIZE:
+            return False
+        end -= size
+    return end <= 0  # The metadata starts with zeros, which were taken for padding.

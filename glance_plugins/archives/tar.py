@@ -1,15 +1,14 @@
-"""Reading the files of a tar archive as it arrives. A member's name is never used as a path."""
+"""Reading the files of a tar archive as it arrives."""
 
 import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO, cast
 
 from glance_core.errors import InvalidImageData
-from glance_plugins.archives.streams import Lookahead
+from glance_plugins.archives.streams import Lookahead, Member
 
 BLOCK = tarfile.BLOCKSIZE
 MAX_HEADER_SIZE = 4 << 20  # of one member: the map of a sparse file with some 170,000 holes
@@ -18,15 +17,8 @@ MAX_GLOBAL_FIELDS = 100
 MAX_MEMBERS = 200_000
 PAX_RECORD = re.compile(rb"(\d{1,9}) [^=]{1,300}=")
 LONG_NUMBER = re.compile(rb"(?<!\d)\d{100}")
+FIRST_CHUNK = ".000000000"
 TRUNCATED = "The tar archive is truncated."
-
-
-@dataclass(frozen=True)
-class Member:
-    """A file of an archive. Its content can be read until the next member is taken."""
-
-    name: str
-    content: Lookahead
 
 
 def is_tar(head: bytes) -> bool:
@@ -38,7 +30,44 @@ def is_tar(head: bytes) -> bool:
 
 
 def members(source: Lookahead) -> Iterator[Member]:
-    """Yield each regular file, with the holes of a sparse one filled in. Links, folders and devices are left out."""
+    """Yield each regular file, with the holes of a sparse one filled in, and the chunks of an OVA's file joined."""
+    files = _files(source)
+    member = next(files, None)
+    while member:
+        if member.name.endswith(FIRST_CHUNK):
+            chunks = _Chunks(member, files)
+            yield Member(chunks.name, Lookahead(chunks))
+            while chunks.next_chunk():
+                pass
+            member = chunks.member
+        else:
+            yield member
+            member = next(files, None)
+
+
+class _Chunks:
+    """A large file of an OVA, which is cut into members with numbers after their names."""
+
+    def __init__(self, first: Member, files: Iterator[Member]) -> None:
+        self.name, self._files, self._number = first.name.removesuffix(FIRST_CHUNK), files, 0
+        self.member: Member | None = first
+        self._has_ended = False
+
+    def read(self, size: int, /) -> bytes:
+        while self.member and not self._has_ended:
+            if piece := self.member.content.read(size):
+                return piece
+            self.next_chunk()
+        return b""
+
+    def next_chunk(self) -> bool:
+        if not self._has_ended:
+            self.member, self._number = next(self._files, None), self._number + 1
+            self._has_ended = not self.member or self.member.name != f"{self.name}.{self._number:09}"
+        return not self._has_ended
+
+
+def _files(source: Lookahead) -> Iterator[Member]:
     file = _ArchiveFile(source)
     with file.reading_headers():
         archive = tarfile.TarFile(fileobj=cast(IO[bytes], file), encoding="utf-8", errors="replace")

@@ -17,5 +17,5 @@ class WebDownload:
         self._downloader.check(request.parameters["uri"])
 
     def open(self, request: Import, workspace: Workspace, /) -> Payload:
-        file = self._downloader.open(str(request.parameters["uri"]), workspace.checkpoint)
-        return Payload(stream=file, size=file.size, verify=file.verify)
+        file = self._downloader.open(str(request.parameters["uri"]), workspace.checkpoint, may_unpack=True)
+        return Payload(stream=file, size=file.size, verify=file.verify, watch_unpacked=file.watch_unpacked)

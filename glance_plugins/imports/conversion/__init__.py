@@ -8,6 +8,7 @@ from oslo_config import cfg
 from glance_core import PluginContext
 from glance_core.errors import InvalidImageData, LimitExceeded
 from glance_core.ports import Import, Payload, Workspace
+from glance_plugins.archives.signatures import HEAD_SIZE, is_boot_file
 from glance_plugins.imports.conversion.qemu_img import DRIVERS, QemuImg
 from glance_plugins.imports.conversion.signatures import apparent_format
 
@@ -38,12 +39,13 @@ class Conversion:
         if declared not in (*DRIVERS, *NEVER_CONVERTED):
             raise InvalidImageData(f"This site converts imported disks, and cannot convert disk_format {declared}.")
         source = workspace.spool(payload)
+        if payload.verify:  # before qemu-img sees the data
+            payload.verify()
         if payload.container_format in ARCHIVE_CONTAINERS and apparent_format(source) == "raw":
-            workspace.inspect(source, "raw")  # An unsafe disk must not pass for an archive.
             return _with_file(payload, source)
 
         _require_safe_disk(source, declared, workspace)
-        if declared in NEVER_CONVERTED:
+        if declared in NEVER_CONVERTED or _is_boot_file(source):
             return _with_file(payload, source)
         virtual_size = self._qemu_img.checked_size(source, declared, workspace.checkpoint)
         if declared == self._output_format:
@@ -77,6 +79,11 @@ def _require_safe_disk(path: Path, declared: str, workspace: Workspace) -> None:
         raise InvalidImageData(f"The disk_format {declared} does not match the data, or the disk is empty or damaged.")
     if declared == "raw" and (found := apparent_format(path)) != "raw":
         raise InvalidImageData(f"The disk_format raw does not match the data, which is {found}.")
+
+
+def _is_boot_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return is_boot_file(file.read(HEAD_SIZE))
 
 
 def _with_file(payload: Payload, path: Path) -> Payload:

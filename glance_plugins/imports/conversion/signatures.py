@@ -1,6 +1,6 @@
 """Guessing a file's format from its signature, as a probing program would.
 
-The inspector cannot tell this, because it accepts any safe disk as raw.
+The inspector cannot tell this, because a lenient one accepts any safe disk as raw.
 """
 
 from pathlib import Path

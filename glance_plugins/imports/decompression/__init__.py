@@ -1,56 +1,76 @@
-"""The `image_decompression` import step."""
+"""The `image_decompression` import step: it takes the disk out of compression and archives."""
 
-import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from glance_core import PluginContext
-from glance_core.errors import InvalidImageData
+from glance_core.errors import Invalid, InvalidImageData
 from glance_core.ports import Import, Payload, Workspace
-from glance_plugins.archives.codecs import SIGNATURE_SIZE, codec_of
-from glance_plugins.archives.streams import Decoded, Lookahead, Readable
-from glance_plugins.imports.decompression import zip_archive
+from glance_plugins.archives.streams import Lookahead
+from glance_plugins.imports.decompression.layers import Layers
 
 __all__ = ["Decompression"]
 
-LHA_SIGNATURE = re.compile(rb"..-lh[0-7d]-", re.DOTALL)
+AS_PUBLISHED = ("compressed", "aki", "ari")
+TAR_CONTAINERS = ("ova", "ovf", "docker")
 
 
 class Decompression:
     runs_first = True  # every other step needs the unpacked data
 
     def __init__(self, context: PluginContext) -> None:
-        pass
+        self._size_cap = context.settings.image_size_cap
 
     def apply(self, payload: Payload, request: Import, workspace: Workspace, /) -> Payload:
-        if payload.container_format == "compressed":
+        is_guest_data = payload.from_service and payload.disk_format == "raw"
+        if is_guest_data or payload.container_format in AS_PUBLISHED or payload.disk_format in AS_PUBLISHED:
             return payload
-        source = Lookahead(payload.stream)
-        payload, head = replace(payload, stream=_Unpacked(source, payload)), source.peek(SIGNATURE_SIZE)
-        if codec := codec_of(head):
-            decoded = Decoded(source, codec, lambda _: workspace.checkpoint())
-            return replace(payload, stream=_Unpacked(decoded, payload), size=None, path=None)
-        if zip_archive.SIGNATURE.match(head):
-            # A zip's directory is at its end, so it cannot be read as it arrives.
-            member = zip_archive.OnlyFile(workspace.spool(payload), workspace.checkpoint)
-            return replace(payload, stream=member, size=member.size, path=None)
-        if LHA_SIGNATURE.match(head):
-            raise InvalidImageData("LHA archives are not supported; use gzip, xz, zstd, bzip2 or zip.")
-        return payload
+        source = Lookahead(payload.stream, payload.size)
+        layers = Layers(workspace, self._size_cap, opens_tar=payload.container_format not in TAR_CONTAINERS)
+        with ExitStack() as on_failure:
+            on_failure.callback(layers.close)
+            with _also_blaming_the_digest(payload):
+                disk = layers.open(source, payload.path)
+            is_unpacked = disk.content is not source
+            watch = payload.watch_unpacked(disk.name) if is_unpacked and payload.watch_unpacked else None
+            on_failure.pop_all()
+        stream = _Disk(disk.content, layers, payload, watch)
+        if not is_unpacked:
+            return replace(payload, stream=stream)
+        return replace(payload, stream=stream, size=disk.content.size, path=None, watch_unpacked=None)
 
 
-class _Unpacked:
-    """What is read out of a payload."""
+class _Disk:
+    """The disk's bytes. They end only once everything around them has been read and found sound."""
 
-    def __init__(self, content: Readable, payload: Payload) -> None:
-        self._content, self._payload = content, payload
+    def __init__(
+        self, content: Lookahead, layers: Layers, payload: Payload, watch: Callable[[bytes], None] | None
+    ) -> None:
+        self._content, self._layers, self._payload, self._watch = content, layers, payload, watch
 
     def read(self, size: int, /) -> bytes:
-        try:
-            return self._content.read(size)
-        except InvalidImageData:
-            if self._payload.verify:  # A wrong digest says more: that this is not the archive that was published.
-                self._payload.verify()
-            raise
+        with _also_blaming_the_digest(self._payload):
+            if not (piece := self._content.read(size)):
+                self._layers.finish()
+        if self._watch:
+            self._watch(piece)
+        return piece
 
     def close(self) -> None:
+        self._layers.close()
         self._payload.stream.close()
+
+
+@contextmanager
+def _also_blaming_the_digest(payload: Payload) -> Iterator[None]:
+    """Add to a refusal that the digest is wrong, if it is: then this may not be the archive that was published."""
+    try:
+        yield
+    except InvalidImageData as refusal:
+        try:
+            if payload.verify:
+                payload.verify()
+        except Invalid as mismatch:
+            raise InvalidImageData(f"{refusal} {mismatch}") from None
+        raise

@@ -1,8 +1,8 @@
-"""Reading the one file of a zip archive."""
+"""Reading a zip archive by the directory at its end."""
 
+import copy
 import io
 import os
-import re
 import stat
 import struct
 import zipfile
@@ -12,35 +12,67 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from glance_core.errors import InvalidImageData
+from glance_plugins.archives import zip_entries
+from glance_plugins.archives.streams import Lookahead, Member, Readable
 
 SPLIT_MARKER_SIZE = 4
-# An entry, perhaps behind the marker of an archive that was meant to be split; or the end record of an empty one.
-SIGNATURE = re.compile(rb"(?:PK\x07\x08|PK00)?PK\x03\x04|PK\x05\x06\x00{6}")
 END_SIGNATURE, END_SIZE, MAX_COMMENT_SIZE = b"PK\x05\x06", 22, 0xFFFF
-FOLDER_OR_MACOS_METADATA = re.compile(r"[/\\]\Z|(?:\A|/)(?:__MACOSX/|\.DS_Store\Z)")
-ENCRYPTED = 1
-# With its other methods, zipfile expands all the input of a read at once.
-BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 MAX_READ_SIZE = 1 << 20
+OTHER_METHODS = {9: "Deflate64", 98: "PPMd"}
 
 
-class OnlyFile:
-    """The content of an archive's one file. Its name is never used as a path."""
+class ZipArchive:
+    """An open archive. `files` are its entries, less folders and links."""
 
     def __init__(self, path: Path, checkpoint: Callable[[], None]) -> None:
         with ExitStack() as stack, _refusing_damage():
             file = stack.enter_context(_ArchiveFile(path, checkpoint))
-            archive = stack.enter_context(zipfile.ZipFile(file))
-            entry = _only_file(archive.infolist())
-            self._content, self.size = stack.enter_context(archive.open(entry)), entry.file_size
+            self._archive = stack.enter_context(zipfile.ZipFile(file))
+            entries = self._archive.infolist()
+            if min((entry.header_offset for entry in entries), default=0) > SPLIT_MARKER_SIZE:
+                raise InvalidImageData("The zip archive is damaged, or is several archives joined together.")
             self._cleanup = stack.pop_all()
+        self.files = [
+            entry
+            for entry in entries
+            if not entry.filename.endswith(("/", "\\")) and not stat.S_ISLNK(entry.external_attr >> 16)
+        ]
 
-    def read(self, size: int, /) -> bytes:
+    def open(self, entry: zipfile.ZipInfo, checkpoint: Callable[[int], None]) -> Member:
+        method = entry.compress_type
+        if entry.flag_bits & zip_entries.ENCRYPTED:
+            raise InvalidImageData("The zip archive is encrypted.")
+        if method != zip_entries.STORED and method not in zip_entries.METHODS:
+            raise InvalidImageData(
+                f"The zip archive is packed with {OTHER_METHODS.get(method, f'method {method}')}, which is not "
+                "supported; unpack it, or pack it with deflate, bzip2, LZMA, xz or zstd."
+            )
+        as_stored = copy.copy(entry)  # so that zipfile gives the packed bytes, and has no checksum to compare
+        as_stored.compress_type, as_stored.file_size = zipfile.ZIP_STORED, entry.compress_size
+        del as_stored.CRC
         with _refusing_damage():
-            return self._content.read(min(size, MAX_READ_SIZE))
+            raw = self._cleanup.enter_context(self._archive.open(as_stored))
+            content = zip_entries.unpacked(raw, method, entry.flag_bits, entry.file_size, checkpoint)
+        return Member(entry.filename, Lookahead(_Checked(content, entry), entry.file_size))
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+class _Checked:
+    """An entry's content, which must have the size and the checksum that the directory gives."""
+
+    def __init__(self, content: Readable, entry: zipfile.ZipInfo) -> None:
+        self._content, self._entry, self._size, self._crc = content, entry, 0, 0
+
+    def read(self, size: int, /) -> bytes:
+        with _refusing_damage():
+            piece = self._content.read(min(size, MAX_READ_SIZE))
+            self._size, self._crc = self._size + len(piece), zlib.crc32(piece, self._crc)
+            is_whole = (self._size, self._crc) == (self._entry.file_size, self._entry.CRC)
+            if self._size > self._entry.file_size or not (piece or is_whole):
+                raise zipfile.BadZipFile("a file has the wrong size or checksum")
+        return piece
 
 
 class _ArchiveFile(io.FileIO):
@@ -64,7 +96,7 @@ class _ArchiveFile(io.FileIO):
         left = max(self._end - self.tell(), 0)
         size = left if size is None or size < 0 else min(size, left)
         if size > MAX_READ_SIZE:  # zipfile takes the whole directory in one read
-            raise InvalidImageData("The zip archive has too many entries; it must hold exactly one file.")
+            raise InvalidImageData("The zip archive has too many entries: its directory is larger than 1 MiB.")
         return super().read(size)
 
 
@@ -88,24 +120,6 @@ def _end_of_archive(file: io.BufferedReader, checkpoint: Callable[[], None]) -> 
     if end < padding_start:
         raise InvalidImageData("The zip archive is followed by trailing garbage.")
     return end
-
-
-def _only_file(entries: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
-    files = [entry for entry in entries if not FOLDER_OR_MACOS_METADATA.search(entry.filename)]
-    if len(files) != 1:
-        raise InvalidImageData(f"The zip archive holds {len(files)} files; it must hold exactly one file.")
-    (file,) = files
-    if min(entry.header_offset for entry in entries) > SPLIT_MARKER_SIZE:
-        raise InvalidImageData("The zip archive is damaged, or is several archives joined together.")
-    if file.flag_bits & ENCRYPTED:
-        raise InvalidImageData("The zip archive is encrypted.")
-    if stat.S_ISLNK(file.external_attr >> 16):
-        raise InvalidImageData("The zip archive holds a symbolic link instead of a file.")
-    if file.compress_type not in BOUNDED_METHODS:
-        raise InvalidImageData(
-            f"The zip archive uses compression method {file.compress_type}; only stored and deflated are supported."
-        )
-    return file
 
 
 @contextmanager

@@ -18,9 +18,9 @@ OPTS = [
     ),
     cfg.BoolOpt(
         "strict",
-        default=False,
-        help="Also refuse a truncated qcow2, and a compressed file or a web page that is declared as a raw disk. "
-        "In local mode the default is true.",
+        default=True,
+        help="Refuse what cannot boot as it is declared: a disk of another format declared raw, an archive, a "
+        "compressed disk, a text document or a truncated disk. If false, Glance's rules apply.",
     ),
     cfg.ListOpt(
         "gpt_safety_checks_nonfatal",
@@ -45,9 +45,9 @@ class OsloInspector:
         from glance_plugins.inspectors.oslo.inspection import DiskInspection, Rules
         from glance_plugins.inspectors.oslo.safety import SafetyInspection
 
-        if request.safety_only or request.container_format != "bare":
+        if request.safety_only:
             return SafetyInspection(request)
-        return DiskInspection(request.disk_format, Rules(**vars(self._options)))
+        return DiskInspection(request, Rules(**vars(self._options)))
 
     def check_safety(self, request: Inspect, size: int, read: Callable[[int, int], bytes], /) -> None:
         from glance_plugins.inspectors.oslo.safety import check_stored

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Disk:
     """The findings about a sample in one format.
 
-    `hazard`, `damage` and `table_fault` are reasons, worded to follow "The <format> disk".
+    `hazard`, `damage`, `unsupported` and `table_fault` are reasons, worded to follow "The <format> disk".
     """
 
     format: str
@@ -21,3 +21,15 @@ class Disk:
     # The place of an ISO's signature holds guest data, which may look like anything.
     guest_data_at_iso_signature: bool = False
     create_type: str | None = None
+    # It is of a version that cannot be read, in a format that never names other files.
+    unsupported: str | None = None
+    # The length that its header or partition table calls for.
+    least_length: int = 0
+    lacks_footer: bool = False
+    # An ISO with a partition table, which boots from a disk too.
+    is_hybrid: bool = False
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether a machine is given the bytes as they are. No disk_format stands for LUKS by default."""
+        return self.format in ("raw", "gpt", "luks") or self.is_hybrid

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from oslo_utils.imageutils.format_inspector import ALL_FORMATS
 
 from glance_core.errors import InvalidImageData
-from glance_core.ports import Findings
+from glance_core.ports import Findings, Inspect
+from glance_plugins.archives import signatures
 from glance_plugins.inspectors.oslo import lookalikes
 from glance_plugins.inspectors.oslo.disk import Disk
-from glance_plugins.inspectors.oslo.formats import identify, vhdx
-from glance_plugins.inspectors.oslo.formats.qcow2_extent import Qcow2Extent
-from glance_plugins.inspectors.oslo.sample import Sample, Sampler
+from glance_plugins.inspectors.oslo.formats import identify, locate_window, vmdk
+from glance_plugins.inspectors.oslo.safety import SafetyInspection
+from glance_plugins.inspectors.oslo.sample import HEAD_SIZE, Sample, Sampler
+from glance_plugins.inspectors.oslo.strictness import Strictness
 
 LOG = logging.getLogger(__name__)
 
@@ -28,58 +30,92 @@ class Rules:
 
 
 class DiskInspection:
-    def __init__(self, declared: str, rules: Rules) -> None:
-        self._declared = declared
-        self._rules = rules
-        self._sampler = Sampler(vhdx.locate_metadata)
-        self._extent = Qcow2Extent() if rules.strict and declared == "qcow2" else None
+    """The inspection of incoming data. Only bare data must match its format, and gets a virtual size."""
+
+    def __init__(self, request: Inspect, rules: Rules) -> None:
+        self._request, self._declared, self._rules = request, request.disk_format, rules
+        self._sampler = Sampler(locate_window)
+        self._contents = None if request.container_format == "bare" else SafetyInspection(request)
+        self._is_guest_data = request.from_service and request.disk_format == "raw"
+        is_strict = rules.strict and not self._is_guest_data
+        self._strictness = Strictness(request, require_match=rules.require_image_format_match) if is_strict else None
 
     def feed(self, chunk: bytes | memoryview, /) -> None:
-        self._sampler.feed(chunk)
-        if self._extent:
-            self._extent.feed(chunk)
+        had_head = self._sampler.has_head
+        for consumer in (self._sampler, self._contents, self._strictness):
+            if consumer:
+                consumer.feed(chunk)
+        if self._sampler.has_head and not had_head:
+            self._refuse_by_head(self._sampler.sample().head)
 
     def finish(self) -> Findings:
+        if self._contents:
+            self._contents.finish()
         sample = self._sampler.sample()
         disks = identify(sample)
         for disk in disks:
             self._refuse_if_unsafe(disk)
-        if self._rules.strict:
-            self._refuse_if_unbootable(sample)
-        if mismatch := self._mismatch(disks):
+        if self._strictness:
+            self._strictness.check_kind(sample.head, disks)
+        if self._is_guest_data and not self._contents:
+            return Findings(virtual_size=sample.length or None)
+        if not self._contents and (mismatch := self._mismatch(sample.head, disks)):
             if self._rules.require_image_format_match:
                 raise InvalidImageData(mismatch)
             LOG.warning("Accepted without a virtual size: %s", mismatch)
+            return Findings()
+        if self._strictness:
+            self._strictness.check_length(sample, disks[0])
+        if self._contents:
             return Findings()
         (disk,) = disks
         self._check_partition_table(disk)
         return Findings(virtual_size=self._virtual_size(disk, sample.length) or None)
 
+    def _refuse_by_head(self, head: bytes) -> None:
+        """Refuse the data now if nothing that follows could save it."""
+        disk, *others = disks = identify(Sample(HEAD_SIZE, head, b"", b""))
+        if not vmdk.has_footer(head):
+            self._refuse_if_unsafe(disk)
+        if self._strictness:
+            self._strictness.check_kind(head, disks)
+        may_be_fixed_vhd = self._declared == "vhd" and disk.format in ("raw", "gpt", "iso")
+        is_mismatch = not (others or may_be_fixed_vhd or self._may_hold(disk.format))
+        if is_mismatch and self._rules.require_image_format_match and not self._contents:
+            raise InvalidImageData(self._other_format(head, disk, is_whole=False))
+
     def _refuse_if_unsafe(self, disk: Disk) -> None:
-        if disk.hazard:
-            raise InvalidImageData(f"The {disk.format} disk {disk.hazard}.")
+        if reason := disk.hazard or (None if self._is_guest_data else disk.unsupported):
+            raise InvalidImageData(f"The {disk.format} disk {reason}.")
         allowed = [name.lower() for name in self._rules.vmdk_allowed_types]
-        if disk.create_type and disk.create_type.lower() not in allowed:
+        if disk.create_type and disk.create_type.lower() not in allowed and not self._is_guest_data:
             raise InvalidImageData(
                 f"The vmdk disk has create type {disk.create_type}, which is not in vmdk_allowed_types."
             )
 
-    def _refuse_if_unbootable(self, sample: Sample) -> None:
-        if self._declared == "raw" and (description := lookalikes.describe(sample.head)):
-            raise InvalidImageData(f"The disk_format is raw, but the data is {description}.")
-        if self._extent and (least := self._extent.least_length()) > sample.length:
-            raise InvalidImageData(
-                f"The qcow2 disk is truncated: it has {sample.length} bytes, and its tables need at least {least}."
-            )
-
-    def _mismatch(self, disks: Sequence[Disk]) -> str | None:
+    def _mismatch(self, head: bytes, disks: Sequence[Disk]) -> str | None:
         disk, *others = disks
         if others:
             formats = " and ".join(each.format for each in disks)
             return f"The disk_format is {self._declared}, but the data has multiple formats: {formats}."
         if not self._may_hold(disk.format):
-            return f"The disk_format {self._declared} does not match the data, which is {disk.format}."
+            return self._other_format(head, disk, is_whole=True)
         return f"The {disk.format} disk {disk.damage}." if disk.damage else None
+
+    def _other_format(self, head: bytes, disk: Disk, *, is_whole: bool) -> str:
+        what, remedy = disk.format, lookalikes.give(disk.format)
+        if not head:
+            what, remedy = "empty", "send the disk"
+        elif disk.format == "raw" and (found := lookalikes.find(head, self._request)):
+            what, remedy = found
+        elif signatures.is_boot_file(head):
+            what, remedy = "a kernel or a ramdisk", lookalikes.give("aki, ari or raw")
+        elif disk.format in ("raw", "gpt", "luks"):
+            what = {"gpt": "a raw disk with a partition table (mbr or gpt)"}.get(disk.format, disk.format)
+            remedy = lookalikes.give("raw" if is_whole else "raw, or vhd if it is a fixed vhd")
+            if self._declared == "vhd":
+                remedy += ", unless it is a fixed vhd that is truncated and has lost its footer"
+        return f"The disk_format {self._declared} does not match the data, which is {what}; {remedy}."
 
     def _may_hold(self, detected: str) -> bool:
         if self._declared in (detected, "raw"):

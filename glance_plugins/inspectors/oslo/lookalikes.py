@@ -1,34 +1,39 @@
-"""Files that are taken for a raw disk by mistake, since any bytes can be one."""
+"""Files that are taken for a disk by mistake: what each is, and what to do about it."""
 
-import codecs
-import re
+from typing import NamedTuple
 
-ARCHIVES = {
-    "gzip": rb"\x1f\x8b\x08",
-    "xz": rb"\xfd7zXZ\x00",
-    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-    "bzip2": rb"BZh[1-9](?:1AY&SY|\x17\x72\x45\x38\x50\x90)",
-    "zip": rb"(?:PK\x07\x08|PK00)?PK\x03\x04",
-    "7z": rb"7z\xbc\xaf\x27\x1c",
-    "rar": rb"Rar!\x1a\x07",
-    "lz4": rb"\x04\x22\x4d\x18|\x02\x21\x4c\x18",
-    "lzip": rb"LZIP\x01",
-    "lzma": rb"\x5d\x00\x00..\xff{8}",
-    "lzop": rb"\x89LZO\x00\r\n",
-}
-MARKUP = re.compile(
-    r"\s*<(?:!--|(?:!doctype|\?xml|html|head|body|title|meta|script|link|style|div|h1|pre|p|a|br|center|error)[\s>/])",
-    re.IGNORECASE,
-)
-TEXT_SIZE = 4096
+from glance_core.ports import Inspect
+from glance_plugins.archives import signatures
+
+BOOT_FORMATS = ("aki", "ari")
+ARCHIVE_CONTAINERS = ("compressed", "ova", "ovf", "docker")
+PLOOP = (b"WithoutFreeSpace", b"WithouFreSpacExt")
 
 
-def describe(head: bytes) -> str | None:
-    """Say what the data is and what to do about it, or return None if it may be a disk."""
-    for name, signature in ARCHIVES.items():
-        if re.match(signature, head, re.DOTALL):
-            return f"compressed with {name}; unpack it, or set container_format to compressed"
-    is_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if MARKUP.match(head[:TEXT_SIZE].decode("utf-16" if is_utf16 else "utf-8-sig", "replace")):
-        return "a web page (HTML or XML); check the address that it came from"
-    return None
+class Lookalike(NamedTuple):
+    what: str
+    remedy: str
+
+
+def find(head: bytes, request: Inspect) -> Lookalike | None:
+    """Return what the data is, if it cannot be used under the declared formats."""
+    if document := signatures.document(head):
+        is_descriptor = request.container_format == "ovf" and b"Envelope" in head
+        return None if is_descriptor else Lookalike(document, "check the address or the file that it came from")
+    if head.startswith(PLOOP) and request.disk_format == "raw":
+        return Lookalike("ploop", give("ploop"))
+    if request.container_format in ARCHIVE_CONTAINERS or signatures.is_boot_file(head):
+        return None
+    packing, foreign = signatures.packing(head), signatures.foreign_packing(head)
+    if request.disk_format in BOOT_FORMATS or request.container_format in BOOT_FORMATS:
+        # A ramdisk may also be a compressed file system.
+        is_archive = packing and ("tar" in packing or packing.endswith(" zip"))
+        return Lookalike(packing, "unpack it, and give the kernel or the ramdisk") if packing and is_archive else None
+    if packing:
+        remedy = "unpack it, import it where imports unpack (glance-direct, web-download), "
+        return Lookalike(packing, remedy + "or set container_format to compressed")
+    return Lookalike(foreign, "unpack it, or set container_format to compressed") if foreign else None
+
+
+def give(disk_format: str) -> str:
+    return f"create the image with --disk-format {disk_format}"

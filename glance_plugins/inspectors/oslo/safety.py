@@ -1,13 +1,13 @@
 """The safety checks alone: whether data, or a disk that is packed in it, points at other files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from glance_core.errors import InvalidImageData, quoted
 from glance_core.ports import Findings, Inspect
-from glance_plugins.archives import tar
+from glance_plugins.archives import tar, zip_entries
 from glance_plugins.archives.codecs import codec_of
-from glance_plugins.archives.streams import PIECE_SIZE, Decoded, Lookahead, Readable, TrailingGarbage
+from glance_plugins.archives.streams import PIECE_SIZE, Decoded, Lookahead, Member, Readable, TrailingGarbage
 from glance_plugins.inspectors.oslo.formats import identify, needs_tail, vhdx
 from glance_plugins.inspectors.oslo.relay import Relay
 from glance_plugins.inspectors.oslo.sample import HEAD_SIZE, TAIL_SIZE, WINDOW_SIZE, Sample, Sampler
@@ -55,18 +55,23 @@ class _Search:
             )
         head = data.peek(HEAD_SIZE)
         is_packed = self._request.container_format in PACKED_CONTAINERS
-        codec, is_tar = is_packed and codec_of(head), is_packed and tar.is_tar(head)
+        codec, members = (codec_of(head), self._members(data, head)) if is_packed else (None, None)
         # A tar starts with a name, which could be a disk's header too.
-        sample = Sample(len(head), head, b"", b"") if codec or is_tar else self._sample(data, head)
+        sample = Sample(len(head), head, b"", b"") if codec or members else self._sample(data, head)
         for disk in identify(sample):
             if disk.hazard:
                 raise InvalidImageData(f"The {disk.format} disk{place} {disk.hazard}.")
-        if is_tar:
-            for member in tar.members(data):
+        if members:
+            for member in members:
                 self.visit(member.content, f" {quoted(member.name)} in the archive", depth + 1)
         elif codec:
             content = _WithoutTrailer(Decoded(data, codec, self._count))
             self.visit(Lookahead(content), place or f" in the {codec.name} data", depth + 1)
+
+    def _members(self, data: Lookahead, head: bytes) -> Iterator[Member] | None:
+        if tar.is_tar(head):
+            return tar.members(data)
+        return zip_entries.members(data, self._count) if zip_entries.SIGNATURE.match(head) else None
 
     def _sample(self, data: Lookahead, head: bytes) -> Sample:
         if len(head) < HEAD_SIZE:

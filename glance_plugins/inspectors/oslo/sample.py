@@ -9,7 +9,7 @@ from dataclasses import dataclass
 SECTOR = 512
 HEAD_SIZE = 1 << 20  # As far as QEMU reads into a vmdk descriptor.
 TAIL_SIZE = 3 * SECTOR  # A vmdk footer between its two markers.
-WINDOW_SIZE = 1 << 20  # The metadata region of a vhdx.
+WINDOW_SIZE = 1 << 20  # The metadata region of a vhdx, or the start of a partition.
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ class Sampler:
             skip = max(self._window_offset - start, 0)
             self._window += view[skip : skip + WINDOW_SIZE - len(self._window)]
         self._tail = (self._tail + view[-TAIL_SIZE:])[-TAIL_SIZE:]
+
+    @property
+    def has_head(self) -> bool:
+        return self._length >= HEAD_SIZE
 
     def sample(self) -> Sample:
         return Sample(self._length, bytes(self._head), bytes(self._window), self._tail)

@@ -11,13 +11,13 @@ def begin(tmp_path_factory):
     """Start an inspection, with any options of `[image_format]`."""
     inspectors = {}
 
-    def begin(disk_format, container_format="bare", safety_only=False, **options):
+    def begin(disk_format, container_format="bare", safety_only=False, from_service=False, **options):
         text = "[image_format]\n" + "".join(f"{name} = {value}\n" for name, value in options.items())
         if text not in inspectors:
             path = tmp_path_factory.mktemp("inspector") / "glance.conf"
             path.write_text(text)
             inspectors[text] = OsloInspector(PluginContext.from_config(path))
-        request = Inspect(disk_format=disk_format, container_format=container_format, safety_only=safety_only)
+        request = Inspect(disk_format=disk_format, container_format=container_format, safety_only=safety_only, from_service=from_service)
         return inspectors[text].begin(request)
 
     return begin

@@ -1,6 +1,7 @@
-"""Which data may stand under which declared format, and what the options change."""
+"""Which data may stand under which declared format, and what the options change, with `strict` off."""
 
 import struct
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,11 @@ from tests.support.disks import DISK_SIZE, MIB, convert, disk, noise
 pytestmark = pytest.mark.programs
 
 KERNEL = patched(noise(MIB), 510, b"\x55\xaa")
+
+
+@pytest.fixture
+def inspect(inspect):
+    return partial(inspect, strict=False)
 
 
 def over_an_iso(fmt, options=""):
@@ -31,11 +37,11 @@ def test_raw_data_that_only_resembles_a_format(inspect, text):
 @pytest.mark.parametrize(
     ("build", "declared", "reason"),
     [
-        pytest.param(lambda: b"", "qcow2", "qcow2 .* raw", id="nothing"),
+        pytest.param(lambda: b"", "qcow2", "qcow2 .* empty", id="nothing"),
         pytest.param(lambda: noise(MIB), "vhd", "vhd .* raw", id="noise"),
         pytest.param(disk, "vmdk", "vmdk .* qcow2", id="another container"),
         pytest.param(disk, "aki", "aki .* qcow2", id="container as a kernel"),
-        pytest.param(lambda: disk("vhd", "subformat=fixed"), "vhdx", "vhdx .* vhd", id="fixed vhd"),
+        pytest.param(lambda: disk("vhd", "subformat=fixed"), "vhdx", "vhdx .* fixed vhd", id="fixed vhd"),
         pytest.param(lambda: guest("MBR"), "ami", "ami .* gpt", id="partitioned disk as ami"),
         pytest.param(lambda: guest("MBR"), "iso", "iso .* gpt", id="partitioned disk as iso"),
         pytest.param(lambda: guest("isohybrid MBR"), "qcow2", "qcow2 .* iso", id="hybrid iso"),

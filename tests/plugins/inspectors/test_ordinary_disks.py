@@ -47,7 +47,7 @@ def test_every_variant_has_the_size_that_qemu_reports(inspect, fmt, options):
     data = convert(noise(MIB // 4).ljust(DISK_SIZE, b"\0"), fmt, options)
 
     assert inspect(data, fmt) == size_by_qemu(data, fmt)
-    assert inspect(data, "raw") == len(data)
+    assert inspect(data, "raw", strict=False) == len(data)
 
 
 @pytest.mark.parametrize(
@@ -165,9 +165,9 @@ def test_guest_data_that_ends_in_a_vhd_footer(inspect, fmt):
 
 
 @pytest.mark.parametrize("name", specimens.PLAIN_ISOS | specimens.HYBRID_ISOS)
-@pytest.mark.parametrize("declared", ["iso", "raw"])
-def test_iso(inspect, name, declared):
-    assert inspect(guest(name), declared) == len(guest(name))
+def test_iso(inspect, name):
+    assert inspect(guest(name), "iso") == len(guest(name))
+    assert inspect(guest(name), "raw", strict=name in specimens.HYBRID_ISOS) == len(guest(name))
 
 
 def test_plain_iso_has_the_size_of_its_volume(inspect):
@@ -196,5 +196,5 @@ def test_luks_disk_has_the_size_of_its_payload(inspect):
     assert inspect(header.ljust(3 * MIB, b"\0"), "luks") == MIB
 
 
-def test_qcow2_is_judged_by_its_header_alone(inspect):
-    assert inspect(made("qemu-img create -f qcow2 disk 10G")[:512], "qcow2") == 10 << 30
+def test_without_strict_a_qcow2_is_judged_by_its_header_alone(inspect):
+    assert inspect(made("qemu-img create -f qcow2 disk 10G")[:512], "qcow2", strict=False) == 10 << 30

@@ -67,7 +67,7 @@ def test_a_converted_qcow2_is_accepted_only_whole(inspect, kind):
     assert inspect(data, "qcow2", strict=True, cuts=range(7, len(data), 4099))
     for length in (512, 70_000, used // 2, used - 512, used - 8):
         assert_truncated(inspect, data[:length])
-    assert inspect(data[: used // 2], "qcow2")
+    assert inspect(data[: used // 2], "qcow2", strict=False)
 
 
 @pytest.mark.parametrize("kind", LATER)
@@ -143,9 +143,12 @@ def zipped(data):
 def test_a_lookalike_is_not_a_raw_disk(inspect, data, reason):
     with pytest.raises(InvalidImageData, match=reason):
         inspect(data, "raw", strict=True, require_image_format_match=False)
-    assert inspect(data, "raw") == len(data)
-    assert inspect(data, "raw", strict=True, container_format="compressed") is None
-    assert inspect(data, "ari", strict=True) is None
+    assert inspect(data, "raw", strict=False) == len(data)
+    assert inspect(data, "raw", from_service=True) == len(data)
+    if "compressed" in reason:
+        assert inspect(data, "raw", container_format="compressed") is None
+    with pytest.raises(InvalidImageData, match=reason):
+        inspect(data, "qcow2", strict=False)
 
 
 @pytest.mark.parametrize("data", [noise(5000), bytes(512) + b"<html>", b"<", b"<pattern>", b"BZh9 is text"])

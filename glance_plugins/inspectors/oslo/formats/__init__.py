@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from glance_plugins.inspectors.oslo.disk import Disk
-from glance_plugins.inspectors.oslo.formats import gpt, iso, luks, qcow2, qed, vdi, vhd, vhdx, vmdk
+from glance_plugins.inspectors.oslo.formats import filesystems, gpt, iso, luks, qcow2, qed, vdi, vhd, vhdx, vmdk
 from glance_plugins.inspectors.oslo.sample import Sample
 
 CONTAINER_READERS = (qcow2.read, qed.read, vhd.read, vhdx.read, vmdk.read, vdi.read, luks.read)
@@ -25,12 +25,28 @@ def needs_tail(head: bytes) -> bool:
     return head.startswith(b"conectix") or vmdk.has_footer(head)
 
 
+def locate_window(head: bytes) -> int | None:
+    """Return the offset of the one part, besides the head and the tail, that the data's format is judged by."""
+    partition = gpt.last_partition(head)
+    return vhdx.locate_metadata(head) or (partition.start if partition else None)
+
+
 def _bare(sample: Sample) -> Disk:
     optical, partitioned = iso.read(sample), gpt.read(sample)
+    last = gpt.last_partition(sample.head)
     if optical and partitioned:
-        # A hybrid ISO is also written to disks, with the partitions that follow its volume.
-        return replace(optical, virtual_size=max(optical.virtual_size, sample.length))
-    return optical or partitioned or Disk("raw", sample.length)
+        # A hybrid ISO is also written to disks, with the partitions that follow its volume. A partition that
+        # covers the volume includes padding, which copies often lack.
+        is_appended = not last or last.start >= optical.least_length
+        least_length = max(optical.least_length, partitioned.least_length if is_appended else 0)
+        size = max(optical.virtual_size, sample.length)
+        return replace(optical, virtual_size=size, least_length=least_length, is_hybrid=True)
+    if disk := optical or partitioned:
+        return disk
+    filesystem = filesystems.read(sample.head)
+    # Either the file system or what looks like a table may be a leftover.
+    least_length = min(filesystem.size, last.end if last else filesystem.size) if filesystem else 0
+    return Disk("raw", sample.length, least_length=least_length)
 
 
 def _rivals(sample: Sample, containers: list[Disk]) -> list[Disk]:

@@ -1,39 +1,81 @@
 """A bare disk with a partition table. As in oslo.utils, the name gpt covers MBR too."""
 
 import struct
+import zlib
 from typing import NamedTuple
 
 from oslo_utils.imageutils.format_inspector import GPTInspector
 
+from glance_plugins.archives import signatures
 from glance_plugins.inspectors.oslo import stock
 from glance_plugins.inspectors.oslo.disk import Disk
-from glance_plugins.inspectors.oslo.sample import SECTOR, Sample
+from glance_plugins.inspectors.oslo.formats import filesystems
+from glance_plugins.inspectors.oslo.formats.filesystems import SECTOR_SIZES
+from glance_plugins.inspectors.oslo.sample import HEAD_SIZE, SECTOR, Sample
 
 PROTECTIVE = 0xEE
-SECTOR_SIZES = (512, 1024, 2048, 4096)
 
 
 class Partition(NamedTuple):
     boot_flag: int
     kind: int
     first_sector: int
+    sectors: int
+
+    @property
+    def start(self) -> int:
+        return self.first_sector * SECTOR
+
+    @property
+    def end(self) -> int:
+        return (self.first_sector + self.sectors) * SECTOR
 
 
 def read(sample: Sample) -> Disk | None:
+    if _protects_a_gpt(sample.head):
+        return Disk("gpt", sample.length, least_length=_gpt_end(sample.head))
     inspector = stock.recognise(GPTInspector, sample.first_sector)
-    if not inspector or _starts_a_filesystem(sample.first_sector):
+    # A file system or a kernel ends its first sector as an MBR does, and may have anything in the table's place.
+    if not inspector or filesystems.read(sample.head) or signatures.is_unpacked_boot_file(sample.head):
         return None
-    if _is_blank_table(sample.first_sector) or _protects_a_gpt(sample.head):
+    if _is_blank_table(sample.first_sector):
         return Disk("gpt", sample.length)
-    reason = stock.failed_checks(inspector).get("mbr")
-    return Disk("gpt", sample.length, table_fault=reason and f"fails the mbr safety check ({reason})")
+    if reason := stock.failed_checks(inspector).get("mbr"):
+        return Disk("gpt", sample.length, table_fault=f"fails the mbr safety check ({reason})")
+    return Disk("gpt", sample.length, least_length=_mbr_end(sample))
 
 
-def _starts_a_filesystem(sector: bytes) -> bool:
-    """Return whether the sector starts FAT, exFAT or NTFS, which end it with the signature of an MBR."""
-    jump, name, sector_size, reserved, tables, medium = struct.unpack_from("<B2x8sHxHB4xB", sector)
-    is_fat = sector_size in SECTOR_SIZES and reserved > 0 and tables > 0 and medium >= 0xF0
-    return jump in (0xEB, 0xE9) and (is_fat or name in (b"NTFS    ", b"EXFAT   "))
+def last_partition(head: bytes) -> Partition | None:
+    """Return the MBR's partition that ends last, unless the table is unsound. One in sector 0 is a BSD's dummy."""
+    partitions = _partitions(head)
+    if any(each.boot_flag not in (0, 0x80) for each in partitions):
+        return None
+    used = [each for each in partitions if each.kind not in (0, PROTECTIVE) and each.first_sector and each.sectors]
+    return max(used, key=lambda each: each.end, default=None)
+
+
+def _mbr_end(sample: Sample) -> int:
+    if not (last := last_partition(sample.head)):
+        return 0
+    # OpenWrt and others leave out the part of the last partition that its file system does not use.
+    filesystem = filesystems.read(sample.window if last.start >= HEAD_SIZE else sample.head[last.start :])
+    return min(last.end, last.start + filesystem.size) if filesystem and filesystem.size else last.end
+
+
+def _gpt_end(head: bytes) -> int:
+    """Return where the backup header ends, if the first header is intact."""
+    sector_size = next(size for size in SECTOR_SIZES if head.startswith(b"EFI PART", size))
+    header = head[sector_size : 2 * sector_size].ljust(sector_size, b"\0")
+    size, checksum, backup_sector = struct.unpack_from("<12xII12xQ", header)
+    is_intact = zlib.crc32(header[:16] + bytes(4) + header[20:size]) == checksum
+    return (backup_sector + 1) * sector_size if is_intact else 0
+
+
+def _partitions(head: bytes) -> list[Partition]:
+    if not head.startswith(b"\x55\xaa", SECTOR - 2):
+        return []
+    table = head[GPTInspector.MBR_PTE_START : SECTOR - 2]
+    return [Partition(*fields) for fields in struct.iter_unpack("<B3xB3xII", table)]
 
 
 def _is_blank_table(sector: bytes) -> bool:
@@ -46,8 +88,7 @@ def _protects_a_gpt(head: bytes) -> bool:
 
     Such an MBR may repeat some of the partitions (a hybrid MBR) and use any geometry.
     """
-    table = head[GPTInspector.MBR_PTE_START : SECTOR - 2]
-    partitions = [Partition(*fields) for fields in struct.iter_unpack("<B3xB3xI4x", table)]
+    partitions = _partitions(head)
     return (
         any(head.startswith(b"EFI PART", size) for size in SECTOR_SIZES)
         and any(each.kind == PROTECTIVE and each.first_sector == 1 for each in partitions)

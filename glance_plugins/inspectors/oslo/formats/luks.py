@@ -15,5 +15,5 @@ def read(sample: Sample) -> Disk | None:
         return Disk("luks", damage="ends inside its header")
     header = inspector.header_items
     if stock.failed_checks(inspector):
-        return Disk("luks", hazard=f"is of unsupported version {header['version']}")
+        return Disk("luks", unsupported=f"is of unsupported version {header['version']}")
     return Disk("luks", max(sample.length - header["payload_offset"] * SECTOR, 0))

@@ -26,4 +26,5 @@ def read(sample: Sample) -> Disk | None:
     start, block_size, blocks = struct.unpack_from("<I28xI8xI", header, 0x158)
     is_guest_data = start <= iso.SIGNATURE_OFFSET and start + blocks * block_size == sample.length
     whole_sectors = inspector.virtual_size + -inspector.virtual_size % SECTOR
-    return Disk("vdi", whole_sectors, guest_data_at_iso_signature=is_guest_data)
+    least_length = start + blocks * block_size
+    return Disk("vdi", whole_sectors, guest_data_at_iso_signature=is_guest_data, least_length=least_length)

@@ -46,7 +46,8 @@ def read(sample: Sample) -> Disk | None:
     if sample.length < SECTOR:
         return Disk("vhd", damage="ends inside its header")
     is_guest_data = first == last and _is_in_a_block(sample.head, first, iso.SIGNATURE_OFFSET)
-    return Disk("vhd", first.virtual_size, guest_data_at_iso_signature=is_guest_data)
+    has_footer = b"conectix" in sample.tail[-SECTOR:][:9]  # Before 2004 it was a byte shorter.
+    return Disk("vhd", first.virtual_size, guest_data_at_iso_signature=is_guest_data, lacks_footer=not has_footer)
 
 
 def read_fixed(sample: Sample) -> Disk | None:

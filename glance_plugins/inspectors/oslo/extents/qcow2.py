@@ -1,7 +1,5 @@
 """How long a qcow2 file must be, learnt from its own tables as they stream past."""
 
-import heapq
-import itertools
 import struct
 import sys
 import zlib
@@ -9,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from glance_plugins.inspectors.oslo.extents.regions import Regions
 from glance_plugins.inspectors.oslo.formats.qcow2 import CLUSTER_BITS, COMPRESSED, OFFSET_MASK, mapped_extent
 from glance_plugins.inspectors.oslo.sample import HEAD_SIZE, SECTOR
 
@@ -21,14 +20,11 @@ HEADER = struct.Struct(">4sI12xIQIIQQIIQQ8xQI")
 SNAPSHOT = struct.Struct(">QIHH20xI")
 MAX_TABLE_SIZE = 32 << 20  # QEMU opens no larger one.
 MAX_SNAPSHOTS = 1 << 16
-MAX_AWAITED = 1 << 15
 HEAD_CLUSTERS = 8  # The first tables of a new file lie within these.
 PIECE_SIZE = 64 << 10
 READS_AS_ZEROS = 1
 ZSTD_CLUSTERS, EXTENDED_L2 = 1 << 3, 1 << 4
 SUBCLUSTERS = 32
-
-Reader = Callable[[bytes], None]
 
 
 class Header(NamedTuple):
@@ -48,59 +44,6 @@ class Header(NamedTuple):
     refcount_order: int
 
 
-class Regions:
-    """Hands regions of a stream to their readers. One that has gone by, or is crowded out, is missed."""
-
-    def __init__(self) -> None:
-        self.position, self.has_missed = 0, False
-        self._awaited: list[tuple[int, int, int, Reader]] = []
-        self._order = itertools.count()
-        self._buffer, self._head = bytearray(), bytearray()
-        self.head_size, self._recalled = HEAD_SIZE, 0
-
-    def recall(self, offset: int, size: int) -> bytes | None:
-        """Return a region that has gone by, if it is near the start.
-
-        The total is capped, so that tables that point at it many times gain nothing.
-        """
-        if offset + size > min(self.position, len(self._head)) or self._recalled + size > self.head_size:
-            return None
-        self._recalled += size
-        return bytes(self._head[offset : offset + size])
-
-    def await_region(self, offset: int, size: int, reader: Reader) -> None:
-        if offset < self.position:
-            self.has_missed = True
-            return
-        heapq.heappush(self._awaited, (offset, next(self._order), size, reader))
-        if len(self._awaited) > MAX_AWAITED:  # The furthest tables say most about the end.
-            heapq.heappop(self._awaited)
-            self.has_missed = True
-
-    def feed(self, view: memoryview) -> None:
-        start, end = self.position, self.position + len(view)
-        while self._awaited and self._awaited[0][0] < end:
-            offset, _, size, reader = self._awaited[0]
-            if offset + len(self._buffer) < self.position:
-                heapq.heappop(self._awaited)
-                self.has_missed = True
-                continue
-            self._buffer += view[offset + len(self._buffer) - start : offset + size - start]
-            if len(self._buffer) < size:
-                break
-            heapq.heappop(self._awaited)
-            self.position, region = offset + size, bytes(self._buffer)
-            self._buffer.clear()
-            self._keep_head(view, start)
-            reader(region)
-        self._keep_head(view, start)
-        self.position = end
-
-    def _keep_head(self, view: memoryview, start: int) -> None:
-        if start <= len(self._head) < self.head_size:
-            self._head += view[len(self._head) - start : self.head_size - start]
-
-
 class Qcow2Extent:
     """Finds the least length of a qcow2 file as it streams past. For any other data that length is 0."""
 
@@ -108,7 +51,7 @@ class Qcow2Extent:
         self._regions = Regions()
         self._regions.await_region(0, HEADER.size, self._read_header)
         self._header: Header | None = None
-        self._cluster = self._mapped_end = self._counted_end = 0
+        self._cluster = self._counted_end = 0
         self._last_compressed, self._last_compressed_bytes = range(0), bytearray()
 
     def feed(self, chunk: bytes | memoryview) -> None:
@@ -121,20 +64,13 @@ class Qcow2Extent:
     def least_length(self) -> int:
         if (header := self._header) is None:
             return 0
-        length = self._mapped_end
+        length = self._regions.needed
         # Refcounts also count leaked clusters, so they speak only for what the tables that were read leave out.
         if self._regions.has_missed or header.snapshots or header.encryption or header.autoclear_features:
             length = max(length, self._counted_end)
         if length <= self._regions.position < self._last_compressed.stop and self._last_compressed_is_cut(header):
             return self._regions.position + 1
         return length
-
-    def _need(self, end: int) -> None:
-        self._mapped_end = max(self._mapped_end, end)
-
-    def _follow(self, offset: int, size: int, reader: Reader) -> None:
-        self._need(offset + size)
-        self._regions.await_region(offset, size, reader)
 
     def _read_header(self, data: bytes) -> None:
         header = Header(*HEADER.unpack(data))
@@ -159,30 +95,30 @@ class Qcow2Extent:
                 if earlier := self._regions.recall(table, self._cluster):  # a resize moves the directory to the end
                     read_table(index, earlier)
                 else:
-                    self._follow(table, self._cluster, partial(read_table, index))
+                    self._regions.follow(table, self._cluster, partial(read_table, index))
 
         for start in range(0, min(size, MAX_TABLE_SIZE), PIECE_SIZE):
-            self._follow(offset + start, min(PIECE_SIZE, size - start), partial(read, start // 8))
+            self._regions.follow(offset + start, min(PIECE_SIZE, size - start), partial(read, start // 8))
 
     def _follow_snapshots(self, offset: int, count: int) -> None:
         def read(data: bytes) -> None:
             l1_offset, l1_entries, *text_sizes = SNAPSHOT.unpack(data)
             end = offset + SNAPSHOT.size + sum(text_sizes)
-            self._need(max(end, l1_offset + l1_entries * 8))
+            self._regions.need(max(end, l1_offset + l1_entries * 8))
             self._follow_snapshots(end + -end % 8, count - 1)
 
         if count:
-            self._follow(offset, SNAPSHOT.size, read)
+            self._regions.follow(offset, SNAPSHOT.size, read)
 
     def _read_l2(self, header: Header, index: int, table: bytes) -> None:
         for entry, used in self._l2_entries(header, index, table):
             extent = mapped_extent(entry, header.cluster_bits)
             if entry & COMPRESSED:
-                self._need(extent.stop - SECTOR + 1)  # Its size is recorded in whole sectors.
+                self._regions.need(extent.stop - SECTOR + 1)  # Its size is recorded in whole sectors.
                 if extent.start > self._last_compressed.start:
                     self._last_compressed, self._last_compressed_bytes = extent, bytearray()
             elif extent.start and used > 0:
-                self._need(extent.start + used)
+                self._regions.need(extent.start + used)
 
     def _l2_entries(self, header: Header, index: int, table: bytes) -> Iterator[tuple[int, int]]:
         """Yield each entry, and how much of its cluster the guest reads from the file."""
@@ -205,7 +141,6 @@ class Qcow2Extent:
 
     def _last_compressed_is_cut(self, header: Header) -> bool:
         """Return whether the last compressed cluster is truncated."""
-        # {}
         if not self._last_compressed_bytes:
             return False
         decoder = zstd.ZstdDecompressor() if header.features & ZSTD_CLUSTERS else zlib.decompressobj(-zlib.MAX_WBITS)

@@ -1,0 +1,145 @@
+"""What a file is, by its first bytes."""
+
+import io
+import re
+from contextlib import suppress
+
+import webencodings
+
+from glance_core.errors import InvalidImageData
+from glance_plugins.archives import tar, zip_entries
+from glance_plugins.archives.codecs import codec_of
+from glance_plugins.archives.streams import Decoded, Lookahead
+
+HEAD_SIZE = 1 << 20  # more than a block of bzip2, so that the head alone gives output
+INNER_HEAD_SIZE = 68 << 10
+
+BOOT_FILES = (
+    (0, b"070701"),  # initramfs
+    (0, b"070702"),
+    (0x202, b"HdrS"),  # x86
+    (0x38, b"ARMd"),  # arm64
+    (0x24, b"\x18\x28\x6f\x01"),  # arm
+    (0x38, b"RSC\x05"),  # RISC-V
+    (0x10008, b"S390EP"),
+    (0, b"\x7fELF"),  # POWER, MIPS, Xen, the BSDs
+    (0, b"\x27\x05\x19\x56"),  # U-Boot's legacy image
+    (0, b"\xd0\x0d\xfe\xed"),  # U-Boot's FIT
+)
+# lzop has no decoder here, and a block of lz4 can be longer than the head. Both keep a file's first bytes as they are.
+LITERAL_BOOT_FILE = re.compile(
+    rb"(?:\x89LZO\x00.{0,320}|\x04\x22\x4d\x18.{0,80}|\x02\x21\x4c\x18.{0,80})(?:07070[12]|ARMd|RSC\x05|\x7fELF)", re.S
+)
+DISKS = (
+    (0, b"QFI\xfb"),
+    (0, b"QED\0"),
+    (0, b"KDMV"),
+    (0, b"conectix"),
+    (0, b"vhdxfile"),
+    (0x40, b"\x7f\x10\xda\xbe"),  # vdi
+    (0, b"LUKS\xba\xbe"),
+    (510, b"\x55\xaa"),  # a boot sector
+    (0x8001, b"CD001"),
+    (0x8001, b"BEA01"),  # UDF
+)
+# What an import does not unpack.
+FOREIGN = {
+    "compressed with 7z": rb"7z\xbc\xaf\x27\x1c",
+    "compressed with rar": rb"Rar!\x1a\x07",
+    "compressed with lzip": rb"LZIP\x01",
+    "compressed with lzop": rb"\x89LZO\x00\r\n",
+    "compressed with compress": rb"\x1f\x9d\x90",
+    "an LHA archive": rb"..-lh[0-7d]-",
+    "a cpio archive": rb"070707[0-7]{70}",
+    "an ar archive or a Debian package": rb"!<arch>\n",
+    "an RPM package": rb"\xed\xab\xee\xdb",
+    "a cabinet archive": rb"MSCF\0{4}",
+    "a WIM archive": rb"MSWIM\0{3}",
+    "a Proxmox backup archive": rb"VMA\0\0\0\0\x01",
+}
+
+TEXT_SIZE = 16 << 10
+FEW_CHARACTERS = 40
+MARKUP = re.compile(
+    r"\s*<(?:!--|(?:!doctype|\?xml|html|head|body|title|meta|script|link|style|div|h1|pre|p|a|br|center|error)[\s>/])",
+    re.IGNORECASE,
+)
+CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[]["{])')
+# A short text that is a server's complaint, a tag, an address or a digest.
+MESSAGE = re.compile(
+    r"\b(?:[45]\d\d|errors?|not ?found|no ?such|denied|forbidden|unauthori[sz]ed|unavailable|expired|invalid|required"
+    r"|bad (?:request|gateway)|too many|time[d ]*out|moved|redirecting|(?:sign|log) ?in|[0-9a-f]{32})\b|</\w+>|://",
+    re.IGNORECASE,
+)
+
+
+def is_boot_file(head: bytes) -> bool:
+    """Return whether the data is a kernel or a ramdisk, packed or not."""
+    return bool(LITERAL_BOOT_FILE.match(head)) or is_unpacked_boot_file(unpacked_head(head))
+
+
+def is_unpacked_boot_file(head: bytes) -> bool:
+    is_efi_program = head.startswith(b"MZ") and head.startswith(b"PE\0\0", int.from_bytes(head[60:64], "little"))
+    return (is_efi_program or _has_any(head, BOOT_FILES)) and not tar.is_tar(head)
+
+
+def is_disk(head: bytes) -> bool:
+    """Return whether the data starts as a disk format, an ISO or a boot sector does."""
+    return _has_any(head, DISKS) and not is_unpacked_boot_file(head)
+
+
+def unpacked_head(head: bytes) -> bytes:
+    """Return the start of what compressed data holds, as far as its head gives it. Other data is returned as it is."""
+    if not (codec := codec_of(head)):
+        return head
+    content, start = Decoded(Lookahead(io.BytesIO(head)), codec, lambda _: None), bytearray()
+    with suppress(InvalidImageData):
+        while len(start) < INNER_HEAD_SIZE and (piece := content.read(1024)):
+            start += piece
+    return bytes(start)
+
+
+def packing(head: bytes) -> str | None:
+    """Describe the archive or compression that the data is, if an import can unpack it."""
+    if tar.is_tar(head):
+        return "a tar archive"
+    if codec := codec_of(head):
+        return f"{'a tar archive ' if tar.is_tar(unpacked_head(head)) else ''}compressed with {codec.name}"
+    return "compressed with zip" if zip_entries.SIGNATURE.match(head) else None
+
+
+def foreign_packing(head: bytes) -> str | None:
+    return next((name for name, signature in FOREIGN.items() if re.match(signature, head, re.DOTALL)), None)
+
+
+def is_text(head: bytes) -> bool:
+    text = _decoded(head)
+    return not CONTROL.search(text) and text.count("\ufffd") <= len(text) // 8
+
+
+def document(head: bytes) -> str | None:
+    """Describe the document that the data is. A few words, or one that repeats, are a placeholder and not one."""
+    text = _decoded(head)
+    if MARKUP.match(text):
+        return "a web page (HTML or XML)"
+    if head.startswith(b"%PDF-"):
+        return "a PDF document"
+    if not is_text(head):
+        return None
+    if JSON.match(text):
+        return "a JSON text document"
+    text = text.strip()
+    is_filler = len(text.split()) == 1 and 0 < text.find(text[: len(text) // 2], 1) <= FEW_CHARACTERS
+    if not is_filler and (len(text) > FEW_CHARACTERS or len(text.splitlines()) > 1 or MESSAGE.search(text)):
+        return "a text document"
+    return None
+
+
+def _decoded(head: bytes) -> str:
+    text: str = webencodings.decode(head[:TEXT_SIZE], "utf-8", errors="replace")[0]
+    return text
+
+
+def _has_any(head: bytes, signatures: tuple[tuple[int, bytes], ...]) -> bool:
+    return any(head.startswith(signature, offset) for offset, signature in signatures)
