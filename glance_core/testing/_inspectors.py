@@ -9,7 +9,7 @@ from itertools import chain, pairwise, repeat, zip_longest
 import pytest
 
 from glance_core.errors import InvalidImageData
-from glance_core.ports import Findings, Inspect, Inspection, Inspector
+from glance_core.ports import Findings, Inspect, Inspection, Inspector, Sampling
 from glance_core.testing._shared import MIB, THREADS, Contract, assert_fit_for_users, at_once, noise
 
 Sample = tuple[str, bytes]
@@ -78,6 +78,30 @@ class InspectorContract(Contract):
     ) -> None:
         for disk_format, data in (accepted, refused):
             assert _verdict(inspector, disk_format, _cut(data, size)) == _verdict(inspector, disk_format, [data])
+
+    def test_judging_by_ranges_agrees_with_reading_everything(
+        self, inspector: Inspector, accepted: Sample, refused: Sample
+    ) -> None:
+        if not isinstance(inspector, Sampling):
+            return
+
+        def is_safe(disk_format: str, data: bytes, *, by_ranges: bool) -> bool:
+            def read(offset: int, length: int) -> bytes:
+                assert 0 <= offset <= offset + length <= len(data)
+                return data[offset : offset + length]
+
+            request = Inspect(disk_format=disk_format, container_format="bare", safety_only=True)
+            with suppress(InvalidImageData):
+                if by_ranges:
+                    inspector.check_safety(request, len(data), read)
+                else:
+                    (inspection := inspector.begin(request)).feed(data)
+                    inspection.finish()
+                return True
+            return False
+
+        assert is_safe(*accepted, by_ranges=True)
+        assert is_safe(*refused, by_ranges=True) == is_safe(*refused, by_ranges=False)
 
     def test_does_not_keep_the_callers_buffer(self, inspector: Inspector, accepted: Sample, refused: Sample) -> None:
         def lent(data: bytes) -> Iterator[memoryview]:

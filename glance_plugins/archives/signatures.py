@@ -9,7 +9,7 @@ import webencodings
 from glance_core.errors import InvalidImageData
 from glance_plugins.archives import tar, zip_entries
 from glance_plugins.archives.codecs import codec_of
-from glance_plugins.archives.streams import Decoded, Lookahead
+from glance_plugins.archives.streams import Decoded
 
 HEAD_SIZE = 1 << 20  # more than a block of bzip2, so that the head alone gives output
 INNER_HEAD_SIZE = 68 << 10
@@ -93,7 +93,7 @@ def unpacked_head(head: bytes) -> bytes:
     """Return the start of what compressed data holds, as far as its head gives it. Other data is returned as it is."""
     if not (codec := codec_of(head)):
         return head
-    content, start = Decoded(Lookahead(io.BytesIO(head)), codec, lambda _: None), bytearray()
+    content, start = Decoded(io.BytesIO(head), codec, lambda _: None), bytearray()
     with suppress(InvalidImageData):
         while len(start) < INNER_HEAD_SIZE and (piece := content.read(1024)):
             start += piece

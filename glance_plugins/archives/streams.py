@@ -9,6 +9,7 @@ from glance_core.errors import InvalidImageData
 from glance_plugins.archives.codecs import SIGNATURE_SIZE, Codec, Decoder, LegacyLz4Decoder
 
 INPUT_SIZE = 128 << 10  # Small, because what a decoder leaves unused is copied at each call.
+FIRST_INPUT_SIZE = 4096  # Smaller still, so that a row of tiny members is not copied over and over.
 PIECE_SIZE = 1 << 20
 FIRMWARE_TRAILER = struct.Struct(">4s8xI")
 MAX_FIRMWARE_TRAILERS_SIZE = 256 << 10
@@ -97,9 +98,10 @@ class Decoded:
     """
 
     def __init__(
-        self, source: Lookahead, codec: Codec, checkpoint: Callable[[int], None], *, is_started: bool = False
+        self, source: Readable, codec: Codec, checkpoint: Callable[[int], None], *, is_started: bool = False
     ) -> None:
-        self._source, self._codec, self._checkpoint = source, codec, checkpoint
+        self._source, self._codec, self._checkpoint = Lookahead(source), codec, checkpoint
+        self._input_size = FIRST_INPUT_SIZE
         self._decoder: Decoder | None = codec.new_decoder() if is_started else None
 
     def read(self, size: int, /) -> bytes:
@@ -120,8 +122,9 @@ class Decoded:
 
     def _decode(self, decoder: Decoder, size: int) -> bytes:
         data = b""
-        if decoder.needs_input and not (data := self._source.read(INPUT_SIZE)):
+        if decoder.needs_input and not (data := self._source.read(self._input_size)):
             raise InvalidImageData(f"The {self._codec.name} data is truncated.")
+        self._input_size = min(2 * self._input_size, INPUT_SIZE)
         try:
             return decoder.decompress(data, size)
         except self._codec.error as error:
@@ -135,6 +138,7 @@ class Decoded:
         if not (head := self._source.peek(SIGNATURE_SIZE)):
             return None
         if self._codec.signature.match(head):
+            self._input_size = FIRST_INPUT_SIZE
             return self._codec.new_decoder()
         rest = self._source.take(MAX_FIRMWARE_TRAILERS_SIZE)
         if self._source.peek(1) or not _is_firmware_trailers(rest):

@@ -31,12 +31,13 @@ def local(tmp_path_factory):
         daemon.stop()
 
 
-def run(local, program, *arguments):
+def run(local, program, *arguments, status=0):
     """Run a client with none of the user's own clouds, proxies or caches."""
     environment = {"HOME": str(local.workdir), "PATH": os.environ["PATH"]}
     options = {"cwd": local.workdir, "env": environment, "stdin": subprocess.DEVNULL}
     done = subprocess.run([need(program), *arguments], capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
 
 
 def test_a_disk_goes_in_by_the_printed_command_and_comes_back_three_ways(local):
@@ -53,6 +54,21 @@ def test_a_disk_goes_in_by_the_printed_command_and_comes_back_three_ways(local):
     assert (local.workdir / "downloaded").read_bytes() == disk()
     with Glance.open(local.workdir / "my catalog") as library, library.as_admin().images.download(image) as data:
         assert (data.image.virtual_size, data.read()) == (DISK_SIZE, disk())
+
+
+@pytest.mark.parametrize("client", ["openstack", "glance"])
+def test_a_client_prints_why_a_file_was_refused_before_it_was_all_sent(local, client):
+    with (local.workdir / "large.img").open("wb") as file:
+        file.write(disk())
+        file.truncate(200 << 30)  # more than can be sent before the server hangs up
+    commands = {
+        "openstack": f"--os-auth-type none --os-endpoint {local.url} image create large",
+        "glance": f"--os-image-url {local.url} --os-auth-token unused image-create --container-format bare",
+    }
+
+    output = run(local, client, *commands[client].split(), "--disk-format", "raw", "--file", "large.img", status=1)
+
+    assert "--disk-format qcow2" in output
 
 
 def test_the_server_sees_what_the_library_adds(local):

@@ -1,9 +1,12 @@
 """Archives, as the real tools write them."""
 
+import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
-from tests.support.disks import run
+from tests.support.disks import MIB, noise, run
+from tests.support.programs import need
 
 TAR_FLAVOURS = {
     "v7": "--format=v7",
@@ -16,6 +19,22 @@ TAR_FLAVOURS = {
     "sparse pax 0.1": "--format=pax --sparse --sparse-version=0.1",
     "sparse pax 1.0": "--format=pax --sparse --sparse-version=1.0",
 }
+RAMDISK_PACKINGS = ("cat", "gzip", "bzip2", "xz -0 --check=crc32", "xz -0 -F lzma", "zstd", "lz4", "lz4 -l", "lzop")
+
+
+@cache
+def piped(command, content):
+    program, *arguments = command.split()
+    return subprocess.run([need(program), *arguments], input=content, capture_output=True, check=True).stdout
+
+
+@cache
+def ramdisk(command):
+    """Return an initramfs that is longer than the head that it is recognised by, packed by a command."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "init").write_bytes(noise(MIB + MIB // 4))
+        run("cpio", "-o", "-H", "newc", "-O", "archive", cwd=folder, stdin="init\n")
+        return piped(command, Path(folder, "archive").read_bytes())
 
 
 def archived(files, *command):

@@ -14,6 +14,7 @@ NEVER_A_DISK = re.compile(r"(?:\A|/)(?:__MACOSX/|\._[^/]*\Z|\.DS_Store\Z)|\.(?:n
 NOTE_NAME = re.compile(rf"\.(?:sig|gpg|asc|cert|crt|der|p7[bs]|png|jpe?g|gif|ico|rtf|docx?|odt){PACKED}", re.I)
 SECTOR, SMALL = 512, 1 << 20
 MAX_LISTED = 20
+MAX_UNKNOWN = 50  # With more it is a system's files, of which some look like disks.
 
 
 class Kind(Enum):
@@ -44,10 +45,13 @@ class Selection:
 
     def require_one(self) -> None:
         """Refuse the archive unless it has one disk, or else one unknown file."""
-        if self.disks + self._rivals > 1:
+        as_it_is = "To store it as it is, set container_format to compressed"
+        if self.unknown > MAX_UNKNOWN:
+            found, remedy = "a tree of files and no disk", as_it_is
+        elif self.disks + self._rivals > 1:
             found, remedy = f"{self.disks + self._rivals} disks", "Unpack it, and make an image of each disk"
         elif not self.disks and self.unknown != 1:
-            found, remedy = "no disk", "To store it as it is, set container_format to compressed"
+            found, remedy = "no disk", as_it_is
         else:
             return
         more = f" and {self._count - len(self._names)} more" if self._count > len(self._names) else ""

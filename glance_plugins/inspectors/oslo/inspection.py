@@ -41,12 +41,12 @@ class DiskInspection:
         self._strictness = Strictness(request, require_match=rules.require_image_format_match) if is_strict else None
 
     def feed(self, chunk: bytes | memoryview, /) -> None:
-        had_head = self._sampler.has_head
+        had_start = self._has_start()
         for consumer in (self._sampler, self._contents, self._strictness):
             if consumer:
                 consumer.feed(chunk)
-        if self._sampler.has_head and not had_head:
-            self._refuse_by_head(self._sampler.sample().head)
+        if not had_start and self._has_start():
+            self._refuse_by_start(self._sampler.sample())
 
     def finish(self) -> Findings:
         if self._contents:
@@ -72,9 +72,15 @@ class DiskInspection:
         self._check_partition_table(disk)
         return Findings(virtual_size=self._virtual_size(disk, sample.length) or None)
 
-    def _refuse_by_head(self, head: bytes) -> None:
+    def _has_start(self) -> bool:
+        """Return whether the head has arrived and, of a vhdx, the metadata that says whether it has a parent."""
+        sampler = self._sampler
+        return sampler.has_head and not (sampler.awaits_window and sampler.head_starts_with(b"vhdxfile"))
+
+    def _refuse_by_start(self, sample: Sample) -> None:
         """Refuse the data now if nothing that follows could save it."""
-        disk, *others = disks = identify(Sample(HEAD_SIZE, head, b"", b""))
+        head = sample.head
+        disk, *others = disks = identify(Sample(HEAD_SIZE, head, sample.window, b""))
         if not vmdk.has_footer(head):
             self._refuse_if_unsafe(disk)
         if self._strictness:

@@ -44,7 +44,7 @@ class Sampler:
             self._head += view[: HEAD_SIZE - start]
             if self._length >= HEAD_SIZE:
                 self._open_window()
-        if self._window_offset is not None and len(self._window) < WINDOW_SIZE:
+        if self._window_offset is not None and self.awaits_window:
             skip = max(self._window_offset - start, 0)
             self._window += view[skip : skip + WINDOW_SIZE - len(self._window)]
         self._tail = (self._tail + view[-TAIL_SIZE:])[-TAIL_SIZE:]
@@ -52,6 +52,13 @@ class Sampler:
     @property
     def has_head(self) -> bool:
         return self._length >= HEAD_SIZE
+
+    def head_starts_with(self, signature: bytes) -> bool:
+        return self._head.startswith(signature)
+
+    @property
+    def awaits_window(self) -> bool:
+        return self._window_offset is not None and len(self._window) < WINDOW_SIZE
 
     def sample(self) -> Sample:
         return Sample(self._length, bytes(self._head), bytes(self._window), self._tail)

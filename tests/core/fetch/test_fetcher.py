@@ -107,6 +107,67 @@ def test_filtering_options(make_fetcher, config, url, allowed):
     assert is_allowed(make_fetcher(config), url) is allowed
 
 
+@pytest.mark.parametrize(
+    ("config", "url", "option"),
+    [
+        ("", "http://mirror.test:8080/", "allowed_ports"),
+        ("", "http://internal.test/", "allowed_networks"),
+        ("allowed_schemes = [https]", "http://mirror.test/", "allowed_schemes"),
+        ("allowed_hosts = [internal.test]", "http://mirror.test/", "allowed_hosts"),
+        ("allowed_ports = []\ndisallowed_ports = [22]", "http://mirror.test:22/", "disallowed_ports"),
+        ("disallowed_hosts = [mirror.test]", "http://mirror.test/", "disallowed_hosts"),
+        (f"disallowed_hosts = [{PUBLIC}]", "http://mirror.test/", "disallowed_hosts"),
+    ],
+)
+def test_a_refusal_names_the_option_that_would_allow_the_url(make_fetcher, config, url, option):
+    with pytest.raises(Invalid, match=rf"\[import_filtering_opts\] {option}"):
+        make_fetcher(config).check(url)
+
+
+@pytest.mark.parametrize(
+    "target", ["/a%2fb%7e?sig=ab%2fc%3d%3D", "/a/./b/../c//d;", "/d?", "/d?acl=[a|b]~{c}^*&q=100%&r=%2f+"]
+)
+def test_a_url_is_sent_byte_for_byte(fetcher, origin, target):
+    proxied = "http://loopback.test:81" + target
+
+    fetcher.open(origin.url + target + "#top").close()
+    fetcher.open(origin.redirecting("/latest", origin.url + target)).close()
+    fetcher.open(proxied, transport=Transport(proxies={"http": origin.url})).close()
+
+    assert [seen.path for seen in origin.seen] == [target, "/latest", target, proxied]
+
+
+def test_only_what_cannot_be_sent_is_escaped(fetcher, origin):
+    fetcher.open(origin.url + "/dé b%2f100%?a=b c").close()
+    fetcher.open(origin.redirecting("/a/latest", "../b%2f?sig=%3d")).close()
+
+    assert [seen.path for seen in origin.seen] == ["/d%C3%A9%20b%2f100%25?a=b%20c", "/a/latest", "/b%2f?sig=%3d"]
+
+
+@pytest.mark.parametrize(
+    ("cookie", "host", "is_sent"),
+    [
+        ("a=1", "www.site.test", True),
+        ("a=1", "cdn.www.site.test", False),
+        ("a=1", "cdn.site.test", False),
+        ("a=1; Domain=site.test", "cdn.site.test", True),
+        ("a=1; Domain=other.test", "other.test", False),
+        ("a=1; Domain=test", "other.test", False),
+        ("a=1; Path=/private", "www.site.test", False),
+        ("a=1; Secure", "www.site.test", False),
+        ("a=1; Max-Age=0", "www.site.test", False),
+    ],
+)
+def test_a_cookie_goes_only_where_it_was_set_for(make_fetcher, origin, cookie, host, is_sent):
+    fetcher = make_fetcher("allowed_networks = [127.0.0.1/32]", "allowed_ports = []", resolver=lambda _: ["127.0.0.1"])
+    headers = {"Location": f"http://{host}:{origin.server_port}/disk", "Set-Cookie": cookie}
+    origin.serve("/wall", lambda handler: reply(handler, b"", 302, headers))
+
+    fetcher.open(f"http://www.site.test:{origin.server_port}/wall").close()
+
+    assert [seen.headers["Cookie"] for seen in origin.seen] == [None, "a=1" if is_sent else None]
+
+
 def test_a_bad_network_is_named(make_fetcher):
     with pytest.raises(ConfigError, match=r"fetch\.conf: \[import_filtering_opts\] allowed_networks"):
         make_fetcher("allowed_networks = [ten]")
@@ -220,6 +281,15 @@ def test_the_certificate_is_checked_against_the_name_and_not_the_pinned_address(
         pytest.param(
             "https://host/" + "#a://" * 1500 + "?s3cret", "https://host/" + "#a://" * 1500 + "?***", id="long"
         ),
+        ("https://a.test/os@v2/disk", "https://a.test/os@v2/disk"),
+        ("http://mirror:8080/os@1.2/disk", "http://mirror:8080/os@1.2/disk"),
+        ("https://me@x:s3cret@a.test/@me/disk?key=me@x&s3cret", "https://a.test/@me/disk?***"),
+        (
+            "https://a.test/os@1/disk#sums=https://u:s3cret@b.test/@/S",
+            "https://a.test/os@1/disk#sums=https://b.test/@/S",
+        ),
+        ("https://user:123/s3cret@a.test/disk", "https://a.test/disk"),
+        ("https://user:p@ss/s3cret@a.test/disk", "https://a.test/disk"),
         ("not a URL? fine", "not a URL? fine"),
     ],
 )

@@ -3,10 +3,13 @@
 import base64
 import gzip
 import hashlib
+import io
 import json
 import logging
 import lzma
+import tarfile
 import time
+import zipfile
 import zlib
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -26,13 +29,24 @@ DATA, CHANGED = noise(400_000), noise(400_000, 2)
 HALF = len(DATA) // 2
 PACKED = gzip.compress(DATA, 1)
 WRONG = "0" * 64
-UNPACK = {"image_import_opts": {"image_import_plugins": "[image_decompression]"}}
 TAGGED = {"ETag": '"one"'}
 DATED = {"Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
 
 
 def sha256(data):
     return hashlib.sha256(data).hexdigest()
+
+
+def archives():
+    with tarfile.open(fileobj=(tar := io.BytesIO()), mode="w:gz") as archive:
+        (entry := tarfile.TarInfo("out/disk.raw")).size = len(DATA)
+        archive.addfile(entry, io.BytesIO(DATA))
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        archive.writestr("out/disk.raw", DATA)
+    return {"disk.gz": PACKED, "os.tar.gz": tar.getvalue(), "os.zip": zipped.getvalue()}
+
+
+ARCHIVES = archives()
 
 
 def attempt(session, url, image_id=None, disk_format="raw"):
@@ -83,28 +97,71 @@ def body(downloader, url):
 def test_a_redirect_leads_to_an_archive_that_is_known_by_its_content(make_session, origin):
     url = origin.redirecting("/latest", origin.serve("/download/17", PACKED))
 
-    assert imported(make_session(UNPACK), url) == DATA
+    assert imported(make_session(), url) == DATA
     assert {seen.headers["User-Agent"] for seen in origin.seen} == {"glance-core"}
 
 
 @pytest.mark.parametrize("algorithm", ["sha256", "sha512"])
-def test_the_digest_is_that_of_the_archive(make_session, origin, tmp_path, algorithm):
-    session, url = make_session(UNPACK), origin.serve("/disk.gz", PACKED)
-    published, unpacked = (hashlib.new(algorithm, data).hexdigest() for data in (PACKED, DATA))
+@pytest.mark.parametrize("name", ["disk.gz", "os.tar.gz", "os.zip"])
+def test_the_digest_is_that_of_the_archive_or_of_its_disk(session, origin, tmp_path, algorithm, name):
+    url = origin.serve(f"/{name}", ARCHIVES[name])
+    published, unpacked, empty = (hashlib.new(algorithm, data).hexdigest() for data in (ARCHIVES[name], DATA, b""))
 
-    task = attempt(session, f"{url}#{algorithm}={unpacked}")
+    task = attempt(session, f"{url}#{algorithm}={empty}")
 
     assert published in task.message
     assert unpacked in task.message
     assert not data_files(tmp_path)
     assert imported(session, f"{url}#{algorithm}={published}", task.image_id) == DATA
+    assert imported(session, f"{url}#{algorithm}={unpacked}") == DATA
+
+
+@pytest.mark.parametrize(
+    ("name", "listed"), [("disk.gz", "disk"), ("os.tar.gz", "disk.raw"), ("os.zip", "out/disk.raw"), ("os.zip", "os")]
+)
+def test_a_checksum_list_may_name_the_disk_inside(session, origin, name, listed):
+    url = origin.serve(f"/{name}", ARCHIVES[name])
+    origin.serve("/GOOD", f"{WRONG}  other\n{sha256(DATA)}  {listed}\n".encode())
+    origin.serve("/BAD", f"{sha256(DATA)}  other\n{WRONG}  {listed}\n".encode())
+    origin.serve("/NONE", f"{sha256(DATA)}  other\n{sha256(DATA)}  another\n".encode())
+
+    assert imported(session, f"{url}#sums=GOOD") == DATA
+    assert "does not match" in failure(session, f"{url}#sums=BAD")
+    assert "no entry" in failure(session, f"{url}#sums=NONE")
+
+
+def test_an_unlisted_file_that_is_only_named_like_an_archive_is_refused(session, origin):
+    origin.serve("/SUMS", f"{sha256(DATA)}  other\n{sha256(DATA)}  another\n".encode())
+
+    assert "no entry" in failure(session, origin.serve("/os.zip", DATA) + "#sums=SUMS")
+
+
+@pytest.mark.parametrize("status", [403, 404, 410])
+def test_the_redirector_is_asked_again_when_a_mirror_lacks_the_file(session, origin, status):
+    stale, synced = origin.serve("/stale", answer(b"", status)), origin.serve("/synced", DATA)
+    turns = (answer(b"", 302, {"Location": mirror}) for mirror in (stale, stale, stale, synced))
+
+    assert imported(session, origin.serve("/pub", in_turn(*turns))) == DATA
+    assert str(status) in failure(session, origin.redirecting("/always", stale))
+    origin.seen.clear()
+    assert str(status) in failure(session, stale)
+    assert len(origin.seen) == 1
+
+
+def test_cookies_last_for_one_download(downloader, origin):
+    url = origin.serve(
+        "/disk", in_turn(answer(headers={"Set-Cookie": "ticket=1", **TAGGED}, cut=HALF), answer(headers=TAGGED))
+    )
+
+    assert body(downloader, url) == body(downloader, url) == DATA
+    assert [seen.headers["Cookie"] for seen in origin.seen] == [None, "ticket=1", None]
 
 
 def test_a_damaged_archive_is_blamed_on_its_digest(make_session, origin):
     good = lzma.compress(DATA, preset=0)
     url = origin.serve("/disk.xz", bad := good[:8] + b"x" + good[9:])
 
-    assert sha256(bad) in failure(make_session(UNPACK), f"{url}#sha256={sha256(good)}")
+    assert sha256(bad) in failure(make_session(), f"{url}#sha256={sha256(good)}")
 
 
 @pytest.mark.parametrize("make", [replace, lambda _, **fields: Payload(**fields)], ids=["replaced", "from scratch"])
@@ -114,7 +171,7 @@ def test_the_digest_holds_when_a_step_reads_only_the_start(make_session, origin,
         return make(payload, stream=path.open("rb"), size=1, disk_format="raw", container_format="bare")
 
     monkeypatch.setattr(Decompression, "apply", first_byte)
-    session, url = make_session(UNPACK), origin.serve("/disk", DATA)
+    session, url = make_session(), origin.serve("/disk", DATA)
 
     assert sha256(DATA) in failure(session, f"{url}#sha256={WRONG}")
     assert imported(session, f"{url}#sha256={sha256(DATA)}") == DATA[:1]
@@ -369,7 +426,7 @@ def test_secrets_are_never_shown(session, origin, caplog, sums):
 
 @pytest.mark.programs
 def test_strict_uploads_answer_415(make_api):
-    api = make_api({"image_format": {"strict": True}})
+    api = make_api()
     for disk_format, data in [("qcow2", disk()[: 1 << 20]), ("raw", PACKED), ("raw", b"<!doctype html>")]:
         assert api.upload(api.create(disk_format), data).status == 415
     assert api.holds(api.uploaded(disk(), "qcow2"), disk())

@@ -145,6 +145,7 @@ def test_converted_disk_is_bare(site, container_format):
         pytest.param(ISO, ("iso", "bare"), id="iso"),
         *(pytest.param(GUEST, (name, name), id=name) for name in ("ami", "aki", "ari")),
         pytest.param(gzip.compress(GUEST), ("qcow2", "compressed"), id="archive"),
+        pytest.param(gzip.compress(b"070701" + GUEST), ("raw", "bare"), id="ramdisk"),
     ],
 )
 def test_image_is_left_alone(site, data, formats):
@@ -198,7 +199,7 @@ def test_encrypted_disk_is_refused(site, tmp_path):
 
 def test_complaint_of_qemu_img_is_passed_on_without_paths(site):
     data = bytearray(convert(GUEST, "qcow2"))
-    data[47] = 1  # the L1 table's offset
+    data[39] = 0  # the L1 table's size
 
     message = refusal(site, bytes(data), "qcow2")
 

@@ -17,7 +17,12 @@ def begin(tmp_path_factory):
             path = tmp_path_factory.mktemp("inspector") / "glance.conf"
             path.write_text(text)
             inspectors[text] = OsloInspector(PluginContext.from_config(path))
-        request = Inspect(disk_format=disk_format, container_format=container_format, safety_only=safety_only, from_service=from_service)
+        request = Inspect(
+            disk_format=disk_format,
+            container_format=container_format,
+            safety_only=safety_only,
+            from_service=from_service,
+        )
         return inspectors[text].begin(request)
 
     return begin

@@ -58,7 +58,7 @@ def test_raw_data_that_only_resembles_a_format(inspect, text):
         pytest.param(lambda: over_an_iso("vmdk"), "vmdk", "vmdk and iso", id="vmdk and iso"),
         pytest.param(lambda: patched(disk("vdi"), 0, b"conectix"), "vdi", "vhd and vdi", id="vhd and vdi"),
         pytest.param(lambda: patched(disk(), 510, b"\x55\xaa"), "qcow2", "qcow2 and gpt", id="qcow2 and gpt"),
-        pytest.param(lambda: convert(disk(), "vhd", "subformat=fixed"), "vhd", "qcow2 and vhd", id="qcow2, fixed vhd"),
+        pytest.param(lambda: convert(disk(), "vhd", "subformat=fixed"), "vhd", "vhd .* qcow2", id="qcow2, fixed vhd"),
     ],
 )
 def test_mismatch_is_refused_unless_the_option_is_off(inspect, build, declared, reason):

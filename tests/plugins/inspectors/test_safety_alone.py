@@ -21,12 +21,13 @@ from tests.plugins.inspectors.specimens import (
     with_vhdx_parent_locator,
     with_vmdk_footer,
 )
-from tests.support.archives import TAR_FLAVOURS, tarred
+from tests.support.archives import TAR_FLAVOURS, archived, tarred
 from tests.support.disks import MIB, disk, noise
 
 pytestmark = pytest.mark.programs
 
 OVF = b'<?xml version="1.0"?>\n<Envelope/>\n'
+ZIP64 = ("--format=zip", "--options=zip64")
 DIFFERENCING = (4).to_bytes(4)
 
 
@@ -51,6 +52,9 @@ PACKINGS = {
     "gzip and a trailer": ("compressed", lambda data: gzip.compress(data, 1) + b"signature"),
     "ova": ("ova", lambda data: tarred({"vm.ovf": OVF, "first.vmdk": with_vmdk_footer(), "second": data})),
     "ova with a gzip member": ("ova", lambda data: tarred({"vm.ovf": OVF, "disk.gz": gzip.compress(data, 1)})),
+    "zip": ("compressed", lambda data: archived({"notes": OVF, "disk": data}, "zip", "-1", "archive")),
+    "streamed zip": ("compressed", lambda data: archived({"a": OVF, "disk": data}, "zip", "-0", "-fd", "archive")),
+    "zip64": ("ovf", lambda data: archived({"a": noise(9), "disk": data}, "bsdtar", *ZIP64, "-cf", "archive")),
     "tar.gz": ("ovf", lambda data: gzip.compress(tarred({"vm.ovf": OVF, "disk": data}), 1)),
 }
 
@@ -75,7 +79,7 @@ def test_an_unsafe_disk_is_refused_however_it_is_packed(inspect, kind, packing):
     data, reason = pack(UNSAFE[kind]()), f"The {kind.split()[0]} disk"
 
     with pytest.raises(InvalidImageData, match=reason):
-        inspect(data, "raw", container_format=container_format, safety_only=container_format == "bare")
+        inspect(data, kind.split()[0], container_format=container_format, safety_only=container_format == "bare")
     with pytest.raises(InvalidImageData, match=reason):
         sampled(data, "raw", container_format)
 
@@ -103,6 +107,15 @@ def test_every_flavour_of_tar_is_opened(inspect, flavour):
 def test_other_compressors_are_opened(inspect, compress):
     with pytest.raises(InvalidImageData, match="backing file"):
         inspect(compress(overlay()), "qcow2", container_format="compressed", cuts=range(0, 200, 7))
+
+
+def test_an_ova_may_hold_its_disk_in_chunks(inspect):
+    def ova(data):
+        return tarred({f"a.vmdk.{number:09}": data[number * MIB :][:MIB] for number in range(3)} | {"vm.mf": OVF})
+
+    assert inspect(ova(with_vmdk_footer()), "vmdk", container_format="ova") is None
+    with pytest.raises(InvalidImageData, match="footer"):
+        inspect(ova(with_vmdk_footer(descriptor_sector=9)), "vmdk", container_format="ova")
 
 
 def test_a_docker_archive_may_hold_any_file(inspect):

@@ -33,17 +33,15 @@ def locate_window(head: bytes) -> int | None:
 
 def _bare(sample: Sample) -> Disk:
     optical, partitioned = iso.read(sample), gpt.read(sample)
-    last = gpt.last_partition(sample.head)
     if optical and partitioned:
         # A hybrid ISO is also written to disks, with the partitions that follow its volume. A partition that
         # covers the volume includes padding, which copies often lack.
-        is_appended = not last or last.start >= optical.least_length
-        least_length = max(optical.least_length, partitioned.least_length if is_appended else 0)
+        least_length = max(optical.least_length, gpt.end_of_partitions(sample.head, after=optical.least_length))
         size = max(optical.virtual_size, sample.length)
         return replace(optical, virtual_size=size, least_length=least_length, is_hybrid=True)
     if disk := optical or partitioned:
         return disk
-    filesystem = filesystems.read(sample.head)
+    filesystem, last = filesystems.read(sample.head), gpt.last_partition(sample.head)
     # Either the file system or what looks like a table may be a leftover.
     least_length = min(filesystem.size, last.end if last else filesystem.size) if filesystem else 0
     return Disk("raw", sample.length, least_length=least_length)

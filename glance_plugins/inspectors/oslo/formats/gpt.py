@@ -14,6 +14,7 @@ from glance_plugins.inspectors.oslo.formats.filesystems import SECTOR_SIZES
 from glance_plugins.inspectors.oslo.sample import HEAD_SIZE, SECTOR, Sample
 
 PROTECTIVE = 0xEE
+GPT_ENTRY = struct.Struct("<16s16xQQ80x")
 
 
 class Partition(NamedTuple):
@@ -52,6 +53,17 @@ def last_partition(head: bytes) -> Partition | None:
         return None
     used = [each for each in partitions if each.kind not in (0, PROTECTIVE) and each.first_sector and each.sectors]
     return max(used, key=lambda each: each.end, default=None)
+
+
+def end_of_partitions(head: bytes, after: int) -> int:
+    """Return the end of the last partition, in the MBR or the GPT, that starts at or after an offset."""
+    spans = [(last.start, last.end)] if (last := last_partition(head)) else []
+    if _protects_a_gpt(head) and head.startswith(b"EFI PART", SECTOR) and _gpt_end(head):
+        first_sector, count, size = struct.unpack_from("<72xQII", head.ljust(2 * SECTOR, b"\0"), SECTOR)
+        table = head[first_sector * SECTOR :][: count * GPT_ENTRY.size if size == GPT_ENTRY.size else 0]
+        entries = GPT_ENTRY.iter_unpack(table[: len(table) - len(table) % GPT_ENTRY.size])
+        spans += [(first * SECTOR, (final + 1) * SECTOR) for kind, first, final in entries if any(kind)]
+    return max((end for start, end in spans if start >= after), default=0)
 
 
 def _mbr_end(sample: Sample) -> int:
