@@ -119,7 +119,7 @@ def is_text(head: bytes) -> bool:
 
 
 def document(head: bytes) -> str | None:
-    """Describe the document that the data is. A few words, or one that repeats, are a placeholder and not one."""
+    """Describe the document that the data is. A few words on one line, repeated or not, are only a placeholder."""
     text = _decoded(head)
     if MARKUP.match(text):
         return "a web page (HTML or XML)"
@@ -130,8 +130,8 @@ def document(head: bytes) -> str | None:
     if JSON.match(text):
         return "a JSON text document"
     text = text.strip()
-    is_filler = len(text.split()) == 1 and 0 < text.find(text[: len(text) // 2], 1) <= FEW_CHARACTERS
-    if not is_filler and (len(text) > FEW_CHARACTERS or len(text.splitlines()) > 1 or MESSAGE.search(text)):
+    is_repeated = 0 < text.find(text[: len(text) // 2], 1) <= FEW_CHARACTERS
+    if (len(text) > FEW_CHARACTERS and not is_repeated) or len(text.splitlines()) > 1 or MESSAGE.search(text[:80]):
         return "a text document"
     return None
 

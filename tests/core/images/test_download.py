@@ -73,9 +73,9 @@ def test_ranges_outside_the_image(images, stored):
 
 
 def test_a_download_is_an_ordinary_file(images, stored):
-    with images.download(stored(images, b"one\ntwo\nthree")) as data:
+    with images.download(stored(images, b"one\ntwo\n\0")) as data:
         assert data.readinto(buffer := bytearray(4)) == 4
-        assert (buffer, list(io.TextIOWrapper(data, "ascii"))) == (b"one\n", ["two\n", "three"])
+        assert (buffer, list(io.TextIOWrapper(data, "ascii"))) == (b"one\n", ["two\n", "\0"])
     with pytest.raises(ValueError, match="closed"):
         data.read()
 

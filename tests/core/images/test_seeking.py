@@ -21,8 +21,8 @@ def images(tmp_path_factory):
         yield glance.as_admin().images
 
 
-def uploaded(images, data):
-    return images.upload(images.create(disk_format="raw", container_format="bare"), data)
+def uploaded(images, data, container_format="bare"):
+    return images.upload(images.create(disk_format="raw", container_format=container_format), data)
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +60,12 @@ def test_zipfile_and_tarfile_read_it(images):
             (member := tarfile.TarInfo(name)).size = len(content)
             second.addfile(member, io.BytesIO(content))
 
-    with images.download(uploaded(images, zipped.getvalue())) as data, zipfile.ZipFile(data) as archive:
+    with images.download(uploaded(images, zipped.getvalue(), "compressed")) as data, zipfile.ZipFile(data) as archive:
         assert {name: archive.read(name) for name in reversed(archive.namelist())} == files
-    with images.download(uploaded(images, tarred.getvalue())) as data, tarfile.open(fileobj=data) as archive:
+    with (
+        images.download(uploaded(images, tarred.getvalue(), "compressed")) as data,
+        tarfile.open(fileobj=data) as archive,
+    ):
         assert {name: archive.extractfile(name).read() for name in reversed(archive.getnames())} == files
 
 

@@ -66,7 +66,7 @@ def test_steps_run_in_order_with_formats_filled_in_and_every_stream_is_closed(ma
 
 def test_a_method_gets_its_secrets_and_the_task_does_not_record_them(make_glance_service):
     secrets = {"password": "s3cret", "login": {"API_token": "s3cret"}, "uri": "https://me:s3cret@example.org/"}
-    echo = method(lambda request, _: Payload(stream=io.BytesIO(str(request.parameters).encode())))
+    echo = method(lambda request, _: Payload(stream=io.BytesIO(b"\0" + str(request.parameters).encode())))
     session = make_glance_service(import_methods={"mine": echo}).as_admin()
 
     task, image = imported(session, parameters=secrets)

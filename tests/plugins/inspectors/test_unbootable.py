@@ -103,7 +103,7 @@ def test_a_text_document_is_refused(inspect, text, declared, container):
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"data", b"a disk", b"hello, world\n", b"*" * 5120, b"0123456789" * 999, bytes(999), b"\xff" * 999]
+    "data", [b"", b"data", b"a disk", b"hello, world\n", b"*" * 5120, b"image data" * 999, bytes(999), b"\xff" * 999]
 )
 def test_a_placeholder_is_a_raw_disk(inspect, data):
     assert inspect(data, "raw") == (len(data) or None)

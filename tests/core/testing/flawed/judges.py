@@ -18,6 +18,10 @@ class RawOnly:
     def begin(self, request):
         return self if self.flaw == "inspections share their state" else RawOnly(self.flaw)
 
+    def check_safety(self, request, size, read):
+        if read(0, 4) == b"QFI\xfb" and self.flaw != "trusts stored data":
+            raise InvalidImageData("It is a qcow2.")
+
     def feed(self, chunk):
         if self.flaw == "keeps everything" or self.size < (1 if self.flaw == "reads the first chunk only" else 4):
             self.head.append(chunk if self.flaw in ("keeps the buffer", "keeps everything") else bytes(chunk[:4]))
@@ -37,6 +41,7 @@ class TestInspector(InspectorContract):
         "test_finds_the_virtual_size": ["wrong size"],
         "test_refuses_with_a_reason": ["accepts anything", "gives no reason"],
         "test_how_the_stream_is_cut_does_not_matter": ["reads the first chunk only"],
+        "test_judging_by_ranges_agrees_with_reading_everything": ["trusts stored data"],
         "test_does_not_keep_the_callers_buffer": ["keeps the buffer"],
         "test_damaged_data_gets_a_verdict_and_no_other_error": ["trusts the length"],
         "test_memory_does_not_grow_with_the_stream": ["keeps everything"],
