@@ -8,6 +8,7 @@ from glance_core.images.edit import check_quotas, protected_property
 from glance_core.model import edits, values
 from glance_core.model.image import Image
 from glance_core.work.call import Call
+from glance_core.work.quota import usage_limits
 
 
 def create_image(
@@ -26,6 +27,8 @@ def create_image(
     access.require_writer()
     if image.owner != call.caller.project_id and not access.viewer.is_admin:
         raise Forbidden(f"You are not permitted to create images owned by {quoted(image.owner)}.")
+    if image.owner is None and not access.viewer.is_admin:
+        raise Forbidden("An image belongs to a project, and this caller has none.")
     target = access.target(image)
     access.require("add_image", target)
     access.require_visibility(image.visibility, target)
@@ -35,6 +38,6 @@ def create_image(
     check_quotas(call, image, before=None)
     call.ask_vetoes("check_create", image=image)
 
-    call.repository.images.add(image)
+    call.repository.images.add(image, usage_limits(call, image))
     call.announce("image.create", image)
     return call.shown(image)

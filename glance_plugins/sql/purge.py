@@ -6,14 +6,15 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, or_, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, and_, delete, exists, inspect, or_, select
 
 from glance_core import PluginContext
 from glance_core.ports import Command
 from glance_core.ports.commands import PositionalFlag
 from glance_plugins.sql import baseline
 from glance_plugins.sql.baseline import images, task_info, tasks
-from glance_plugins.sql.catalog.pending_deletes import HAS_PENDING_DATA
+from glance_plugins.sql.catalog.integrity import digests
+from glance_plugins.sql.catalog.pending_deletes import HAS_PENDING_DATA, PENDING
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import live
 
@@ -24,7 +25,10 @@ _CHILDREN = (baseline.image_locations, baseline.image_members, baseline.image_pr
 def purge(context: PluginContext, arguments: argparse.Namespace) -> None:
     database, cutoff = _prepare(context, arguments)
     for table in _CHILDREN:
-        _drop(database, table, _deleted_before(table, cutoff), arguments.max_rows)
+        # A restore brings these back, in the transaction that changes the status. So no statement sees one without
+        # the other.
+        is_restorable = exists().where(images.c.id == table.c.image_id, images.c.status == PENDING)
+        _drop(database, table, and_(_deleted_before(table, cutoff), ~is_restorable), arguments.max_rows)
     old_tasks = or_(_deleted_before(tasks, cutoff), tasks.c.expires_at < cutoff)
     _drop(database, tasks, old_tasks, arguments.max_rows, [task_info.c.task_id])
 
@@ -33,6 +37,11 @@ def purge_images_table(context: PluginContext, arguments: argparse.Namespace) ->
     database, cutoff = _prepare(context, arguments)
     references = [table.c.image_id for table in _CHILDREN]
     _drop(database, images, and_(_deleted_before(images, cutoff), ~HAS_PENDING_DATA), arguments.max_rows, references)
+    if database.read(
+        lambda connection: inspect(connection).has_table(digests.name)
+    ):  # Glance's own schema can be purged too
+        unused = delete(digests).where(~exists().where(images.c.id == digests.c.image_id))
+        database.write(lambda connection: connection.execute(unused))
 
 
 def _prepare(context: PluginContext, arguments: argparse.Namespace) -> tuple[Database, datetime]:
@@ -45,7 +54,7 @@ def _deleted_before(table: Table, cutoff: datetime) -> ColumnElement[bool]:
     # Glance leaves deleted_at set on a row that it brings back, so the flag has to be checked too.
     old = and_(~live(table), table.c.deleted_at <= cutoff)
     # These rows are all that leads the scrubber to data that it has yet to remove.
-    return and_(old, table.c.status != "pending_delete") if "status" in table.c else old
+    return and_(old, table.c.status != PENDING) if "status" in table.c else old
 
 
 def _drop(

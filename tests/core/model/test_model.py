@@ -18,7 +18,7 @@ from tests.support.listing_model import is_listed
 NOW = datetime(2027, 1, 31, 12, tzinfo=UTC)
 FORMATS = SimpleNamespace(disk_formats=["raw", "qcow2"], container_formats=["bare"])
 UPLOAD_LEASE = Lease(id="lease", holder="worker", work=Work.UPLOAD, seconds=60)
-CONTENT = Content(size=3, virtual_size=9, checksum="md5", os_hash_algo="sha512", os_hash_value="hash")
+CONTENT = Content(size=3, virtual_size=9, checksum="md5", fast_digest="0", os_hash_algo="sha512", os_hash_value="hash")
 COPY = Location("file:///images/one")
 
 ALLOWED = {
@@ -132,7 +132,7 @@ def test_import_lock_has_one_holder():
         pytest.param(("set", "new", "2"), {"old": "1", "new": "2"}, id="set adds"),
         pytest.param(("set", "old", "2"), {"old": "2"}, id="set overwrites"),
         pytest.param(("add", "n" * 255, ""), {"old": "1", "n" * 255: ""}, id="longest name"),
-        pytest.param(("replace", "old", "v" * 70_000), {"old": "v" * 70_000}, id="long value"),
+        pytest.param(("replace", "old", "v" * 65_535), {"old": "v" * 65_535}, id="longest value"),
         pytest.param(("remove", "old"), {}, id="remove"),
     ],
 )

@@ -1,9 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import update
 
 from glance_core import Location, Status
+from glance_core.ports.repository import FastDigest
 from glance_plugins.cli import manage
 from glance_plugins.sql import baseline
 from tests.plugins.sql.records import a_task, add_image, change, share
@@ -75,13 +77,36 @@ def test_what_is_left_of_three_deleted_images(
     assert repository.images.get(alive.id) == alive
 
 
-def test_what_the_scrubber_needs_stays(repository, db, counts, backdate):
-    full_image(repository, Status.PENDING_DELETE)
+def assert_whole(repository, image):
+    restored = repository.images.get(image.id)
+    assert (restored.properties, restored.tags, restored.locations) == (image.properties, image.tags, image.locations)
+    assert [each.member_id for each in repository.members.find(image.id)] == ["p2"]
+
+
+def test_an_image_that_can_be_restored_stays_whole(repository, db, counts, backdate):
+    image = full_image(repository, Status.PENDING_DELETE)
+    full_image(repository, Status.DELETED)
     backdate(365)
 
     assert (db("purge"), db("purge_images_table")) == (0, 0)
 
-    assert counts("images", "image_locations") == [1, 1]
+    assert counts("images", *CHILDREN) == [1] * 5
+    repository.pending.restore(image.id)
+    assert_whole(repository, image)
+
+
+def test_a_purge_takes_nothing_from_restores_that_run_beside_it(repository, db, backdate):
+    pending = [full_image(repository, Status.PENDING_DELETE) for _ in range(20)]
+    backdate(365)
+
+    with ThreadPoolExecutor(2) as pool:
+        restores = [pool.submit(repository.pending.restore, image.id) for image in pending]
+        while not restores[-1].done():
+            assert (db("purge"), db("purge_images_table")) == (0, 0)
+
+    for image, restore in zip(pending, restores, strict=True):
+        restore.result()
+        assert_whole(repository, image)
 
 
 def test_tasks_go_once_they_have_been_expired_long_enough(repository, db, counts, capsys):
@@ -100,3 +125,13 @@ def test_a_bad_flag_is_refused(tmp_path, capsys, flags):
         manage.main(["--local", str(tmp_path), "db", "purge", *flags.split()])
 
     assert f"argument {flags.split()[0]}" in capsys.readouterr().err
+
+
+def test_a_purged_image_takes_its_digest_along(repository, db, counts, backdate):
+    for image in (full_image(repository, Status.DELETED), full_image(repository)):
+        repository.integrity.save_digest(image.id, FastDigest("md5:0", "0"))
+    backdate(200)
+
+    assert db("purge_images_table") == 0
+
+    assert counts("glance_core_digests") == [1]

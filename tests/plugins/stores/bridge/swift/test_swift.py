@@ -17,12 +17,11 @@ from tests.support.reference import Reference
 from tests.support.servers import Server
 from tests.support.swift import PROJECT, USER, Swift
 
-pytestmark = pytest.mark.servers
-
 SEGMENTS = {"swift_store_large_object_size": 4, "swift_store_large_object_chunk_size": 2}
 COMMON = {"swift_store_create_container_on_put": True, **SEGMENTS}
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of keystoneclient, under swiftclient
+# The warnings are keystoneclient's, under swiftclient.
+pytestmark = [pytest.mark.servers, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +103,28 @@ def test_multi_tenant_data_goes_where_the_callers_catalog_says_with_the_callers_
 
 def test_a_location_at_another_address_is_not_the_stores(by_key, tmp_path):
     assert not bridged(tmp_path, "swift", by_key).owns("swift+http://p%3Au:key@elsewhere.example.org/v3/glance/x")
+
+
+def test_a_missing_container_is_not_missing_data(by_reference, tmp_path):
+    store = bridged(tmp_path, "swift", by_reference | {"swift_store_container": "absent"})
+
+    for action in (store.open, store.stat, store.delete):
+        with pytest.raises(StoreUnavailable, match="no container absent"):
+            action("swift+config://ref1/absent/image", Read(caller=CALLER))
+
+
+def test_a_delete_stays_inside_the_container(swift, token, by_reference, tmp_path, contents):
+    client = swiftclient.Connection(preauthurl=swift.account_url(swift.project_id), preauthtoken=token)
+    for container in ("glance", "glance_backups"):
+        client.put_container(container)
+    client.put_object("glance_backups", "disk", b"theirs")
+    before, store = contents(), bridged(tmp_path, "swift", by_reference)
+    client.put_object("glance", "manifest", b"", headers={"X-Object-Manifest": "glance_backups/disk"})
+
+    for path in ("glance_backups/disk", "glance/manifest"):
+        store.delete(f"swift+config://ref1/{path}", attempt())
+
+    assert contents() == before
 
 
 def test_segments_can_be_buffered_on_disk(by_reference, tmp_path):
