@@ -37,13 +37,12 @@ class ConfigFile:
 
 @dataclass(frozen=True, repr=False)
 class Config:
-    """One service's options. `fixed` values win over the files and the environment, and `defaults` lose to both."""
+    """One service's options. `fixed` values win over the files and the environment."""
 
     conf: cfg.ConfigOpts
     files: Sequence[ConfigFile]
     folders: Sequence[Path]
     fixed: Values = field(default_factory=dict)
-    defaults: Values = field(default_factory=dict)
 
     @classmethod
     def read(cls, paths: Iterable[str | os.PathLike[str]]) -> Self:
@@ -69,8 +68,6 @@ class Config:
             value = self._value(section, opt)
             if fallback and self._is_default(section, opt):
                 value = self._value(fallback, opt)
-            if (section, opt.dest) in self.defaults and self._is_default(section, opt):
-                value = self.defaults[section, opt.dest]
             values[opt.dest] = self.fixed.get((section, opt.dest), value)
             if opt.required and values[opt.dest] in (None, ""):
                 raise self.bad_option(opt.dest, "must be set", section)

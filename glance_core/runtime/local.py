@@ -16,11 +16,6 @@ from glance_core.runtime.config import Config
 LOG = logging.getLogger(__name__)
 
 STORE = "local"
-# Where these differ from a server's. The folder's *.conf files and the environment override them.
-DEFAULTS: dict[tuple[str, str], object] = {
-    ("image_import_opts", "image_import_plugins"): ["image_decompression"],
-    ("image_format", "strict"): True,
-}
 # Other ways to say where the records and the data are. The options that `prepare` fixes take their place.
 _SUPERSEDED = [
     ("DEFAULT", "node_staging_uri"),
@@ -45,7 +40,7 @@ def config_in(folder: str | os.PathLike[str]) -> Config:
     """Make the folder if need be, and return its config. Log each setting that it overrides."""
     path = Path(folder).expanduser().resolve()
     fixed = prepare(path)
-    config = replace(Config.read([path]), fixed=fixed, defaults=DEFAULTS)
+    config = replace(Config.read([path]), fixed=fixed)
     for section, name in [*fixed, *_SUPERSEDED]:
         for source in config.sources(section, name):
             LOG.warning(
