@@ -36,7 +36,8 @@ def upload_image(
         writers = StoreWriters(call, hold)
         try:
             call.announce("image.update", image)
-            content, terms = ingest(call, image, data, writers, size=size, digests=digests)
+            from_service = call.access.is_service
+            content, terms = ingest(call, image, data, writers, size=size, digests=digests, from_service=from_service)
             activate = partial(state_machine.finish_upload, content=content, location=writers.committed[0])
             image = hold.finish(activate, terms)
         except BaseException as error:

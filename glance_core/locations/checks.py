@@ -1,5 +1,6 @@
 """Checking a location that a user or a service brings, whether by POST or by PATCH."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
@@ -43,18 +44,40 @@ def check_safety(call: Call, image: Image, location: Location, size: int) -> Non
     inspector, driver = call.assembly.inspector, call.stores.holder(location).driver
     request = replace(declared_formats(image), safety_only=True)
 
-    def read(offset: int, length: int) -> bytes:
-        with closing(driver.open(location.url, ports.Read(caller=call.caller, offset=offset, length=length))) as reader:
-            data = b"".join(in_chunks(reader))
-        if len(data) < min(length, size - offset):
-            raise StoreUnavailable(f"The data ended before its {size} bytes.")
-        return data
+    def open_range(offset: int, length: int | None) -> ports.Reader:
+        return driver.open(location.url, ports.Read(caller=call.caller, offset=offset, length=length))
 
     if isinstance(inspector, ports.Sampling):
-        inspector.check_safety(request, size, read)
+        with closing(_Ranges(open_range, size)) as ranges:
+            inspector.check_safety(request, size, ranges.read)
         return
     inspection = inspector.begin(request)
-    with closing(driver.open(location.url, ports.Read(caller=call.caller))) as reader:
+    with closing(open_range(0, None)) as reader:
         for chunk in in_chunks(reader):
             inspection.feed(chunk)
     inspection.finish()
+
+
+class _Ranges:
+    """Reads ranges of one object. Those that follow each other share a request, since a server may ignore ranges."""
+
+    def __init__(self, open_range: Callable[[int, int | None], ports.Reader], size: int) -> None:
+        self._open_range, self._size = open_range, size
+        self._reader: ports.Reader | None = None
+        self._position, self._is_open_ended = -1, False
+
+    def read(self, offset: int, length: int) -> bytes:
+        follows, data = offset == self._position, bytearray()
+        if self._reader is None or not (follows and self._is_open_ended):
+            self.close()
+            self._reader, self._is_open_ended = self._open_range(offset, None if follows else length), follows
+        while (missing := min(length, self._size - offset) - len(data)) > 0:
+            if not (piece := self._reader.read(missing)):
+                raise StoreUnavailable(f"The data ended before its {self._size} bytes.")
+            data += piece
+        self._position = offset + len(data)
+        return bytes(data)
+
+    def close(self) -> None:
+        if self._reader is not None:
+            self._reader.close()

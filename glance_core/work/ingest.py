@@ -31,6 +31,7 @@ def ingest(
     *,
     size: int | None,
     digests: Mapping[str, str] | None = None,
+    from_service: bool = False,
 ) -> tuple[Content, Terms]:
     """Check, hash and write the data in one pass, and commit it only if every check has passed.
 
@@ -48,7 +49,10 @@ def ingest(
     # A copy's hashes show it to be the data that was taken before, though perhaps by Glance or as a location.
     is_known = image.status in state_machine.WITH_DATA and image.checksum is not None
     taps = [] if is_known else call.hooks.ask("tap_stream", caller=call.caller, image=image)
-    inspection = call.assembly.inspector.begin(replace(declared_formats(image), safety_only=is_known))
+    # A copy with no hashes is of a location, which is how Nova and Cinder add their data.
+    from_service = from_service or image.status in state_machine.WITH_DATA
+    declared = replace(declared_formats(image), safety_only=is_known, from_service=from_service)
+    inspection = call.assembly.inspector.begin(declared)
     checks = replace(checks, taps=taps, inspection=inspection)
     for store_id in writers.store_ids:
         call.announce("image.prepare", image, store=store_id)

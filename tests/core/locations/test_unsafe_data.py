@@ -1,6 +1,8 @@
 """A disk that points at other files comes in neither as a location nor as a copy."""
 
 import hashlib
+import io
+import tarfile
 
 import pytest
 
@@ -8,7 +10,7 @@ from glance_core import Edit
 from glance_core.errors import InvalidImageData
 from glance_core.ports import Findings
 from tests.support.catalog import edit, folder_of, stored, stores_of
-from tests.support.disks import MIB, disk, run
+from tests.support.disks import MIB, disk, noise, run
 from tests.support.origin import LOOPBACK_ALLOWED, reply
 
 pytestmark = pytest.mark.programs
@@ -69,6 +71,19 @@ def test_a_safe_disk_of_another_format_is_taken_after_its_head(make_session, ori
 
     assert session.tasks.wait(session.locations.add(image, origin.serve("/disk", disk())).id).status == "success"
     assert [each.headers["Range"] for each in origin.seen if "Range" in each.headers] == [f"bytes=0-{MIB - 1}"]
+
+
+def test_a_compressed_ova_is_searched_in_two_requests(make_session, origin, overlay):
+    with tarfile.open(fileobj=(ova := io.BytesIO()), mode="w:gz", compresslevel=1) as archive:
+        for name, data in (("first.img", noise(5 * MIB)), ("second.qcow2", overlay)):
+            (member := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    session = make_session({"DEFAULT": WEB | {"do_secure_hash": False}})
+    image = session.images.create(disk_format="qcow2", container_format="ova")
+
+    task = session.tasks.wait(session.locations.add(image, origin.serve("/vm", ova.getvalue())).id)
+
+    assert ("backing file" in task.message, sum("Range" in each.headers for each in origin.seen)) == (True, 2)
 
 
 def test_an_inspector_that_cannot_sample_sees_all_of_a_location(make_glance_service, origin):
