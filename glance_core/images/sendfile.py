@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,8 +10,12 @@ from glance_core.errors import StoreUnavailable
 from glance_core.model.store_reports import Kind
 from glance_core.work.verify import Verifier
 
-BLOCK_SIZE = 16 << 20
-PIECE_SIZE = 256 << 10  # it stays in the processor's cache between the read and the hash
+# A block is what the client takes in this time, so its pages are still in memory when they are sent. With short
+# blocks the two threads wake each other so often that they share one core.
+BLOCK_SECONDS = 0.5
+SMALLEST_BLOCK = 4 << 20
+MOST_GROWTH = 16  # the first block may only have filled the socket's queue
+PIECE_SIZE = 512 << 10  # it stays in the processor's cache between the read and the hash
 # A socket's queue refers to the file's pages, so a write to the file still changes what waits there. This many bytes at
 # the end are copied, which pushes those pages out of the queues before the verdict.
 COPIED_BYTES = 16 << 20
@@ -40,13 +45,16 @@ def send_verified(
     A thread hashes each block while the kernel sends it, so both see the same pages.
     """
     written_at, copy_from = os.fstat(descriptor).st_mtime_ns, max(end - COPIED_BYTES, start)
+    position, block_size = start, SMALLEST_BLOCK
     with ThreadPoolExecutor(1, thread_name_prefix="verify") as hasher:
-        for position in range(start, copy_from, BLOCK_SIZE):
-            block = (position, min(position + BLOCK_SIZE, copy_from))
+        while position < copy_from:
+            block, began = (position, min(position + block_size, copy_from)), time.perf_counter()
             hashed = hasher.submit(_hash_range, descriptor, *block, verifier)
             send_range(connection, descriptor, *block, count)
             hashed.result()
-    position = copy_from
+            position = block[1]
+            growth = min(BLOCK_SECONDS / (time.perf_counter() - began), MOST_GROWTH)
+            block_size = max(int(block_size * growth), SMALLEST_BLOCK)
     for piece in _pieces(descriptor, copy_from, end, verifier):
         verifier.update(piece)
         if (position := position + len(piece)) == end:

@@ -286,7 +286,7 @@ def test_a_web_server_cannot_swap_an_unhashed_location_for_an_unsafe_disk(make_s
 class TestSendfile:
     @pytest.fixture(autouse=True)
     def small_blocks(self, monkeypatch):
-        monkeypatch.setattr(sendfile, "BLOCK_SIZE", MIB // 2)
+        monkeypatch.setattr(sendfile, "SMALLEST_BLOCK", MIB // 2)
         monkeypatch.setattr(sendfile, "COPIED_BYTES", MIB)
 
     def received(self, data, meanwhile=lambda: None):
