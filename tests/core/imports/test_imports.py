@@ -380,3 +380,12 @@ def test_every_store_that_is_announced_has_its_outcome_announced(session, monkey
     told = [(event.name, event.details["store"], event.error) for event in events if "store" in event.details]
     begun = [("image.prepare", store, None) for store in STORES]
     assert told == begun + [("image.upload", store, task.message or None) for store in STORES]
+
+
+def test_an_import_to_stores_in_parallel_records_the_virtual_size(make_session, queued):
+    session = make_session({"image_import_opts": {"max_parallel_stores": 3}})
+    session.imports.stage(image_id := queued(session.images), bytes(4096))
+
+    session.tasks.wait(session.imports.start(image_id, "glance-direct", all_stores=True).id)
+
+    assert session.images.get(image_id).virtual_size == 4096
