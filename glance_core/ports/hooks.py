@@ -142,6 +142,10 @@ class HookSpecs(Protocol):
         """
 
     @_hookspec
+    def on_wait(self, work: str, change: int) -> None:
+        """Hear that an `upload`, `download` or `import` begins (1) or ceases (-1) to wait its turn in this process."""
+
+    @_hookspec
     def on_recovery(self, work: str, image_id: str | None, error: Exception | None) -> None:
         """Hear that this process took over a dead worker's upload, import or other work. With `error`, it failed."""
 
