@@ -18,6 +18,7 @@ from glance_core.model.query import Filter, Page
 from glance_core.model.release import Release
 from glance_core.model.store_reports import Meter, StoreFinding, StoreUsage
 from glance_core.model.task import Task, TaskStatus
+from glance_core.runtime.budget import Budget
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.stores import StoreInfo
 from glance_core.runtime.threads import PerProcess
@@ -26,6 +27,7 @@ from glance_core.service import Glance, Session
 __version__ = metadata.version("glance-core")
 
 __all__ = [
+    "Budget",
     "Caller",
     "Download",
     "Downloader",

@@ -21,6 +21,7 @@ __all__ = [
     "InvalidTransition",
     "LimitExceeded",
     "NotFound",
+    "Overloaded",
     "RangeNotSatisfiable",
     "StoreFull",
     "StoreUnavailable",
@@ -89,6 +90,10 @@ class RangeNotSatisfiable(GlanceError):
 
 class Unavailable(GlanceError):
     """Something that the service depends on does not work now. The same request may succeed later."""
+
+
+class Overloaded(Unavailable):
+    """The server has too much to do now, and has not begun this request."""
 
 
 class StoreUnavailable(Unavailable):

@@ -3,12 +3,22 @@
 from oslo_config import cfg
 
 from glance_core.fetch import downloader, fetcher, url_filter
-from glance_core.runtime import assembly, context, import_plugins, leases, protections, settings, store_config, stores
+from glance_core.runtime import (
+    assembly,
+    budget,
+    context,
+    import_plugins,
+    leases,
+    protections,
+    settings,
+    store_config,
+    stores,
+)
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [
-        ("DEFAULT", [*settings.OPTS, *store_config.OPTS, *import_plugins.OPTS, *protections.OPTS]),
+        ("DEFAULT", [*settings.OPTS, *store_config.OPTS, *import_plugins.OPTS, *protections.OPTS, *budget.OPTS]),
         (store_config.SECTION, [*store_config.SELECTION_OPTS]),
         (store_config.SHARED_SECTION, [*stores.BACKEND_OPTS]),
         (store_config.STAGING_SECTION, [*store_config.STAGING_OPTS]),
@@ -20,5 +30,5 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         (leases.SECTION, [*leases.OPTS]),
         ("repair", [*settings.REPAIR_OPTS]),
         ("task", [*settings.TASK_OPTS]),
-        ("wsgi", [*assembly.POOL_OPTS]),
+        ("wsgi", [*budget.POOL_OPTS]),
     ]

@@ -1,7 +1,7 @@
 """The way in: `Glance`, a service, and `Session`, one caller's use of it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Self
@@ -135,9 +135,13 @@ class Glance:
         """The periodic jobs, to list them or to run one now."""
         return Jobs(self._scheduler)
 
-    def acting_as(self, caller: Caller) -> Session:
-        """Act under the policy, visibility and property protections that apply to `caller`."""
-        return Session(Call(self._assembly, caller, unrestricted=False))
+    def acting_as(self, caller: Caller, *, while_waiting: Callable[[], None] | None = None) -> Session:
+        """Act under the policy, visibility and property protections that apply to `caller`.
+
+        With `while_waiting`, uploads and downloads wait for their project's turn, as a server's must. It is called
+        twice a second meanwhile, and raises to give up. A wait that takes too long raises `Overloaded`.
+        """
+        return Session(Call(self._assembly, caller, unrestricted=False, while_waiting=while_waiting))
 
     def as_admin(self, project_id: str = "admin") -> Session:
         """Act as the operator, whom no policy rule restricts. New images belong to `project_id`."""

@@ -7,12 +7,13 @@ from urllib.parse import urlsplit
 from oslo_config import cfg
 
 from glance_core.errors import Invalid, Unavailable
-from glance_core.fetch import content_encoding
+from glance_core.fetch import content_encoding, fetcher
 from glance_core.fetch.checksums import Digest
 from glance_core.fetch.cookies import Cookies
 from glance_core.fetch.expected import Expected
 from glance_core.fetch.fetcher import SECTION, Fetcher, beside
 from glance_core.fetch.fragments import parse_fragment
+from glance_core.fetch.pace import Pace
 from glance_core.fetch.resume import ResumingStream
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.stream import CHUNK_SIZE
@@ -78,7 +79,7 @@ class Downloader:
 
     def __init__(self, context: PluginContext) -> None:
         self._fetcher = context.shared(Fetcher)
-        self._retries: int = context.options(OPTS, SECTION).retries
+        self._options = context.options([*OPTS, *fetcher.OPTS], SECTION)
 
     def check(self, url: object) -> None:
         """Raise `Invalid` unless the URL and its checksum list may be fetched, and its fragment is understood."""
@@ -109,7 +110,7 @@ class Downloader:
         given = [*fragment.digests, *(Digest(name, value.lower()) for name, value in (digests or {}).items())]
         list_url = fragment.sums and beside(url, fragment.sums)
         listing = self._checksum_list(list_url, checkpoint) if list_url else b""
-        cookies = Cookies()
+        cookies, pace = Cookies(), Pace(self._options.timeout, self._options.min_rate, checkpoint)
         wire = ResumingStream(
             lambda headers: self._fetcher.open(
                 url,
@@ -117,8 +118,10 @@ class Downloader:
                 secret_headers=secret_headers() if callable(secret_headers) else secret_headers,
                 allow_private=allow_private,
                 cookies=cookies,
+                pace=pace,
             ),
-            retries=self._retries,
+            retries=self._options.retries,
+            pace=pace,
             checkpoint=checkpoint,
             is_verified=bool(given or list_url),
         )

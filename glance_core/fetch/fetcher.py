@@ -2,6 +2,7 @@
 
 import logging
 import re
+import socket
 import ssl
 import string
 from collections.abc import Iterator, Mapping
@@ -16,17 +17,21 @@ from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 from oslo_config import cfg
-from urllib3.exceptions import HTTPError, NewConnectionError
+from urllib3.exceptions import HTTPError
 from urllib3.exceptions import TimeoutError as Timeout
 from urllib3.util import Url, make_headers, parse_url
 
 from glance_core.errors import Invalid, Unavailable
 from glance_core.fetch.cookies import Cookies
+from glance_core.fetch.pace import Pace
 from glance_core.fetch.url_filter import Resolver, UrlFilter, system_resolver
 from glance_core.runtime.context import PluginContext
 
 SECTION = "import_download"
-OPTS = [cfg.IntOpt("timeout", default=60, min=1, help="Seconds that a remote server may be silent.")]
+OPTS = [
+    cfg.IntOpt("timeout", default=60, min=1, help="Seconds that a remote server may be silent, or behind min_rate."),
+    cfg.IntOpt("min_rate", default=4096, min=0, help="Bytes a second that a remote server must send; 0 is no limit."),
+]
 MAX_REDIRECTS = 10
 MAX_URL_LENGTH = 8192
 
@@ -88,7 +93,7 @@ class Fetcher:
 
     def __init__(self, context: PluginContext, resolve: Resolver = system_resolver) -> None:
         self._filter = UrlFilter(context, resolve)
-        self._timeout: int = context.options(OPTS, SECTION).timeout
+        self._options = context.options(OPTS, SECTION)
 
     def check(self, url: object) -> None:
         """Raise `Invalid` unless the URL may be fetched. It is resolved, but not contacted."""
@@ -104,15 +109,17 @@ class Fetcher:
         allow_private: bool = False,
         transport: Transport | None = None,
         cookies: Cookies | None = None,
+        pace: Pace | None = None,
     ) -> Fetched:
         """Send a request and follow redirects. Raise `Invalid` for a refused URL, `Unavailable` for no answer.
 
         `secret_headers` and credentials in the URL go only to the URL's own scheme, host and port.
         `allow_private` admits private addresses there, for a URL that the operator or the catalog gave.
-        Cookies last for this call, unless the caller brings `cookies` to keep them in.
+        Cookies last for this call, unless the caller brings `cookies` to keep them in. So it is with the `pace`.
         """
         first = target = _parsed(url)
         secrets, cookies = dict(secret_headers or {}), cookies or Cookies()
+        pace = pace or Pace(self._options.timeout, self._options.min_rate)
         if first.auth:
             login = first.auth if ":" in first.auth else f"{first.auth}:"  # a token in place of the user
             secrets |= make_headers(basic_auth=unquote(login, encoding="latin-1"))
@@ -122,7 +129,7 @@ class Fetcher:
             sent = {"User-Agent": "glance-core", "Accept-Encoding": "identity", "Host": target.netloc or ""}
             sent |= {**cookies.headers_for(target), **(headers or {}), **(secrets if is_home else {})}
             with _urllib3_silenced():
-                response = self._send(method, target, addresses, sent, transport or Transport())
+                response = self._send(method, target, addresses, sent, transport or Transport(), pace)
             cookies.take_from(response, target)
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 return Fetched(response, target, is_redirected=redirects > 0)
@@ -131,19 +138,19 @@ class Fetcher:
         raise Unavailable(f"{first.host} redirects more than {MAX_REDIRECTS} times.")
 
     def _send(
-        self, method: str, url: Url, addresses: list[str], headers: Mapping[str, str], transport: Transport
+        self, method: str, url: Url, addresses: list[str], headers: Mapping[str, str], transport: Transport, pace: Pace
     ) -> urllib3.BaseHTTPResponse:
-        request: dict[str, Any] = {"headers": headers, "retries": False, "redirect": False, "timeout": self._timeout}
-        request |= {"preload_content": False, "decode_content": False}
+        request: dict[str, Any] = {"headers": headers, "retries": False, "redirect": False}
+        request |= {"timeout": self._options.timeout, "preload_content": False, "decode_content": False}
         failure: Exception | None = None
         for address in addresses:
             try:
                 if proxy := _proxy(url, address, transport):
                     # The proxy resolves the name again, so here the address is checked but cannot be pinned.
-                    manager = _proxy_manager(proxy, url, transport)
-                    _send_verbatim(manager.connection_from_host(url.host, url.port, url.scheme), url)
+                    manager = _proxy_manager(proxy, url, transport, pace)
+                    _adapt(manager.connection_from_host(url.host, url.port, url.scheme), url, pace)
                     return manager.urlopen(method, url._replace(auth=None, fragment=None).url, **request)
-                _send_verbatim(pool := _pool(url, address, transport), url)
+                _adapt(pool := _pool(url, address, transport, pace), url, pace)
                 return pool.urlopen(method, url.request_uri, **request)
             except _NETWORK_ERRORS as error:
                 failure = error
@@ -194,25 +201,31 @@ def _origin(url: Url) -> tuple[object, ...]:
     return url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80)
 
 
-def _tls(url: Url, transport: Transport) -> dict[str, Any]:
+def _tls(url: Url, transport: Transport, pace: Pace) -> dict[str, Any]:
     if url.scheme != "https":
         return {}
     context = ssl.create_default_context(cafile=transport.ca_file)
+    context.sslsocket_class = pace.tls_socket_class()
     if not transport.verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return {"ssl_context": context, "server_hostname": (url.host or "").strip("[]").rstrip(".")}
 
 
-def _pool(url: Url, address: str, transport: Transport) -> urllib3.HTTPConnectionPool:
+def _pool(url: Url, address: str, transport: Transport, pace: Pace) -> urllib3.HTTPConnectionPool:
     kind = urllib3.HTTPSConnectionPool if url.scheme == "https" else urllib3.HTTPConnectionPool
-    return kind(address, url.port or kind.ConnectionCls.default_port, **_tls(url, transport))
+    return kind(address, url.port or kind.ConnectionCls.default_port, **_tls(url, transport, pace))
 
 
-def _send_verbatim(pool: urllib3.HTTPConnectionPool, url: Url) -> None:
-    """Make the pool ask for the URL as it is spelt. `urlopen` would normalise it, and has no option against that."""
+def _adapt(pool: urllib3.HTTPConnectionPool, url: Url, pace: Pace) -> None:
+    """Make the pool wait at `pace`, and ask for the URL as it is spelt. `urlopen` has an option for neither."""
     path, whole = url.request_uri, url._replace(auth=None, fragment=None).url
 
     class Connection(pool.ConnectionCls):  # type: ignore[name-defined,misc]
+        response_class = pace.response_class(url.host or "")
+
+        def _new_conn(self) -> socket.socket:
+            return pace.connect(self.host.strip("[]"), self.port)
+
         def putrequest(self, method: str, target: str, *arguments: Any, **options: Any) -> None:
             super().putrequest(method, path if target.startswith("/") else whole, *arguments, **options)
 
@@ -227,17 +240,17 @@ def _proxy(url: Url, address: str, transport: Transport) -> str | None:
     return getproxies().get(url.scheme or "")
 
 
-def _proxy_manager(proxy: str, url: Url, transport: Transport) -> urllib3.ProxyManager:
+def _proxy_manager(proxy: str, url: Url, transport: Transport, pace: Pace) -> urllib3.ProxyManager:
     address = parse_url(proxy if "://" in proxy else f"http://{proxy}")
     login = make_headers(proxy_basic_auth=unquote(address.auth)) if address.auth else None
-    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=login, **_tls(url, transport))
+    return urllib3.ProxyManager(address._replace(auth=None).url, proxy_headers=login, **_tls(url, transport, pace))
 
 
 def _cause(error: BaseException | None) -> str:
     """Say why a request failed. urllib3's own messages quote the URL."""
-    if isinstance(error, Timeout | TimeoutError) and not isinstance(error, NewConnectionError):
-        return "it timed out"
     for each in _chain(error):
+        if isinstance(each, Timeout | TimeoutError):
+            return "it timed out"
         if isinstance(each, ssl.SSLCertVerificationError):
             return f"its certificate is not trusted ({each.verify_message})"
         if isinstance(each, OSError) and each.strerror:

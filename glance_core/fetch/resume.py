@@ -10,6 +10,7 @@ from email.utils import parsedate_to_datetime
 
 from glance_core.errors import Unavailable
 from glance_core.fetch.fetcher import Fetched, Interrupted
+from glance_core.fetch.pace import CHECKPOINT_SECONDS, Pace
 from glance_core.fetch.url_filter import Unresolved
 from glance_core.runtime.stream import CHUNK_SIZE
 
@@ -17,7 +18,6 @@ LOG = logging.getLogger(__name__)
 
 FIRST_PAUSE = 1.0
 MAX_PAUSE = 120.0
-CHECKPOINT_SECONDS = 0.2
 NOT_ON_THIS_MIRROR = (401, 403, 404, 410, 451)
 
 
@@ -45,10 +45,11 @@ class ResumingStream:
         request: Callable[[Mapping[str, str]], Fetched],
         *,
         retries: int,
+        pace: Pace,
         checkpoint: Callable[[], None],
         is_verified: bool = False,
     ) -> None:
-        self._request, self._retries, self._checkpoint = request, retries, checkpoint
+        self._request, self._retries, self._pace, self._checkpoint = request, retries, pace, checkpoint
         self._position = self._failures = 0
         self._returned, self._has_ended = hashlib.sha256(), False
         self._response: Fetched | None = None
@@ -69,6 +70,8 @@ class ResumingStream:
                 return self._read(size)
             except (Interrupted, Unresolved) as error:
                 self.close()
+                if not self._failures:  # or a server that hangs up after every few bytes would never be given up
+                    self._pace.count(FIRST_PAUSE, 0, self.first.host)
                 self._back_off(error)
         return b""
 

@@ -16,6 +16,7 @@ from glance_core.model.edits import Edit, ImageFields
 from glance_core.model.image import Image, ImageId, Status
 from glance_core.model.query import Filter, ImageConditions, Page
 from glance_core.runtime.stream import OnProgress, Source, opened, reporting
+from glance_core.work.admission import in_turn, ingest_memory
 from glance_core.work.call import Call
 
 
@@ -109,9 +110,10 @@ class Images:
         durable and the image `active`. When it raises, nothing is kept and the image is `queued` again.
         `progress(done, total)` is called on this thread, with a total of None while that is not known.
         """
-        with opened(data, size) as (source, size):
+        call, stores = self._call, self._call.stores.chosen([] if store is None else [store])
+        with opened(data, size) as (source, size), in_turn(call, "upload", ingest_memory(call, stores, size)):
             source = reporting(source, size, progress)
-            return upload_image(self._call, image_id, source, size=size, digests=digests, store=store)
+            return upload_image(call, image_id, source, size=size, digests=digests, store=store)
 
     def download(
         self, image_id: ImageId, *, offset: int | None = None, length: int | None = None, prefer: Sequence[str] = ()

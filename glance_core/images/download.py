@@ -16,6 +16,7 @@ from glance_core.model import state_machine
 from glance_core.model.image import Image, ImageId, Status
 from glance_core.ports import FileBacked, Read, Reader
 from glance_core.runtime.stream import CHUNK_SIZE
+from glance_core.work.admission import DOWNLOAD_MEMORY, in_turn
 from glance_core.work.call import Call
 from glance_core.work.stored_data import StoredData
 from glance_core.work.verify import DamagedData, VerifiedReader
@@ -188,17 +189,21 @@ def _descriptor(reader: Reader) -> int | None:
 def download_image(
     call: Call, image_id: ImageId, *, offset: int | None = None, length: int | None = None, prefer: Sequence[str] = ()
 ) -> Download:
-    image, open_range, broken_off_at = _downloadable(call, image_id, prefer)
-    # wget resumes by itself. With the right last bytes it would take the wrong ones before them for a whole image.
-    is_resumed = offset is not None and offset > 0 and length is None and 0 < (image.size or 0) - offset <= CHUNK_SIZE
-    if is_resumed and time.time() < broken_off_at + NO_RESUMING_SECONDS:
-        raise Conflict(f"A download of image {image.id} was broken off for damaged data; start again from byte 0.")
-
-    def announce(bytes_sent: int, ended_early: bool) -> None:
+    def end(bytes_sent: int, ended_early: bool) -> None:
+        turn.close()
         error = "The download ended early." if ended_early else None
         call.announce("image.send", image, bytes_sent=bytes_sent, error=error)
 
-    return Download(open_range, call.shown(image), *_resolve_range(image, offset, length), on_close=announce)
+    with ExitStack() as until_open:
+        until_open.enter_context(in_turn(call, "download", DOWNLOAD_MEMORY))
+        image, open_range, broken_off_at = _downloadable(call, image_id, prefer)
+        # wget resumes by itself. With the right last bytes it would take the wrong ones before them for a whole image.
+        is_resumed = offset and offset > 0 and length is None and 0 < (image.size or 0) - offset <= CHUNK_SIZE
+        if is_resumed and time.time() < broken_off_at + NO_RESUMING_SECONDS:
+            raise Conflict(f"A download of image {image.id} was broken off for damaged data; start again from byte 0.")
+        download = Download(open_range, call.shown(image), *_resolve_range(image, offset, length), on_close=end)
+        turn = until_open.pop_all()
+    return download
 
 
 def probe_download(call: Call, image_id: ImageId, prefer: Sequence[str] = ()) -> Image:

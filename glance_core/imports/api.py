@@ -13,6 +13,7 @@ from glance_core.model.image import Image, ImageId, Status, id_of_image
 from glance_core.model.lease import WITH_TASK, Work
 from glance_core.model.task import Task
 from glance_core.runtime.stream import OnProgress, Source, opened, reporting
+from glance_core.work.admission import in_turn, ingest_memory
 from glance_core.work.call import Call, check_quota
 from glance_core.work.store_writers import StoreWriters
 from glance_core.work.task_runner import (
@@ -46,8 +47,9 @@ class Imports:
         progress: OnProgress | None = None,
     ) -> Image:
         """Keep data on this node for a `glance-direct` import. The arguments are those of `images.upload`."""
-        with opened(data, size) as (source, size):
-            return stage_data(self._call, image_id, reporting(source, size, progress), size=size, digests=digests)
+        call = self._call
+        with opened(data, size) as (source, size), in_turn(call, "upload", ingest_memory(call, (), size)):
+            return stage_data(call, image_id, reporting(source, size, progress), size=size, digests=digests)
 
     def start(
         self,
@@ -123,6 +125,7 @@ class Imports:
             raise Conflict("The import cannot be cancelled: it is about to end.")
         with hold:
             end_task(call, hold, "The import was cancelled.")
+        call.assembly.task_pool.get().stop(task_id, "The import was cancelled.", seconds=0)
 
     def node_of(self, image_id: ImageId, *, method: str | None = None) -> str | None:
         """Return the URL of the other node that holds the image's staged data or is hashing it, if one does.

@@ -31,7 +31,6 @@ def run_import(
 ) -> None:
     """Bring the data into the stores, and record it. If this raises, the task runner undoes it."""
     image = request.image
-    progress.advance()
     with ExitStack() as cleanup:
         workspace = ImportWorkspace(
             call.assembly,

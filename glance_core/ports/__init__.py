@@ -9,6 +9,7 @@ from glance_core.ports.jobs import Periodic
 from glance_core.ports.policy import PolicyEngine, Rule
 from glance_core.ports.store import (
     Access,
+    Buffering,
     ChecksLocations,
     Described,
     Entry,
@@ -30,6 +31,7 @@ from glance_core.ports.upgrades import Phase, RowProgress, SchemaState, UpgradeR
 __all__ = [
     "Access",
     "AnsweredRequest",
+    "Buffering",
     "ChecksLocations",
     "Command",
     "Described",

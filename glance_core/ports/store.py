@@ -161,6 +161,14 @@ class WritableStore(Store, Protocol):
 
 
 @runtime_checkable
+class Buffering(Protocol):
+    """Optional, on a writable store: telling the memory budget what a writer needs. Without it, 4 MiB is assumed."""
+
+    def memory_per_write(self) -> int:
+        """Return the most bytes that one writer holds, apart from what it borrows from the `Budget`."""
+
+
+@runtime_checkable
 class Recoverable(Protocol):
     """Optional, on a writable store: cleaning up after a worker that died. Without it, partial data stays."""
 

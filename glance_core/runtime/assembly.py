@@ -10,6 +10,7 @@ from oslo_config import cfg
 from glance_core.errors import ConfigError, Unavailable
 from glance_core.ports import Inspector, PolicyEngine, UpgradeRunner
 from glance_core.ports.repository import Repository
+from glance_core.runtime.budget import Budget, hooks_of
 from glance_core.runtime.context import PluginContext, load_only, loader_of
 from glance_core.runtime.hooks import Hooks
 from glance_core.runtime.import_plugins import ImportPlugins
@@ -19,7 +20,8 @@ from glance_core.runtime.settings import Settings
 from glance_core.runtime.staging import Staging
 from glance_core.runtime.store_config import StoreConfig
 from glance_core.runtime.stores import Stores
-from glance_core.runtime.threads import PerProcess, TaskPool
+from glance_core.runtime.task_pool import TaskPool
+from glance_core.runtime.threads import PerProcess
 
 PLUGIN_OPTS = [
     cfg.StrOpt("inspector", default="oslo", help="The glance_core.inspectors plugin that checks image data."),
@@ -28,7 +30,6 @@ PLUGIN_OPTS = [
         "upgrade_runner", default="alembic", help="The glance_core.upgrade_runners plugin that keeps the schema."
     ),
 ]
-POOL_OPTS = [cfg.IntOpt("task_pool_threads", default=16, min=1, help="Imports that one worker runs at once.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,7 @@ class Assembly:
     def build(cls, context: PluginContext) -> Self:
         """Load every part but the hook plugins, which come last so that their factories can use the service."""
         settings, repository = context.settings, context.shared(open_repository)
-        store_config, hooks = StoreConfig.read(context), Hooks()
+        store_config, hooks = StoreConfig.read(context), context.shared(hooks_of)
         return cls(
             context=context,
             settings=settings,
@@ -62,7 +63,7 @@ class Assembly:
             stores=Stores(context, store_config.stores, hooks),
             staging=Staging(context, store_config.staging_folder),
             imports=ImportPlugins.load(context),
-            task_pool=PerProcess(partial(TaskPool, context.options(POOL_OPTS, "wsgi").task_pool_threads)),
+            task_pool=PerProcess(partial(TaskPool, context.shared(Budget))),
             inspector=_load(context, "inspector"),
             policy=_load(context, "policy_engine"),
             protections=Protections.read(context),

@@ -13,7 +13,7 @@ Report = Callable[..., None]
 _OF_A_STORE = ("open", "stat", "create", "delete", "abandon", "find", "identity", "discard")
 _OF_A_RESULT = {"open": ("read",), "create": ("write", "commit", "abort")}
 # They are not calls to the backend, or they only begin one. A feature is present only if its member is.
-_UNTIMED = ("owns", "entries", "describe", "check_location", "fileno")
+_UNTIMED = ("owns", "entries", "describe", "check_location", "memory_per_write", "fileno")
 
 
 def observed(driver: Store, store_id: str, hooks: Hooks) -> Store:

@@ -3,11 +3,9 @@
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
 JOIN_SECONDS = 5
-STOP_SECONDS = 10
 
 Value = TypeVar("Value")
 
@@ -61,53 +59,3 @@ class BackgroundThread:
         thread = threading.Thread(target=self._work, args=[self._closed], name=self._name, daemon=True)
         thread.start()
         return thread
-
-
-class Stop:
-    """A request to a task to end early, with the reason."""
-
-    reason: str | None = None
-
-
-class TaskPool:
-    """The threads on which one process runs its tasks."""
-
-    def __init__(self, threads: int) -> None:
-        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="task")
-        self._unfinished: dict[str, tuple[Future[None], Stop]] = {}
-        self._lock = threading.Lock()
-        self.is_draining = False
-
-    def submit(self, task_id: str, work: Callable[[Stop], None]) -> None:
-        def run() -> None:
-            try:
-                work(stop)
-            finally:
-                with self._lock:
-                    del self._unfinished[task_id]
-
-        stop = Stop()
-        with self._lock:
-            self._unfinished[task_id] = (self._pool.submit(run), stop)
-
-    def stop(self, task_id: str, reason: str, *, even_if_waiting: bool = True) -> bool:
-        """Ask a task to end, and give it a moment to let go of its data. Return whether it was running here."""
-        with self._lock:
-            future, stop = self._unfinished.get(task_id, (None, Stop()))
-        is_running = future is not None and future.running()
-        if is_running or even_if_waiting:
-            stop.reason = reason
-        if future is not None and is_running:
-            wait([future], STOP_SECONDS)
-        return is_running
-
-    def drain(self, seconds: float | None) -> None:
-        """Wait for every task. Those that outlast `seconds` are stopped, and roll themselves back."""
-        with self._lock:
-            tasks, self.is_draining = list(self._unfinished.values()), True
-        try:
-            wait([future for future, _ in tasks], seconds)
-        finally:
-            for _, stop in tasks:
-                stop.reason = "The service was shut down."
-            self._pool.shutdown()

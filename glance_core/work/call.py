@@ -15,8 +15,10 @@ from glance_core.work.access import AccessControl
 class Call:
     """A caller, its rights, and the service's parts. The parts that most use cases need have short names."""
 
-    def __init__(self, assembly: Assembly, caller: Caller, *, unrestricted: bool) -> None:
-        self.assembly, self.caller = assembly, caller
+    def __init__(
+        self, assembly: Assembly, caller: Caller, *, unrestricted: bool, while_waiting: Callable[[], None] | None = None
+    ) -> None:
+        self.assembly, self.caller, self.while_waiting = assembly, caller, while_waiting
         self.access = AccessControl(assembly, caller, unrestricted=unrestricted)
         self.settings, self.repository, self.leases = assembly.settings, assembly.repository, assembly.leases
         self.stores, self.staging, self.hooks = assembly.stores, assembly.staging, assembly.hooks

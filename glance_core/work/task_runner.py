@@ -15,6 +15,7 @@ from typing import Self
 
 from glance_core import ports
 from glance_core.errors import Conflict, GlanceError, Invalid, NotFound, Unavailable, one_line
+from glance_core.fetch.pace import stopped_by
 from glance_core.model import import_lock, imports, values
 from glance_core.model.image import Image
 from glance_core.model.lease import LeaseLost, Work, refuse_during_removal
@@ -23,7 +24,8 @@ from glance_core.model.task import Task, TaskStatus
 from glance_core.ports.repository import Terms
 from glance_core.runtime.leases import Hold
 from glance_core.runtime.stream import CHUNK_SIZE
-from glance_core.runtime.threads import Stop
+from glance_core.runtime.task_pool import PooledTask
+from glance_core.work.admission import ingest_memory
 from glance_core.work.call import Call
 from glance_core.work.store_writers import StoreWriters
 from glance_core.work.undo import undo, undo_legacy_task
@@ -104,13 +106,14 @@ def run_in_background(
 ) -> None:
     """Run `work` on a thread, and then end the task. If `work` raises, it is undone, with what `writers` committed."""
 
-    def run(stop: Stop) -> None:
-        failure, progress = None, Progress(call, hold, stop)
+    def run(pooled: PooledTask) -> None:
+        failure, progress = None, Progress(call, hold, pooled)
         with hold:
             try:
+                progress.advance()
                 with suppress(Unavailable):
                     call.announce("task.processing", call.repository.tasks.update(task.id, _processing))
-                with progress:
+                with progress, stopped_by(progress.advance):
                     work(progress)
             except Exception as error:
                 failure = _logged_cause(task, error)
@@ -125,7 +128,7 @@ def run_in_background(
     with hold.kept_unless_failing():
         call.announce("task.create", task)
         call.announce("task.run", task)
-        call.assembly.task_pool.get().submit(task.id, run)
+        call.assembly.task_pool.get().submit(task.id, task.owner, ingest_memory(call, hold.lease.stores, None), run)
 
 
 def end_task(
@@ -150,8 +153,8 @@ class Progress:
     Inside its `with` block a thread writes the count to the task's message, which also keeps its lock from going stale.
     """
 
-    def __init__(self, call: Call, hold: Hold, stop: Stop) -> None:
-        self._repository, self._hold, self._stop = call.repository, hold, stop
+    def __init__(self, call: Call, hold: Hold, task: PooledTask) -> None:
+        self._repository, self._hold, self._task = call.repository, hold, task
         self._done = 0
         self._total: int | None = None
         self._has_news, self._ended = False, threading.Event()
@@ -181,8 +184,11 @@ class Progress:
         """Count more bytes, and raise if the task should stop."""
         self._done, self._has_news = self._done + size, True
         self._hold.check()
-        if self._stop.reason:
-            raise Conflict(self._stop.reason)
+        if self._task.stop_reason:
+            raise Conflict(self._task.stop_reason)
+
+    def reserve_memory(self, size: int) -> None:
+        self._task.reserve_memory(size, self.advance)
 
     def _report_until_ended(self) -> None:
         while not self._ended.wait(REPORT_SECONDS):
@@ -196,9 +202,9 @@ class Progress:
         if lease.work is not Work.TASK:
             image = self._repository.images.get(str(lease.image_id))
             if image is None:
-                self._stop.reason = IMAGE_DELETED
+                self._task.stop_reason = IMAGE_DELETED
             elif not imports.is_held(image, lease.id):
-                self._stop.reason = "Another task has taken over the image."
+                self._task.stop_reason = "Another task has taken over the image."
         total = "" if self._total is None else f" of {self._total}"
         message = f"Copied {self._done}{total} bytes"
         self._repository.tasks.update(

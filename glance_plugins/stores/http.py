@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from oslo_config import cfg
 
 from glance_core import Fetched, Fetcher, PluginContext, Transport
-from glance_core.errors import DataNotFound, GlanceError, StoreUnavailable
+from glance_core.errors import DataNotFound, Invalid, StoreUnavailable, Unavailable
 from glance_core.ports import Access, Read, Stat
 
 OPTS = [
@@ -17,6 +17,7 @@ OPTS = [
 ]
 HOW_TO_TRUST = "The operator can name its authority in https_ca_certificates_file, or set https_insecure."
 _SKIP_STEP = 1 << 20
+_FAILURES = (Invalid, Unavailable)  # not those by which a task is stopped, which say nothing of the data
 
 
 class HttpStore:
@@ -42,7 +43,7 @@ class HttpStore:
         return HttpReader(self._get(url, headers), request)
 
     def stat(self, url: str, request: Access, /) -> Stat:
-        with suppress(GlanceError), closing(self._fetcher.open(url, method="HEAD", transport=self._transport)) as head:
+        with suppress(*_FAILURES), closing(self._fetcher.open(url, method="HEAD", transport=self._transport)) as head:
             if head.status == 200 and head.length is not None:
                 return Stat(size=head.length)
         with closing(self._get(url, {})) as response:  # a signed URL is good for GET alone
@@ -55,7 +56,7 @@ class HttpStore:
             response = self._fetcher.open(url, headers=headers, transport=self._transport)
             if response.status not in (404, 410) and not (headers and response.status == 206):
                 response.require_ok()
-        except GlanceError as error:
+        except _FAILURES as error:
             advice = f" {HOW_TO_TRUST}" if "certificate is not trusted" in str(error) else ""
             raise StoreUnavailable(f"{error}{advice}") from None
         if response.status in (404, 410):
@@ -84,7 +85,7 @@ class HttpReader:
             while self._to_skip and (skipped := self._response.read(min(self._to_skip, _SKIP_STEP))):
                 self._to_skip -= len(skipped)
             data = self._response.read(size if self._left is None else min(size, self._left))
-        except GlanceError as error:
+        except _FAILURES as error:
             raise StoreUnavailable(str(error)) from None
         if self._left is not None:
             self._left -= len(data)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from functools import partial
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from webob import Request, Response
@@ -11,6 +12,7 @@ from glance_core.errors import GlanceError, Invalid
 from glance_plugins.wsgi.auth.gate import Gate
 from glance_plugins.wsgi.exchange import Exchange
 from glance_plugins.wsgi.http.bodies import Body
+from glance_plugins.wsgi.http.hang_up import check_client
 from glance_plugins.wsgi.http.routing import Router, no_route
 from glance_plugins.wsgi.v2.site import SITE_KEY, Site
 
@@ -46,7 +48,8 @@ class Api:
         if route.rejects_body and Body.of(environ).read(1):
             raise Invalid("This request takes no body.")
         environ[SITE_KEY] = self._site
-        response: object = route.handler(Request(environ), self._glance.acting_as(caller), **match.parameters)
+        session = self._glance.acting_as(caller, while_waiting=partial(check_client, environ))
+        response: object = route.handler(Request(environ), session, **match.parameters)
         if not isinstance(response, Response):
             raise TypeError(f"the handler of {method} {route.path} returned a {type(response).__name__}, no Response")
         return response

@@ -55,6 +55,9 @@ class BridgeStore:
         writer = self._writers[request.attempt_id] = BridgeWriter(self._adapter, request)
         return writer
 
+    def memory_per_write(self) -> int:
+        return 24 << 20  # the pipe, and twice the chunk that drivers read by default
+
     def delete(self, url: str, request: Access, /) -> None:
         with self._using(url, request, "delete the data"):
             if (own := self._adapter.deletable(url, request)) is None:

@@ -2,10 +2,13 @@
 
 import logging
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import partial
 from typing import IO
 
+from glance_core import Budget
 from glance_core.errors import GlanceError, StoreUnavailable
 from glance_plugins.stores.s3.bucket import Answer, Bucket
 from glance_plugins.stores.s3.options import Options
@@ -26,8 +29,9 @@ def part_size(configured: int, total: int | None, parts_sent: int) -> int:
 
 
 class Multipart:
-    def __init__(self, bucket: Bucket, key: str, metadata: Mapping[str, str], options: Options) -> None:
+    def __init__(self, bucket: Bucket, key: str, metadata: Mapping[str, str], options: Options, budget: Budget) -> None:
         self._bucket, self._limit = bucket, options.parts_in_flight
+        self._borrow = partial(budget.borrow, options.memory_per_part)
         # boto3 would add a checksum to the parts alone, and S3 refuses one that the upload has not announced.
         self._checksum = {"ChecksumAlgorithm": "CRC32"} if options.request_checksums == "when_supported" else {}
         begun = bucket.call("create_multipart_upload", "begin the upload", Key=key, Metadata=metadata, **self._checksum)
@@ -41,10 +45,14 @@ class Multipart:
         return len(self._receipts) + len(self._in_flight)
 
     def send(self, part: IO[bytes]) -> None:
-        """Queue a part, after waiting for a free sender. The sender closes `part` when it is done."""
+        """Send a part, and close it. This returns once there is memory for the next: borrowed, or this part's own."""
         while self._in_flight and (len(self._in_flight) >= self._limit or self._in_flight[0].done()):
             self._collect()
-        self._in_flight.append(self._senders.submit(self._send, self.count + 1, part))
+        while (repay := self._borrow()) is None and self._in_flight:
+            self._collect()
+        self._in_flight.append(self._senders.submit(self._send, self.count + 1, part, repay))
+        if repay is None:
+            self._collect()
 
     def finish_sending(self) -> None:
         while self._in_flight:
@@ -65,8 +73,11 @@ class Multipart:
         except GlanceError as error:
             LOG.warning("Parts of image %s may be left in the bucket. %s", self._upload["Key"], error)
 
-    def _send(self, number: int, part: IO[bytes]) -> Answer:
-        with part:
+    def _send(self, number: int, part: IO[bytes], repay: Callable[[], None] | None) -> Answer:
+        with ExitStack() as stack:
+            if repay:
+                stack.callback(repay)
+            stack.enter_context(part)
             part.seek(0)
             answer = self._bucket.call(
                 "upload_part", "write the data", PartNumber=number, Body=part, **self._upload, **self._checksum

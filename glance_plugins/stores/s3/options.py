@@ -81,6 +81,11 @@ class Options:
     request_checksums: str
     response_checksums: str
 
+    @property
+    def memory_per_part(self) -> int:
+        """A part's buffer, which grows by eighths, and the piece of it that is being signed or sent."""
+        return self.part_size * 9 // 8 + MIB
+
     @classmethod
     def read(cls, context: PluginContext) -> Self:
         options = context.options(OPTS)

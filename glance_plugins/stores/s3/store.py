@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 
-from glance_core import Location, PluginContext
+from glance_core import Budget, Location, PluginContext
 from glance_core.errors import DataNotFound, StoreUnavailable
 from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_plugins.stores.s3.address import parse
@@ -23,7 +23,7 @@ class S3Store:
     def __init__(self, context: PluginContext) -> None:
         require_boto3()
         self._options = Options.read(context)
-        self._bucket = Bucket(self._options)
+        self._bucket, self._budget = Bucket(self._options), context.shared(Budget)
 
     def owns(self, url: str, /) -> bool:
         place = parse(url)
@@ -39,7 +39,10 @@ class S3Store:
         self._bucket.prepare()
         if self._bucket.head(request.image_id) is not None:
             raise already_stored(request.image_id)  # now, rather than after the whole transfer
-        return S3Writer(self._bucket, self._options, request)
+        return S3Writer(self._bucket, self._options, self._budget, request)
+
+    def memory_per_write(self) -> int:
+        return self._options.memory_per_part
 
     def delete(self, url: str, request: Access, /) -> None:
         place = parse(url)

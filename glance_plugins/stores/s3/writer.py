@@ -6,7 +6,7 @@ from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from glance_core import Location
+from glance_core import Budget, Location
 from glance_core.errors import GlanceError, StoreUnavailable
 from glance_core.ports import Write
 from glance_plugins.stores.s3.bucket import Answer, Bucket
@@ -22,8 +22,8 @@ _OBJECT = "glance-object"  # random; it tells the copies of one import apart, wh
 
 
 class S3Writer:
-    def __init__(self, bucket: Bucket, options: Options, request: Write) -> None:
-        self._bucket, self._options = bucket, options
+    def __init__(self, bucket: Bucket, options: Options, budget: Budget, request: Write) -> None:
+        self._bucket, self._options, self._budget = bucket, options, budget
         self._key, self._size, self._attempt = request.image_id, request.size, request.attempt_id
         self._metadata = {_ATTEMPT: self._attempt, _OBJECT: uuid.uuid4().hex}
         self._buffer = self._new_buffer()
@@ -82,7 +82,7 @@ class S3Writer:
 
     def _send_part(self) -> None:
         if self._multipart is None:
-            self._multipart = Multipart(self._bucket, self._key, self._metadata, self._options)
+            self._multipart = Multipart(self._bucket, self._key, self._metadata, self._options, self._budget)
         with translated("buffer the data"):
             self._buffer.flush()
         self._multipart.send(self._buffer)

@@ -10,6 +10,7 @@ from webob import Request, Response, exc
 
 from glance_core import errors
 
+RETRY_AFTER_SECONDS = 10
 STATUSES: Mapping[type[errors.GlanceError], int] = {
     errors.Invalid: 400,
     errors.Unauthenticated: 401,
@@ -66,6 +67,8 @@ def error_response(error: errors.GlanceError) -> Response:
         status, headers = next(STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), {}
     if isinstance(error, errors.RangeNotSatisfiable):
         headers = {"Content-Range": f"bytes */{error.size}"}
+    if isinstance(error, errors.Overloaded):
+        headers = {"Retry-After": str(RETRY_AFTER_SECONDS)}
     page = _page_class(status)(headers=dict(headers))
     page.explanation = str(error)
     return page

@@ -11,7 +11,7 @@ from glance_core.errors import GlanceError, one_line
 from glance_core.ports.commands import add_config_arguments
 from glance_plugins.wsgi.auth import flavor, local
 from glance_plugins.wsgi.pipeline import assemble, make_app
-from glance_plugins.wsgi.server import gunicorn
+from glance_plugins.wsgi.server import capacity, gunicorn
 from glance_plugins.wsgi.server.logging import logging_opts, set_up_logging
 
 LOG = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--local cannot be combined with --config-dir, --config-file or --log-file")
     if arguments.port is not None and arguments.local is None:
         parser.error("--port goes with --local; in a config, set bind_port")
+    capacity.raise_descriptor_limit()
     try:
         server = _configured_server(arguments) if arguments.local is None else _local_server(arguments)
     except GlanceError as error:

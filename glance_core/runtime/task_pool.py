@@ -1,0 +1,87 @@
+"""The threads on which one process runs its tasks, each when its project's turn has come."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from glance_core.errors import LimitExceeded
+from glance_core.runtime.budget import Budget, room_of, turns_of
+from glance_core.runtime.turns import Checkpoint, Turn
+
+STOP_SECONDS = 10
+RETRY_SECONDS = 0.2
+
+
+class PooledTask:
+    """A task as its pool knows it. `stop_reason` asks it to end early."""
+
+    def __init__(self, pool: "TaskPool", task_id: str, project: str, memory: int, work: "TaskWork") -> None:
+        self.id, self.work, self.ended, self._pool = task_id, work, threading.Event(), pool
+        self.turn = Turn(project, "import", memory, lambda: pool.threads.submit(pool.run, self))
+        self.stop_reason: str | None = None
+        self.is_running = False
+
+    def reserve_memory(self, size: int, checkpoint: Checkpoint) -> None:
+        """Wait until the task may use so many more bytes, which it keeps until it ends."""
+        if size > (budget := self._pool.memory):
+            raise LimitExceeded(
+                f"The import needs {size >> 20} MiB of memory, and this server's memory_budget is {budget >> 20} MiB."
+            )
+        while not self._pool.turns.grow(self.turn, size):
+            checkpoint()
+            time.sleep(RETRY_SECONDS)
+
+
+TaskWork = Callable[[PooledTask], None]
+
+
+class TaskPool:
+    """Runs tasks. One that waits has no thread, and if it is stopped it ends on the thread that stops it."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.turns, self.memory = turns_of(budget), budget.memory
+        self.threads = ThreadPoolExecutor(room_of(budget).imports, thread_name_prefix="task")
+        self._unfinished: dict[str, PooledTask] = {}
+        self.is_draining = False
+
+    def submit(self, task_id: str, project: str, memory: int, work: TaskWork) -> None:
+        task = self._unfinished[task_id] = PooledTask(self, task_id, project, memory, work)
+        self.turns.ask(task.turn)
+
+    def run(self, task: PooledTask) -> None:
+        task.is_running = True
+        try:
+            task.work(task)
+        finally:
+            del self._unfinished[task.id]
+            self.turns.end(task.turn)
+            task.ended.set()
+
+    def stop(self, task_id: str, reason: str, *, even_if_waiting: bool = True, seconds: float = STOP_SECONDS) -> bool:
+        """Ask a task to end, and give it `seconds` to let go of its data. Return whether it was running here."""
+        task = self._unfinished.get(task_id)
+        if task is None or not (task.is_running or even_if_waiting):
+            return False
+        task.stop_reason, was_running = reason, task.is_running
+        if self.turns.withdraw(task.turn):
+            self.run(task)
+        task.ended.wait(seconds)
+        return was_running
+
+    def drain(self, seconds: float | None) -> None:
+        """Wait for every task. Those that outlast `seconds` are stopped, and roll themselves back."""
+        self.is_draining, began = True, time.monotonic()
+        try:
+            for task in self._unfinished.copy().values():
+                task.ended.wait(None if seconds is None else max(began + seconds - time.monotonic(), 0))
+        finally:
+            left = self._unfinished.copy().values()
+            for task in left:
+                task.stop_reason = "The service was shut down."
+            for task in left:
+                if self.turns.withdraw(task.turn):
+                    self.run(task)
+            for task in left:
+                task.ended.wait()
+            self.threads.shutdown()

@@ -1,0 +1,204 @@
+"""Sharing one process's slots and memory between projects: whose transfer or import runs next.
+
+Each project has a line for its uploads, one for its downloads and one for its imports. A project may hold three times
+as much as it leaves free. So one project alone gets three quarters, and each further one finds something left.
+"""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from glance_core.errors import Overloaded
+
+Kind = Literal["upload", "download", "import"]
+Line = tuple[str | None, Kind]
+Checkpoint = Callable[[], None]
+
+HELD_PER_FREE = 3
+CHECKPOINT_SECONDS = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Room:
+    """What one process has. Uploads and downloads share `transfers`, and `waiting` of them may wait."""
+
+    memory: int
+    transfers: int
+    imports: int
+    waiting: int
+    wait_seconds: float
+
+
+@dataclass(eq=False)
+class Turn:
+    """One claim to a slot and to some memory. `on_start` is called once it is granted, on any thread."""
+
+    project: str | None
+    kind: Kind
+    memory: int
+    on_start: Callable[[], object]
+    asked_at: float = field(default_factory=time.monotonic)
+    is_reported: bool = False
+
+    @property
+    def line(self) -> Line:
+        return self.project, self.kind
+
+    @property
+    def is_import(self) -> bool:
+        return self.kind == "import"
+
+
+class Turns:
+    """The running and the waiting turns of one process. `on_wait` hears each that begins or ceases to wait."""
+
+    def __init__(self, room: Room, on_wait: Callable[[Kind, int], None]) -> None:
+        self._room, self._on_wait, self._lock = room, on_wait, threading.Lock()
+        self._running: set[Turn] = set()
+        self._lines: dict[Line, deque[Turn]] = {}
+        self._moved_at: dict[Line, float] = {}
+        self._loans: list[int] = []
+        self._overdrawn: Turn | None = None
+
+    def ask(self, turn: Turn) -> None:
+        """Put a turn at the end of its line. Raise `Overloaded` if a transfer finds no room even to wait."""
+        turn.memory = min(turn.memory, self._room.memory // 2)  # or it would never run
+        with self._lock:
+            self._lines.setdefault(turn.line, deque()).append(turn)
+            started = self._start_what_fits()
+            is_refused = turn not in started and not self._may_wait(turn)
+            if is_refused:
+                self._leave_line(turn)
+            turn.is_reported = is_waiting = turn not in started and not is_refused
+        if is_waiting:
+            self._on_wait(turn.kind, 1)
+        self._tell(started)
+        if is_refused:
+            raise Overloaded("Too many uploads and downloads wait for their turn on this server.")
+
+    def wait(self, project: str | None, kind: Kind, memory: int, checkpoint: Checkpoint) -> Turn:
+        """Return a running turn. Raise `Overloaded` once its line has stood still for too long, or as `checkpoint`."""
+        started, seconds = threading.Event(), self._room.wait_seconds
+        self.ask(turn := Turn(project, kind, memory, started.set))
+        try:
+            while turn.is_reported:
+                has_started = started.wait(CHECKPOINT_SECONDS)
+                checkpoint()
+                if has_started:
+                    break
+                if time.monotonic() > max(turn.asked_at, self._moved_at.get(turn.line, 0)) + seconds:
+                    raise Overloaded(f"The server is busy: none of this project's {kind}s could begin for {seconds} s.")
+        except BaseException:
+            self.end(turn)
+            raise
+        return turn
+
+    def withdraw(self, turn: Turn) -> bool:
+        """Take a turn out of its line. Return False if it has started."""
+        with self._lock:
+            was_waiting = turn in self._lines.get(turn.line, ())
+            if was_waiting:
+                self._leave_line(turn)
+        if was_waiting:
+            self._on_wait(turn.kind, -1)
+            self.end(turn)  # it may have held up its project's other lines
+        return was_waiting
+
+    def end(self, turn: Turn) -> None:
+        """End a turn, running or waiting. Safe to repeat."""
+        if turn not in self._running and self.withdraw(turn):
+            return
+        with self._lock:
+            self._running.discard(turn)
+            self._overdrawn = None if self._overdrawn is turn else self._overdrawn
+            started = self._start_what_fits()
+        self._tell(started)
+
+    def grow(self, turn: Turn, memory: int) -> bool:
+        """Give a running turn more memory, and return whether that was possible.
+
+        One turn at a time may go beyond the budget. Otherwise all might wait for what the others hold.
+        """
+        with self._lock:
+            held = sum(each.memory for each in self._running if each.project == turn.project)
+            if _is_fair(held, memory, self._free_memory()):
+                turn.memory += memory
+                return True
+            self._overdrawn = self._overdrawn or turn
+            return self._overdrawn is turn
+
+    def lend(self, memory: int) -> bool:
+        """Lend memory for a short while, if a third stays free. A loan may come with a connection, so they are few."""
+        with self._lock:
+            fits = self._free_memory() - memory >= self._room.memory // 3 and len(self._loans) < self._room.transfers
+            if fits:
+                self._loans.append(memory)
+            return fits
+
+    def repay(self, memory: int) -> None:
+        with self._lock:
+            self._loans.remove(memory)
+            started = self._start_what_fits()
+        self._tell(started)
+
+    def _start_what_fits(self) -> list[Turn]:
+        started = []
+        while self._lines and (turn := self._next()):
+            self._moved_at[turn.line] = time.monotonic()
+            self._leave_line(turn)
+            self._running.add(turn)
+            started.append(turn)
+        return started
+
+    def _next(self) -> Turn | None:
+        """Return the first turn that fits. The project that runs least goes first, then the line that stood longest."""
+        memory: Counter[object] = Counter()
+        slots: Counter[object] = Counter()
+        for each in self._running:
+            memory[each.project] += each.memory
+            memory[each.line] += each.memory
+            slots.update([(each.project,), (each.project, each.is_import), each.is_import])
+        free, short_of_memory = self._free_memory(), set()
+
+        def rank(turn: Turn) -> tuple[int, int, float]:
+            return slots[turn.project,], memory[turn.line], max(turn.asked_at, self._moved_at.get(turn.line, 0))
+
+        for turn in sorted((line[0] for line in self._lines.values()), key=rank):
+            free_slots = (self._room.imports if turn.is_import else self._room.transfers) - slots[turn.is_import]
+            if turn.project in short_of_memory or not _is_fair(slots[turn.project, turn.is_import], 1, free_slots):
+                continue
+            # Half at most for one line, so that a project's slow imports leave room for its downloads.
+            is_within_half = memory[turn.line] + turn.memory <= self._room.memory // 2
+            if is_within_half and _is_fair(memory[turn.project], turn.memory, free):
+                return turn
+            if is_within_half:
+                short_of_memory.add(turn.project)  # or its smaller turns would always take what comes free
+        return None
+
+    def _may_wait(self, turn: Turn) -> bool:
+        """Return whether there is room for a turn that has just joined its line. A waiting import takes none."""
+        waiting = [(project, len(line)) for (project, kind), line in self._lines.items() if kind != "import"]
+        own = sum(count for project, count in waiting if project == turn.project) - 1
+        return turn.is_import or _is_fair(own, 1, self._room.waiting - sum(count for _, count in waiting) + 1)
+
+    def _free_memory(self) -> int:
+        return self._room.memory - sum(self._loans) - sum(each.memory for each in self._running)
+
+    def _leave_line(self, turn: Turn) -> None:
+        self._lines[turn.line].remove(turn)
+        if not self._lines[turn.line]:
+            del self._lines[turn.line]
+            self._moved_at.pop(turn.line, None)
+
+    def _tell(self, started: list[Turn]) -> None:
+        for turn in started:
+            if turn.is_reported:
+                self._on_wait(turn.kind, -1)
+            turn.on_start()
+
+
+def _is_fair(held: int, wanted: int, free: int) -> bool:
+    return wanted <= free if held == 0 else held + wanted <= HELD_PER_FREE * (free - wanted)

@@ -1,0 +1,38 @@
+"""What a transfer or an import needs in memory, and waiting until it is the caller's turn."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from glance_core.ports import Buffering
+from glance_core.runtime.budget import Budget, turns_of
+from glance_core.runtime.stream import CHUNK_SIZE, WINDOW
+from glance_core.runtime.turns import Kind
+from glance_core.work.call import Call
+
+DOWNLOAD_MEMORY = 4 << 20  # a chunk or two, and the socket's queue, which a cgroup counts as well
+WRITER_MEMORY = 4 << 20  # unless the store says otherwise
+_PASS_MEMORY = (WINDOW + 3) * CHUNK_SIZE  # the window, and a chunk as it is received, gathered and copied
+_FIXED_MEMORY = 1 << 20  # threads, hashes and the inspector
+
+
+def ingest_memory(call: Call, store_ids: Collection[str], size: int | None) -> int:
+    """Return the most that a pass over incoming data holds. With no stores it goes to the staging area."""
+    drivers = [each.driver for name, each in call.stores.backends.items() if name in store_ids]
+    writers = [each.memory_per_write() if isinstance(each, Buffering) else WRITER_MEMORY for each in drivers]
+    buffers = [_PASS_MEMORY, *(writers or [WRITER_MEMORY])]
+    is_known = isinstance(size, int) and size >= 0
+    return _FIXED_MEMORY + sum(min(each, 3 * (size or 0)) if is_known else each for each in buffers)
+
+
+@contextmanager
+def in_turn(call: Call, kind: Kind, memory: int) -> Iterator[None]:
+    """Run the block once it is this caller's turn. Only a server's sessions wait."""
+    if call.while_waiting is None:
+        yield
+        return
+    turns = turns_of(call.assembly.context.shared(Budget))
+    turn = turns.wait(call.caller.project_id, kind, memory, call.while_waiting)
+    try:
+        yield
+    finally:
+        turns.end(turn)

@@ -1,0 +1,155 @@
+"""One process of glance-api: it holds only as many connections as fit, and drains and rolls back at shutdown."""
+
+import errno
+import logging
+import select
+import socket
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from selectors import EVENT_READ
+from typing import Any
+
+from gunicorn.util import close_graceful
+from gunicorn.workers.gthread import ThreadWorker
+
+from glance_plugins.wsgi.server.capacity import connections_that_fit
+
+LOG = logging.getLogger(__name__)
+
+_HEAD_SECONDS = 30
+_HURRIED_HEAD_SECONDS = 5  # while the worker is full or drains
+_IDLE_SECONDS_WHEN_FULL = _SHORTAGE_SECONDS = 1
+_CHECK_SECONDS = 0.2
+_NEXT_REQUEST_MILLISECONDS = 5
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+
+
+class Worker(ThreadWorker):  # type: ignore[misc]
+    """gunicorn's threaded worker, with timeouts for stalled clients, which are short while it is full.
+
+    At shutdown it ends connections rather than threads, so that every upload is rolled back.
+    """
+
+    def init_process(self) -> None:
+        self._busy: dict[Any, float] = {}  # connection -> since when it has been sending a request's head
+        self._deadline = float("inf")
+        self._next_check = self._short_until = 0.0
+        super().init_process()
+
+    def run(self) -> None:
+        self.app.glance.keep_recovering()
+        try:
+            super().run()
+        finally:
+            self._drop_connections()
+            self.tpool.shutdown()
+            self._finish_imports()
+
+    def accept(self, listener: Any) -> None:
+        try:
+            super().accept(listener)
+        except OSError as error:
+            if error.errno not in _SHORTAGES:
+                raise
+            LOG.warning("New connections have to wait for a moment: %s", error.strerror)
+            self._short_until = time.monotonic() + _SHORTAGE_SECONDS
+
+    def enqueue_req(self, connection: Any) -> None:
+        """Give a connection a thread once it has sent something. Stock gthread would spend a descriptor on waiting."""
+        if connection.initialized or connection.data_ready or _has_input(connection.sock, 0):
+            connection.data_ready = True
+            super().enqueue_req(connection)
+        else:
+            connection.set_timeout()
+            self.pending_conns.append(connection)
+            self.poller.register(connection.sock, EVENT_READ, partial(self.on_pending_socket_readable, connection))
+
+    def handle(self, connection: Any) -> Any:
+        """Serve a connection's requests on this thread, for as long as each follows the last at once."""
+        # Stock gthread goes back to the main loop after each request, which makes an image show about 20% slower.
+        while True:
+            self._busy[connection] = time.monotonic()
+            try:
+                outcome = super().handle(connection)
+            finally:
+                del self._busy[connection]
+            if outcome is False:
+                close_graceful(connection.sock)  # it waits for the client, and gunicorn would do so in the main loop
+            if outcome is not True or not self.alive or not _has_input(connection.sock, _NEXT_REQUEST_MILLISECONDS):
+                return outcome
+
+    def finish_request(self, connection: Any, outcome: Any) -> None:
+        if connection.sock.fileno() < 0:
+            self.nr_conns -= 1  # gunicorn would count a closed one twice, and so end a drain too soon
+        else:
+            super().finish_request(connection, outcome)
+
+    def handle_request(self, request: Any, connection: Any) -> Any:
+        self._busy[connection] = float("inf")
+        connection.sock.settimeout(self.app.stall_seconds)
+        try:
+            return super().handle_request(request, connection)
+        except TimeoutError:  # the client has stopped reading
+            return False
+
+    def notify(self) -> None:
+        """Send the heartbeat, and drop overdue connections. The main loop calls this at least once a second."""
+        super().notify()
+        now = time.monotonic()
+        self.worker_connections = 0 if now < self._short_until else connections_that_fit(self.cfg.worker_connections)
+        if now < self._next_check:
+            return
+        self._next_check = now + _CHECK_SECONDS
+        is_full = self.nr_conns >= self.worker_connections or len(self._busy) >= self.cfg.threads
+        head_seconds = min(self.app.stall_seconds, _HURRIED_HEAD_SECONDS if is_full else _HEAD_SECONDS)
+        self._drop_connections(silent_since=now - head_seconds if now < self._deadline else float("inf"))
+        if is_full:
+            self._close_idle(now - _IDLE_SECONDS_WHEN_FULL, [*self.keepalived_conns, *self.pending_conns])
+        elif not self.alive:
+            self._close_idle(now - _HURRIED_HEAD_SECONDS, self.pending_conns)
+
+    def handle_exit(self, *signal: Any) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + self.app.drain_seconds)
+        super().handle_exit(*signal)
+
+    def handle_quit(self, *signal: Any) -> None:
+        self._deadline = 0
+        self._drop_connections()
+        super().handle_exit(*signal)
+
+    def set_accept_enabled(self, enabled: bool) -> None:
+        super().set_accept_enabled(enabled)
+        if not self.alive:
+            # Refuse new connections during the drain, so that a load balancer turns elsewhere at once.
+            for listener in self.sockets:
+                listener.close()
+
+    def _finish_imports(self) -> None:
+        seconds = min(max(self._deadline - time.monotonic(), 0), self.app.drain_seconds)
+        closing = threading.Thread(target=self.app.glance.close, args=[seconds])
+        closing.start()
+        while closing.is_alive():
+            self.notify()  # or the arbiter would take this worker for hung
+            closing.join(1)
+
+    def _close_idle(self, since: float, connections: Iterable[Any]) -> None:
+        """Close those of the connections that have been idle since that time."""
+        for connection in connections:
+            if connection.timeout - self.cfg.keepalive <= since:
+                connection.timeout = 0  # the main loop closes it
+
+    def _drop_connections(self, silent_since: float = float("inf")) -> None:
+        """Shut down the connections that began a request's head by that time; by default, all that are busy."""
+        for connection, began in list(self._busy.items()):
+            if began <= silent_since:
+                with suppress(OSError):
+                    connection.sock.shutdown(socket.SHUT_RDWR)
+
+
+def _has_input(client: socket.socket, milliseconds: int) -> bool:
+    poller = select.poll()
+    poller.register(client, select.POLLIN)
+    return bool(poller.poll(milliseconds))
