@@ -13,6 +13,7 @@ from functools import partial
 import pytest
 
 from glance_core import Glance
+from glance_core.images.sendfile import COPIED_BYTES
 from tests.support.client import MEMBER, OCTETS, until
 from tests.support.disks import MIB, noise
 from tests.support.processes import listens
@@ -141,17 +142,18 @@ def test_downloads_and_ranges_go_through_sendfile_on_one_connection(impatient):
     image, log = impatient.client.create(), impatient.workdir / "sendfile"
     path = f"/v2/images/{image}/file"
     log.write_text("")
+    data = DATA + bytes(COPIED_BYTES)  # the end of a whole image is copied, and so is its first chunk
 
     with closing(http.client.HTTPConnection("127.0.0.1", impatient.port, timeout=30)) as connection:
         for method, body, headers, expected in (
-            ("PUT", DATA, OCTETS, b""),
+            ("PUT", data, OCTETS, b""),
             ("GET", None, {"Range": "bytes=10-109"}, DATA[10:110]),
-            ("GET", None, {}, DATA),
+            ("GET", None, {}, data),
         ):
             connection.request(method, path, body, MEMBER | headers)
             assert connection.getresponse().read() == expected
 
-    until(lambda: sum(map(int, log.read_text().split())) == len(DATA) + 100)
+    until(lambda: sum(map(int, log.read_text().split())) == len(DATA) - MIB + 100)
 
 
 def test_a_head_that_is_not_http_gets_400(impatient):
@@ -192,7 +194,7 @@ def test_an_answer_that_broke_off_does_not_cut_the_drain_short(tmp_path):
     server = Server(tmp_path).start(PYTHONPATH=str(tmp_path))
     with ExitStack() as stack:
         stack.callback(server.stop)
-        path = f"/v2/images/{server.client.uploaded(b'data')}/file"
+        path = f"/v2/images/{server.client.uploaded(DATA + bytes(COPIED_BYTES))}/file"
         with begin_get(server, path) as download, pytest.raises(http.client.IncompleteRead):
             download.getresponse().read()
         connection = stack.enter_context(server.half_upload(server.client.create(), DATA))
