@@ -98,13 +98,13 @@ def core_jobs(call: Call, presence: "Presence") -> list[Periodic]:
 
     def recover_expired(_: object, checkpoint: Callable[[], None]) -> None:
         # A lease must be seen expired twice running: when the database returns, live workers renew in between.
-        if not (suspects := set(call.repository.leases.expired())):
+        if not (suspects := {each.holder: each for each in call.repository.leases.expired()}):
             return
         look_again_at = time.monotonic() + pause
         while time.monotonic() < look_again_at:
             checkpoint()
             time.sleep(pause / 20)
-        expired = suspects.intersection(call.repository.leases.expired())
+        expired = [each for each in call.repository.leases.expired() if suspects.get(each.holder) == each]
         if time.monotonic() - look_again_at < seconds / 4:  # or else the database was away again
             recover(call, expired)
 

@@ -47,6 +47,21 @@ def test_a_lease_holds_until_it_runs_out_and_then_has_one_taker(make_site, new_d
     assert (site.as_admin().images.get(image_id).status, data_files(tmp_path), site.leases()) == ("queued", set(), [])
 
 
+def test_a_server_finishes_the_removal_of_a_copy_that_a_worker_left(make_site, tmp_path, monkeypatch):
+    site = make_site(QUICK)
+    session, image_id = site.as_admin(), queued(site.as_admin())
+    session.images.upload(image_id, DATA)
+    session.tasks.wait(session.imports.start(image_id, "copy-image", stores=["store2"]))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(FileStore, "delete", lambda *_: 1 / 0)
+        session.locations.remove(image_id, "store2")
+    assert len(site.leases()) == 1
+
+    site.keep_recovering()
+
+    until(lambda: data_files(tmp_path) == {tmp_path / "store1" / image_id} and not site.leases(), 8)
+
+
 def test_a_silent_but_live_upload_outlasts_its_lease(make_site, new_database):
     site = make_site({"recovery": {"lease_seconds": 2}}, database=new_database())
     site.keep_recovering()
