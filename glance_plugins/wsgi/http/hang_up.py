@@ -11,7 +11,7 @@ _HAS_CLOSED: int = getattr(select, "POLLRDHUP", 0)  # Linux alone has it; a rese
 def check_client(environ: WSGIEnvironment) -> None:
     """Raise if the client has hung up. Servers other than gunicorn and uWSGI do not tell."""
     connection = environ["wsgi.input"] if "uwsgi.version" in environ else environ.get("gunicorn.socket")
-    if hasattr(connection, "fileno"):
+    if connection is not None and hasattr(connection, "fileno"):
         poller = select.poll()
         poller.register(connection, _HAS_CLOSED)
         if poller.poll(0):

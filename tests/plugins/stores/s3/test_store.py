@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from glance_core import Caller, PluginContext
+from glance_core import Budget, Caller, PluginContext
 from glance_core.errors import AlreadyStored, Conflict, StoreFull, StoreUnavailable
 from glance_core.ports import Access, Fence, Read, Write
 from glance_core.testing import StoreContract
@@ -264,6 +264,34 @@ def test_memory_does_not_grow_with_the_image(make_store, size):
         assert tracemalloc.get_traced_memory()[1] < 25 * MIB
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("mib", "at_once"), [(32, {1}), (64, {2, 3, 4, 5})])
+def test_uploads_to_a_slow_server_send_only_as_many_parts_at_once_as_the_budget_lends(
+    s3, bucket, tmp_path, intercept, mib, at_once
+):
+    etc = write_config(
+        tmp_path, {"DEFAULT": store_options(s3.port, bucket, **SMALL_PARTS) | {"memory_budget": mib << 20}}
+    )
+    data, sending, counts = noise(41 * MIB), set(), []
+
+    def slowly(send, arguments):
+        sending.add(arguments["PartNumber"])
+        counts.append(len(sending))
+        time.sleep(0.3)
+        answer = send()
+        sending.remove(arguments["PartNumber"])
+        return answer
+
+    intercept(["upload_part"], slowly)
+    context = PluginContext.from_config(etc)
+    repay = context.shared(Budget).borrow(14 * MIB)  # as other uploads would
+    with contextlib.closing(S3Store(context)) as store:
+        assert read(store, begin(store, data).commit().url) == data
+
+    assert max(counts) in at_once
+    repay()
+    assert context.shared(Budget).borrow(mib * MIB * 2 // 3), "all was given back"
 
 
 @BOTH_WAYS

@@ -123,9 +123,9 @@ def test_every_kind_of_silent_client_is_dropped(impatient):
 
 
 def test_stalled_clients_hold_up_only_other_transfers(tmp_path):
-    with Server(tmp_path, {"DEFAULT": {"threads": 2}}) as server, ExitStack() as stack:
+    with Server(tmp_path, {"DEFAULT": {"threads": 1}}) as server, ExitStack() as stack:
         stored, waiting = server.client.uploaded(b"data"), server.client.create()
-        uploads = [stack.enter_context(server.half_upload(server.client.create(), bytes(100))) for _ in range(2)]
+        upload = stack.enter_context(server.half_upload(server.client.create(), bytes(100)))
         for _ in range(200):
             stack.enter_context(socket.create_connection(("127.0.0.1", server.port))).sendall(b"GET /v2/ima")
         download = stack.enter_context(begin_get(server, f"/v2/images/{stored}/file"))
@@ -134,7 +134,7 @@ def test_stalled_clients_hold_up_only_other_transfers(tmp_path):
             with begin_get(server, path, seconds=5) as probe:
                 assert probe.getresponse().status == 200
         assert select.select([download.sock], [], [], 0.2)[0] == []
-        uploads[0].close()
+        upload.close()
         assert download.getresponse().read() == b"data"
 
 
