@@ -41,7 +41,7 @@ class Turn:
     memory: int
     on_start: Callable[[], object]
     asked_at: float = field(default_factory=time.monotonic)
-    is_reported: bool = False
+    has_waited: bool = False
 
     @property
     def line(self) -> Line:
@@ -72,8 +72,8 @@ class Turns:
             is_refused = turn not in started and not self._may_wait(turn)
             if is_refused:
                 self._leave_line(turn)
-            turn.is_reported = is_waiting = turn not in started and not is_refused
-        if is_waiting:
+            turn.has_waited = turn not in started and not is_refused
+        if turn.has_waited:
             self._on_wait(turn.kind, 1)
         self._tell(started)
         if is_refused:
@@ -84,13 +84,14 @@ class Turns:
         started, seconds = threading.Event(), self._room.wait_seconds
         self.ask(turn := Turn(project, kind, memory, started.set))
         try:
-            while turn.is_reported:
-                has_started = started.wait(CHECKPOINT_SECONDS)
+            while not started.wait(CHECKPOINT_SECONDS):
                 checkpoint()
-                if has_started:
-                    break
-                if time.monotonic() > max(turn.asked_at, self._moved_at.get(turn.line, 0)) + seconds:
+                with self._lock:
+                    is_late = turn not in self._running and time.monotonic() > self._standing_since(turn) + seconds
+                if is_late:
                     raise Overloaded(f"The server is busy: none of this project's {kind}s could begin for {seconds} s.")
+            if turn.has_waited:
+                checkpoint()
         except BaseException:
             self.end(turn)
             raise
@@ -164,7 +165,7 @@ class Turns:
         free, short_of_memory = self._free_memory(), set()
 
         def rank(turn: Turn) -> tuple[int, int, float]:
-            return slots[turn.project,], memory[turn.line], max(turn.asked_at, self._moved_at.get(turn.line, 0))
+            return slots[turn.project,], memory[turn.line], self._standing_since(turn)
 
         for turn in sorted((line[0] for line in self._lines.values()), key=rank):
             free_slots = (self._room.imports if turn.is_import else self._room.transfers) - slots[turn.is_import]
@@ -184,6 +185,9 @@ class Turns:
         own = sum(count for project, count in waiting if project == turn.project) - 1
         return turn.is_import or _is_fair(own, 1, self._room.waiting - sum(count for _, count in waiting) + 1)
 
+    def _standing_since(self, turn: Turn) -> float:
+        return max(turn.asked_at, self._moved_at.get(turn.line, 0))
+
     def _free_memory(self) -> int:
         return self._room.memory - sum(self._loans) - sum(each.memory for each in self._running)
 
@@ -195,7 +199,7 @@ class Turns:
 
     def _tell(self, started: list[Turn]) -> None:
         for turn in started:
-            if turn.is_reported:
+            if turn.has_waited:
                 self._on_wait(turn.kind, -1)
             turn.on_start()
 
