@@ -12,6 +12,7 @@ from glance_core.runtime.threads import PerProcess
 from glance_core.runtime.turns import Room, Turns
 
 SMALLEST_BUDGET = 32 << 20
+BUDGET_WITH_NO_LIMIT = 512 << 20  # other services may share the machine
 MOST_WAITING = 1000
 
 OPTS = [
@@ -28,7 +29,7 @@ OPTS = [
         "memory_budget",
         min=SMALLEST_BUDGET,
         help="Bytes of memory that one worker gives to transfers and imports; further ones wait. By default the "
-        "workers share half of the cgroup's limit, or of the machine's memory.",
+        "workers share half of the cgroup's limit; with no limit, each has up to 512 MiB.",
     ),
 ]
 POOL_OPTS = [cfg.IntOpt("task_pool_threads", default=16, min=1, help="Imports that one worker runs at once.")]
@@ -49,7 +50,10 @@ class Budget:
     @property
     def memory(self) -> int:
         """The bytes that this process has."""
-        return int(self._options.memory_budget or max(self.memory_limit // 2 // self._processes, SMALLEST_BUDGET))
+        share = self.memory_limit // 2 // self._processes
+        if self.memory_limit == machine.physical_memory():
+            share = min(share, BUDGET_WITH_NO_LIMIT)
+        return int(self._options.memory_budget or max(share, SMALLEST_BUDGET))
 
     @property
     def requests(self) -> int:

@@ -11,9 +11,13 @@ from pathlib import Path
 _LIMIT_FILES = {"cgroup": ("memory.limit_in_bytes",), "cgroup2": ("memory.max", "memory.high")}
 
 
+def physical_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def memory_limit(process: Path = Path("/proc/self")) -> int:
     """Return the lowest memory limit of the process's cgroup and of those above it, or else the machine's memory."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits = [physical_memory()]
     with suppress(OSError):  # no cgroups
         for file in _limit_files(process):
             with suppress(OSError, ValueError):  # no limit at this level

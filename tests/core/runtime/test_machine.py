@@ -2,6 +2,8 @@
 
 import pytest
 
+from glance_core import Budget, PluginContext
+from glance_core.runtime import machine
 from glance_core.runtime.machine import memory_limit
 
 GIB = 1 << 30
@@ -41,6 +43,19 @@ def test_the_lowest_limit_above_the_process_counts(tmp_path, groups, root, kind,
         path.write_text(f"{value}\n")
 
     assert memory_limit(tmp_path) == GIB
+
+
+@pytest.mark.parametrize(
+    ("limit", "workers", "mib"), [(GIB, 2, 256), (16 * GIB, 2, 4096), (GIB // 4, 8, 32), (64 * GIB, 8, 512)]
+)
+def test_the_workers_share_half_of_the_limit(tmp_path, monkeypatch, limit, workers, mib):
+    monkeypatch.setattr(machine, "physical_memory", lambda: 64 * GIB)
+    monkeypatch.setattr(machine, "memory_limit", lambda: limit)
+    budget = PluginContext.local(tmp_path).shared(Budget)
+
+    budget.divide(workers)
+
+    assert budget.memory == mib << 20
 
 
 def test_with_no_cgroups_it_is_the_machines_memory(tmp_path):
