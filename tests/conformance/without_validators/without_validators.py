@@ -1,4 +1,4 @@
-"""Middleware that hides ETag and Last-Modified, so that the rest of a scenario with a download can still be replayed."""
+"""Middleware that hides ETag and Last-Modified, so that the rest of a scenario with a download can be replayed."""
 
 
 def factory(context):
