@@ -7,7 +7,7 @@ from contextlib import suppress
 import webencodings
 
 from glance_core.errors import InvalidImageData
-from glance_plugins.archives import tar, zip_entries
+from glance_plugins.archives import filesystems, tar, zip_entries
 from glance_plugins.archives.codecs import codec_of
 from glance_plugins.archives.streams import Decoded
 
@@ -30,18 +30,28 @@ BOOT_FILES = (
 LITERAL_BOOT_FILE = re.compile(
     rb"(?:\x89LZO\x00.{0,320}|\x04\x22\x4d\x18.{0,80}|\x02\x21\x4c\x18.{0,80})(?:07070[12]|ARMd|RSC\x05|\x7fELF)", re.S
 )
+PLOOP = (b"WithoutFreeSpace", b"WithouFreSpacExt")
 DISKS = (
-    (0, b"QFI\xfb"),
-    (0, b"QED\0"),
-    (0, b"KDMV"),
-    (0, b"conectix"),
-    (0, b"vhdxfile"),
-    (0x40, b"\x7f\x10\xda\xbe"),  # vdi
-    (0, b"LUKS\xba\xbe"),
-    (510, b"\x55\xaa"),  # a boot sector
-    (0x8001, b"CD001"),
-    (0x8001, b"BEA01"),  # UDF
+    ("qcow2", 0, b"QFI\xfb"),
+    ("qed", 0, b"QED\0"),
+    ("vmdk", 0, b"KDMV"),
+    ("vhd", 0, b"conectix"),
+    ("vhdx", 0, b"vhdxfile"),
+    ("vdi", 0x40, b"\x7f\x10\xda\xbe"),
+    *(("ploop", 0, signature) for signature in PLOOP),
+    ("iso", 0x8001, b"CD001"),
+    ("iso", 0x8001, b"BEA01"),  # UDF
+    ("raw", 0, b"LUKS\xba\xbe"),
+    ("raw", 510, b"\x55\xaa"),  # a boot sector
 )
+# Disks for which there is no disk_format.
+FOREIGN_DISKS = {
+    "an Android sparse image": rb"\x3a\xff\x26\xed\x01\0",
+    "a Bochs disk": rb"Bochs Virtual HD Image\0",
+    "a cloop disk": rb"#!/bin/sh\n#V[24]\.0 Format\n",
+    "an EnCase image": rb"EVF\t\r\n\xff\0",
+    "a partclone image": rb"partclone-image",
+}
 # What an import does not unpack.
 FOREIGN = {
     "compressed with 7z": rb"7z\xbc\xaf\x27\x1c",
@@ -50,21 +60,30 @@ FOREIGN = {
     "compressed with lzop": rb"\x89LZO\x00\r\n",
     "compressed with compress": rb"\x1f\x9d\x90",
     "an LHA archive": rb"..-lh[0-7d]-",
-    "a cpio archive": rb"070707[0-7]{70}",
+    # In text, or in binary with a folder or a file first.
+    "a cpio archive": rb"070707[0-7]{70}|\xc7\x71.{5}[\x41\x81].{5}\0.{7}\0.{4}[ -~]",
+    "a xar archive": rb"xar!\0[\x1c-\x40]\0\x01",
     "an ar archive or a Debian package": rb"!<arch>\n",
     "an RPM package": rb"\xed\xab\xee\xdb",
     "a cabinet archive": rb"MSCF\0{4}",
     "a WIM archive": rb"MSWIM\0{3}",
     "a Proxmox backup archive": rb"VMA\0\0\0\0\x01",
 }
+BINARY_DOCUMENTS = {
+    "a PDF document": rb"%PDF-",
+    "a torrent file": rb"d(?:8:announce|13:announce-list|7:comment|10:created by|13:creation date)[0-9il]|d4:infod",
+    "a zsync file": rb"zsync: \d",
+    "a picture": rb"\x89PNG\r\n|GIF8[79]a|\xff\xd8\xff[\xe0\xe1]..(?:JFIF|Exif)",
+}
 
 TEXT_SIZE = 16 << 10
 FEW_CHARACTERS = 40
+MANY_CHARACTERS = 160  # So many random bytes all but surely have a control character.
 MARKUP = re.compile(
     r"\s*<(?:!--|(?:!doctype|\?xml|html|head|body|title|meta|script|link|style|div|h1|pre|p|a|br|center|error)[\s>/])",
     re.IGNORECASE,
 )
-CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\ue000-\uf7ff]")
 JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[]["{])')
 # A short text that is a server's complaint, a tag, an address or a digest.
 MESSAGE = re.compile(
@@ -84,9 +103,12 @@ def is_unpacked_boot_file(head: bytes) -> bool:
     return (is_efi_program or _has_any(head, BOOT_FILES)) and not tar.is_tar(head)
 
 
-def is_disk(head: bytes) -> bool:
-    """Return whether the data starts as a disk format, an ISO or a boot sector does."""
-    return _has_any(head, DISKS) and not is_unpacked_boot_file(head)
+def disk_format(head: bytes) -> str | None:
+    """Return the format that the data starts as. A boot sector or a file system is raw."""
+    if is_unpacked_boot_file(head):
+        return None
+    found = (name for name, offset, signature in DISKS if head.startswith(signature, offset))
+    return next(found, "raw" if filesystems.read(head) else None)
 
 
 def unpacked_head(head: bytes) -> bytes:
@@ -110,12 +132,18 @@ def packing(head: bytes) -> str | None:
 
 
 def foreign_packing(head: bytes) -> str | None:
-    return next((name for name, signature in FOREIGN.items() if re.match(signature, head, re.DOTALL)), None)
+    return _first_match(head, FOREIGN)
+
+
+def foreign_disk(head: bytes) -> str | None:
+    return _first_match(head, FOREIGN_DISKS)
 
 
 def is_text(head: bytes) -> bool:
     text = _decoded(head)
-    return not CONTROL.search(text) and text.count("\ufffd") <= len(text) // 8
+    is_unicode = text.count("\ufffd") <= len(text) // 8
+    is_in_a_code_page = len(text) >= MANY_CHARACTERS and len(text.split()) > 1
+    return not CONTROL.search(text) and (is_unicode or is_in_a_code_page)
 
 
 def document(head: bytes) -> str | None:
@@ -123,8 +151,8 @@ def document(head: bytes) -> str | None:
     text = _decoded(head)
     if MARKUP.match(text):
         return "a web page (HTML or XML)"
-    if head.startswith(b"%PDF-"):
-        return "a PDF document"
+    if binary := _first_match(head, BINARY_DOCUMENTS):
+        return binary
     if not is_text(head):
         return None
     if JSON.match(text):
@@ -137,8 +165,13 @@ def document(head: bytes) -> str | None:
 
 
 def _decoded(head: bytes) -> str:
-    text: str = webencodings.decode(head[:TEXT_SIZE], "utf-8", errors="replace")[0]
+    encoding = "utf-16le" if re.match(rb"(?:[\t\n\r -~]\0){16}", head) else "utf-8"  # unless it has a byte-order mark
+    text: str = webencodings.decode(head[:TEXT_SIZE], encoding, errors="replace")[0]
     return text
+
+
+def _first_match(head: bytes, signatures: dict[str, bytes]) -> str | None:
+    return next((name for name, signature in signatures.items() if re.match(signature, head, re.DOTALL)), None)
 
 
 def _has_any(head: bytes, signatures: tuple[tuple[int, bytes], ...]) -> bool:

@@ -70,10 +70,11 @@ class _Chunks:
 def _files(source: Lookahead) -> Iterator[Member]:
     file = _ArchiveFile(source)
     with file.reading_headers():
-        archive = tarfile.TarFile(fileobj=cast(IO[bytes], file), encoding="utf-8", errors="replace")
+        archive = tarfile.TarFile(fileobj=cast(IO[bytes], file), tarinfo=_Entry, encoding="utf-8", errors="replace")
     for _ in range(MAX_MEMBERS):
         with file.reading_headers():
-            entry = archive.next()
+            if entry := archive.next():
+                _correct_sizes(cast(_Entry, entry), archive)
         if entry is None:
             if file.last_header.strip(b"\0"):  # tarfile takes a bad header for the end
                 raise InvalidImageData(TRUNCATED if len(file.last_header) < BLOCK else _damaged("a bad header"))
@@ -86,6 +87,25 @@ def _files(source: Lookahead) -> Iterator[Member]:
             content = _Content(cast(IO[bytes], archive.extractfile(entry)), entry.size)
             yield Member(entry.name, Lookahead(content, entry.size))
     raise InvalidImageData(f"The tar archive has more than {MAX_MEMBERS} members.")
+
+
+class _Entry(tarfile.TarInfo):
+    """An entry that knows where its header ends, which in a sparse file is before the map of holes."""
+
+    header_end = 0
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # tarfile's hook for subclasses
+        self.header_end = archive.fileobj.tell()
+        return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
+
+
+def _correct_sizes(entry: _Entry, archive: tarfile.TarFile) -> None:
+    """Tell apart the two sizes in the pax header of a sparse file with 8 GiB of data or more. tarfile mixes them up."""
+    fields = entry.pax_headers
+    if entry.isreg() and entry.sparse is not None and "size" in fields:
+        stored_size = int(fields["size"])
+        entry.size = int(fields.get("GNU.sparse.realsize") or fields.get("GNU.sparse.size") or stored_size)
+        archive.offset = entry.header_end + stored_size + -stored_size % BLOCK
 
 
 def _check_extents(entry: tarfile.TarInfo, stored_size: int) -> None:

@@ -27,7 +27,8 @@ class Decompression:
         if is_guest_data or payload.container_format in AS_PUBLISHED or payload.disk_format in AS_PUBLISHED:
             return payload
         source = Lookahead(payload.stream, payload.size)
-        layers = Layers(workspace, self._size_cap, opens_tar=payload.container_format not in TAR_CONTAINERS)
+        opens_tar = payload.container_format not in TAR_CONTAINERS
+        layers = Layers(workspace, self._size_cap, disk_format=payload.disk_format, opens_tar=opens_tar)
         with ExitStack() as on_failure:
             on_failure.callback(layers.close)
             with _also_blaming_the_digest(payload):

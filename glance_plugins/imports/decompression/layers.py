@@ -11,20 +11,21 @@ from glance_core.ports import Payload, Workspace
 from glance_plugins.archives import signatures, tar, zip_entries
 from glance_plugins.archives.codecs import codec_of
 from glance_plugins.archives.streams import PIECE_SIZE, Decoded, Lookahead, Member, Readable
-from glance_plugins.imports.decompression.selection import NEVER_A_DISK, Kind, Selection
+from glance_plugins.imports.decompression.selection import NEVER_A_DISK, Kind, Selection, is_placeholder
 from glance_plugins.imports.decompression.zip_archive import ZipArchive
 
 MAX_LAYERS = 6
 ROOM_FOR_NOTES = 1 << 20
+MAX_HELD_SIZE = 256 << 20
 SUFFIX = re.compile(r"\.(?:gz|xz|lzma|zstd?|bz2|lz4)\Z", re.IGNORECASE)
 
 
 class Layers:
     """The archives and compression around one import's disk."""
 
-    def __init__(self, workspace: Workspace, size_cap: int, *, opens_tar: bool) -> None:
+    def __init__(self, workspace: Workspace, size_cap: int, *, disk_format: str | None, opens_tar: bool) -> None:
         self._workspace, self._size_cap, self._opens_tar = workspace, size_cap, opens_tar
-        self._cleanup = ExitStack()
+        self._disk_format, self._cleanup = disk_format, ExitStack()
         self._endings: list[Callable[[], None]] = []
 
     def open(self, data: Lookahead, path: Path | None) -> Member:
@@ -58,23 +59,32 @@ class Layers:
 
     def _disk_in_tar(self, data: Lookahead) -> Member:
         selection, members = Selection("tar"), tar.members(data)
-        unknown: tuple[str, Path] | None = None
+        held: tuple[str, Path] | None = None
         for member in members:
             kind = selection.add(member)
-            if kind is Kind.DISK:
+            is_first_disk = kind is Kind.DISK and selection.disks == 1
+            if is_first_disk and not self._may_be_a_companion(member):
                 self._endings.append(lambda: _finish_tar(selection, members, data))
                 return member
-            if kind is Kind.UNKNOWN and not unknown:  # Only the archive's end tells whether it is needed.
-                unknown = member.name, self._spool(member.content)
+            if is_first_disk or (kind is Kind.UNKNOWN and not held):  # Only the archive's end tells if it is needed.
+                held = member.name, self._spool(member.content)
         _finish_tar(selection, members, data)
-        assert unknown
-        name, path = unknown
+        assert held
+        name, path = held
         return Member(name, Lookahead(self._cleanup.enter_context(io.FileIO(path)), path.stat().st_size))
+
+    def _may_be_a_companion(self, disk: Member) -> bool:
+        """Return whether a disk is small and not of the declared format, as an ISO beside a machine's disk is.
+
+        Passed on at once, it would be refused for its format, and the user would not learn of the other disk.
+        """
+        found = signatures.disk_format(signatures.unpacked_head(disk.content.peek(signatures.HEAD_SIZE))) or "raw"
+        return found != self._disk_format and disk.content.size is not None and disk.content.size <= MAX_HELD_SIZE
 
     def _disk_in_zip(self, path: Path) -> Member:
         archive = self._cleanup.enter_context(closing(ZipArchive(path, self._workspace.checkpoint)))
         files = [entry for entry in archive.files if not NEVER_A_DISK.search(entry.filename)]
-        if len(files) != 1:
+        if len(files) != 1 or not is_placeholder(archive.open(files[0], self._meter())):
             selection, meter = Selection("zip"), self._meter()
             kinds = [selection.add(archive.open(entry, meter)) for entry in files]
             selection.require_one()

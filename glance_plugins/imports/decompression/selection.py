@@ -12,6 +12,8 @@ DISK_NAME = re.compile(rf"\.(?:raw|img|qcow2?|vmdk|vhdx?|vdi|iso|hdd|ova|box){PA
 # macOS's metadata, and the firmware's variables and saved state of a machine, which may be in a disk's format.
 NEVER_A_DISK = re.compile(r"(?:\A|/)(?:__MACOSX/|\._[^/]*\Z|\.DS_Store\Z)|\.(?:nvram|fd|vmgs|vmrs|vmcx)\Z", re.I)
 NOTE_NAME = re.compile(rf"\.(?:sig|gpg|asc|cert|crt|der|p7[bs]|png|jpe?g|gif|ico|rtf|docx?|odt){PACKED}", re.I)
+TEXT_NAME = re.compile(r"(?:\A|/)(?:readme|licen[cs]e|copying|notes)[^/]*\Z|\.(?:txt|md)\Z", re.IGNORECASE)
+RAMDISK_NAME = re.compile(r"(?:initrd|initramfs|ramdisk)[^/]*\Z", re.IGNORECASE)
 SECTOR, SMALL = 512, 1 << 20
 MAX_LISTED = 20
 MAX_UNKNOWN = 50  # With more it is a system's files, of which some look like disks.
@@ -20,6 +22,7 @@ MAX_UNKNOWN = 50  # With more it is a system's files, of which some look like di
 class Kind(Enum):
     DISK = auto()
     UNKNOWN = auto()  # It is taken for the disk only if nothing else could be.
+    PROGRAM = auto()  # Also a kernel or a ramdisk.
     NOTE = auto()
 
 
@@ -28,7 +31,7 @@ class Selection:
 
     def __init__(self, archive: str) -> None:
         self._archive, self._names, self._count = archive, list[str](), 0
-        self.disks = self.unknown = self._rivals = 0
+        self.disks = self.unknown = self._programs = self._rivals = self._scraps = 0
 
     def add(self, member: Member) -> Kind:
         head = member.content.peek(signatures.HEAD_SIZE)
@@ -38,19 +41,22 @@ class Selection:
             self._names.append(member.name)
         self.disks += kind is Kind.DISK
         self.unknown += kind is Kind.UNKNOWN
-        # A data disk has no signature, and must not be dropped silently.
-        if kind is Kind.UNKNOWN and size >= SMALL and size % SECTOR == 0:
-            self._rivals += not (signatures.is_boot_file(head) or signatures.packing(head))
+        self._programs += kind is Kind.PROGRAM
+        if kind is Kind.UNKNOWN and not signatures.packing(head):
+            # A data disk has no signature, and must not be dropped silently.
+            self._rivals += size >= SMALL and size % SECTOR == 0
+            self._scraps += size < SMALL and size % SECTOR != 0
         return kind
 
     def require_one(self) -> None:
-        """Refuse the archive unless it has one disk, or else one unknown file."""
+        """Refuse the archive unless it has one disk, or else nothing but notes beside one file that could be."""
+        could_be_one = self.unknown == 1 and not self._programs and (self._count == 1 or not self._scraps)
         as_it_is = "To store it as it is, set container_format to compressed"
-        if self.unknown > MAX_UNKNOWN:
+        if self.unknown + self._programs > MAX_UNKNOWN:
             found, remedy = "a tree of files and no disk", as_it_is
         elif self.disks + self._rivals > 1:
             found, remedy = f"{self.disks + self._rivals} disks", "Unpack it, and make an image of each disk"
-        elif not self.disks and self.unknown != 1:
+        elif not self.disks and not could_be_one:
             found, remedy = "no disk", as_it_is
         else:
             return
@@ -61,14 +67,23 @@ class Selection:
         )
 
 
+def is_placeholder(member: Member) -> bool:
+    """Return whether the member is a few words that may stand for a disk, as they may in an upload."""
+    head = member.content.peek(signatures.HEAD_SIZE)
+    return bool(head) and signatures.is_text(head) and not (signatures.document(head) or TEXT_NAME.search(member.name))
+
+
 def _kind(name: str, head: bytes) -> Kind:
     content = signatures.unpacked_head(head)
     if not head or NEVER_A_DISK.search(name):
         return Kind.NOTE
-    if signatures.is_disk(content):
-        return Kind.DISK
-    if signatures.is_boot_file(head):
-        return Kind.UNKNOWN
+    found = signatures.disk_format(content)
+    is_ramdisk = found == "raw" and signatures.packing(head) and RAMDISK_NAME.search(name)
+    if is_ramdisk or signatures.is_boot_file(head):
+        return Kind.PROGRAM
+    if found:
+        is_boot_code = found == "raw" and len(content) <= SECTOR
+        return Kind.UNKNOWN if is_boot_code else Kind.DISK
     if signatures.document(content) or NOTE_NAME.search(name):
         return Kind.NOTE
     if DISK_NAME.search(name):

@@ -65,7 +65,7 @@ class DiskInspection:
             LOG.warning("Accepted without a virtual size: %s", mismatch)
             return Findings()
         if self._strictness:
-            self._strictness.check_length(sample, disks[0])
+            self._strictness.check_end(sample, disks[0])
         if self._contents:
             return Findings()
         (disk,) = disks

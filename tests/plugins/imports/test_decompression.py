@@ -15,6 +15,7 @@ from glance_core import Caller
 from glance_core.errors import Conflict
 from glance_core.ports import Payload
 from glance_plugins.imports.decompression import Decompression
+from tests.plugins.inspectors.specimens import guest, made
 from tests.support.archives import RAMDISK_PACKINGS, TAR_FLAVOURS, archived, piped, ramdisk, tarred
 from tests.support.config import data_files, open_glance
 from tests.support.disks import MIB, disk, noise, run
@@ -245,10 +246,32 @@ def test_the_disk_is_taken_from_bsdtars_archives(site, options):
     assert stored(site, archived({"disk.raw": HOLES}, "bsdtar", *options.split(), "-cf", "archive")) == HOLES
 
 
+@pytest.mark.parametrize("version", ["0.0", "0.1", "1.0"])
+@pytest.mark.parametrize("is_size_first", [True, False])
+def test_a_sparse_file_may_have_its_stored_size_in_the_pax_header(site, version, is_size_first):
+    """tar puts it there from 8 GiB of data on."""
+    data = tarred({"disk.raw": HOLES, "README": NOTES}, TAR_FLAVOURS[f"sparse pax {version}"])
+    pax = tarfile.TarInfo.frombuf(data[:512], "utf-8", "strict")
+    records, rest = data[512:][: pax.size], data[512 + pax.size + -pax.size % 512 :]
+    entry = tarfile.TarInfo.frombuf(rest[:512], "utf-8", "strict")
+    record = b"19 size=%010d\n" % entry.size
+    records = record + records if is_size_first else records + record
+    pax.size, entry.size = len(records), 0
+    headers = pax.tobuf(tarfile.USTAR_FORMAT) + records + bytes(-len(records) % 512) + entry.tobuf(tarfile.USTAR_FORMAT)
+
+    assert piped("tar -xO disk.raw", headers + rest[512:]).replace(b"\0", b"") == HOLES.replace(b"\0", b"")
+    assert stored(site, headers + rest[512:]) == HOLES
+
+
 def vmdk():
     return disk("vmdk", "subformat=streamOptimized")
 
 
+def ext4():
+    return made("truncate -s 2M disk; mkfs.ext4 -qF disk")
+
+
+BOOT_SECTOR = noise(510) + b"\x55\xaa"
 OVF = b'<?xml version="1.0"?>\n<Envelope/>\n'
 OVA = {"vm.ovf": OVF, "vm.mf": b"SHA256(vm.ovf)= " + b"0" * 64, "vm.cert": noise(900), "vm.nvram": noise(MIB)}
 BOX = {"./metadata.json": b'{"provider":"libvirt"}', "./Vagrantfile": b"Vagrant.configure(2) do |c|\nend\n"}
@@ -269,6 +292,20 @@ PUBLISHED = {
     "beside a kernel": ("raw", lambda: HOLES, lambda data: tarred({"vmlinuz": KERNEL, "os.img": data}, "-z")),
     "beside a ramdisk": ("qcow2", disk, lambda data: tarred({"initrd.img": ramdisk("gzip"), "os": data}, "--zstd")),
     "no name and no signature": ("raw", lambda: HOLES, lambda data: tarred({"os": data, "os.sig": noise(99)}, "-j")),
+    "file system beside a kernel": (
+        "raw",
+        ext4,
+        lambda data: tarred({"kernel": KERNEL, "a.dtb": noise(99), "root": data}),
+    ),
+    "beside a ramdisk that is a file system": (
+        "qcow2",
+        disk,
+        lambda data: tarred({"initrd.gz": packed("gzip", ext4()), "os": data}),
+    ),
+    "beside boot code": ("qcow2", disk, lambda data: tarred({"mbr.bin": BOOT_SECTOR, "os": data})),
+    "one boot sector": ("raw", lambda: guest("MBR without partitions")[:512], lambda data: tarred({"os.img": data})),
+    "fixed vhd": ("vhd", lambda: disk("vhd", "subformat=fixed"), lambda data: tarred({"a": noise(99), "os.vhd": data})),
+    "a placeholder": ("raw", lambda: b"a disk", lambda data: zipped_by_python({"data": data})),
     "compressed twice": ("qcow2", disk, lambda data: packed("gzip", packed("xz", data))),
     "zip in gzip": ("qcow2", disk, lambda data: packed("gzip", packed("zip", data))),
     "xz in a tar in lz4": ("qcow2", disk, lambda data: packed("lz4", tarred({"os.xz": packed("xz", data)}))),
@@ -290,6 +327,13 @@ def test_the_disk_is_taken_from_what_vendors_publish(site, kind):
         pytest.param(lambda: {"data": noise(MIB), "a.qcow2": disk()}, "2 disks", id="and a data disk"),
         pytest.param(lambda: {"README": NOTES, "os.release": b"ID=os\n"}, "no disk", id="notes"),
         pytest.param(lambda: {"bin/sh": b"\x7fELF" + noise(99), "rpmdb": noise(MIB)}, "no disk", id="a file tree"),
+        pytest.param(lambda: {"seed.iso": guest("plain"), "a.qcow2": disk()}, "2 disks", id="behind another format"),
+        pytest.param(lambda: {"README": b"hi\n"}, "no disk", id="one note"),
+        pytest.param(lambda: {"disk.qcow2": b""}, "no disk", id="an empty file"),
+        pytest.param(lambda: {"setup": b"\x7fELF" + noise(2 * MIB)}, "no disk", id="a program"),
+        pytest.param(lambda: {"README": NOTES, "vmlinuz": KERNEL}, "no disk", id="a kernel"),
+        pytest.param(lambda: {"README": NOTES, "index.db": noise(3000)}, "no disk", id="a scrap"),
+        pytest.param(lambda: {"boot.img": BOOT_SECTOR, "sh": b"\x7fELF" + noise(99)}, "no disk", id="boot code"),
     ],
 )
 def test_an_archive_without_exactly_one_disk_is_listed(site, pack, files, found):

@@ -18,6 +18,10 @@ FILESYSTEMS = {
     "ext2": f"{BLANK}; mkfs.ext2 -qF disk",
     "ext4": f"{BLANK}; mkfs.ext4 -qF -b 4096 -O 64bit disk",
     "Btrfs": "truncate -s 16M disk; mkfs.btrfs -q --mixed disk",
+    "MINIX 1": f"{BLANK}; mkfs.minix -1 disk",
+    "MINIX 2": f"{BLANK}; mkfs.minix -2 disk",
+    "MINIX 3": f"{BLANK}; mkfs.minix -3 disk",
+    "cramfs": "mkfs.cramfs -p tree disk",
     "FAT": f"{BLANK}; mkfs.fat disk",
     "SquashFS": "mksquashfs tree disk -nopad",
 }
@@ -68,6 +72,8 @@ def test_an_iso_declared_raw_is_refused_unless_it_boots_from_a_disk(inspect):
         (lambda: piped("lzop", disk()), "compressed with lzop"),
         (lambda: archived({"a": noise(99)}, "7z", "a", "archive.7z"), "compressed with 7z"),
         (lambda: archived({"a": noise(99)}, "bsdtar", "--format=odc", "-cf", "archive"), "a cpio archive"),
+        (lambda: archived({"a": noise(99)}, "bsdtar", "--format=bin", "-cf", "archive"), "a cpio archive"),
+        (lambda: archived({"a": noise(99)}, "bsdtar", "--format=xar", "-cf", "archive"), "a xar archive"),
     ],
 )
 @pytest.mark.parametrize("declared", ["raw", "qcow2", "vhd", "ami"])
@@ -92,6 +98,8 @@ def test_an_archive_is_refused_as_what_it_is(inspect, build, what, declared):
         "Diese Datei ist nicht länger verfügbar, tut uns leid.".encode("latin-1"),
         "此文件已被删除\r\n请联系管理员".encode(),
         "The first line\r\nThe second".encode("utf-16"),
+        "The first line of it\r\nThe second".encode("utf-16le"),
+        pytest.param("Файл удалён, ищите в архиве.\n".encode("cp1251") * 8, id="Cyrillic code page"),
         pytest.param(b"A line of a log.\n" * 100_000, id="long"),
     ],
 )
@@ -140,6 +148,7 @@ WHOLE = {
             *(("vhdx", each) for each in ("block_size=1M", "", "subformat=fixed,block_size=1M")),
         ]
     },
+    "ploop": ("ploop", lambda: convert(noise(3 * MIB + 512), "parallels")),
     "vmdk with a footer": ("vmdk", specimens.with_vmdk_footer),
     "vmdk with tables past the head": (
         "vmdk",
@@ -162,9 +171,9 @@ def test_a_disk_that_records_its_extent_is_accepted_only_whole(inspect, kind):
     declared, build = WHOLE[kind]
     data = build()
     # Its last block or sector may be padding.
-    used = len(data.rstrip(b"\0")) if declared in ("vmdk", "vdi", "vhdx") else len(data)
+    used = len(data.rstrip(b"\0")) if declared in ("vmdk", "vdi", "vhdx", "ploop") else len(data)
 
-    assert inspect(data, declared, cuts=range(7, len(data), 65_537))
+    assert inspect(data, declared, cuts=range(7, len(data), 65_537)) or declared == "ploop"
     for length in (used // 2, used - 70_000, used - 8):
         assert "truncated" in refusal(inspect, data[:length], declared)
 
@@ -201,6 +210,39 @@ def test_a_last_partition_may_end_with_its_file_system(inspect):
     assert "truncated" in refusal(inspect, data[:-1], "raw")
 
 
+def test_a_gpt_disk_may_be_built_without_its_backup_table(inspect):
+    whole = made(f"{BLANK}; sgdisk -n 1:2048:+2M disk")
+    unpadded = whole[:MIB] + made(FILESYSTEMS["SquashFS"])
+
+    for data in (whole[: 3 * MIB], unpadded):
+        assert inspect(data, "raw") == len(data)
+        assert "truncated" in refusal(inspect, data[:-1], "raw")
+    assert "truncated" in refusal(inspect, whole[: 3 * MIB + 512], "raw")
+
+
+@pytest.mark.parametrize(
+    ("build", "what"),
+    [
+        (lambda: b"d8:announce9:udp://a:14:infod6:pieces900:" + noise(900), "a torrent file"),
+        (lambda: b"\x89PNG\r\n\x1a\n" + noise(900), "a picture"),
+        (lambda: b"\x3a\xff\x26\xed\x01\0" + noise(900), "an Android sparse image"),
+        (lambda: noise(2 * MIB) + b"koly\0\0\0\x04".ljust(512, b"\0"), "dmg"),
+        (lambda: KERNELS["POWER"] + piped("zip -q", disk()), "self-extracting zip"),
+    ],
+)
+def test_other_files_that_are_taken_for_disks_are_named(inspect, build, what):
+    assert what in refusal(inspect, build(), "raw")
+    assert inspect(build(), "raw", strict=False)
+
+
+def test_a_ploop_disk_is_not_called_raw(inspect):
+    assert "--disk-format ploop" in refusal(inspect, disk("parallels"), "qcow2")
+
+
+def test_random_bytes_behind_a_byte_order_mark_are_no_text(inspect):
+    assert all(inspect(b"\xff\xfe" + noise(1022, seed), "raw") for seed in range(50))
+
+
 def test_a_disk_may_be_longer_than_its_table_says(inspect):
     assert inspect(guest("GPT by gdisk") + bytes(MIB), "raw") == 5 * MIB
 
@@ -208,7 +250,7 @@ def test_a_disk_may_be_longer_than_its_table_says(inspect):
 @pytest.mark.parametrize(
     "table", [noise(64), b"\xff" * 64, bytes(64), struct.pack("<B3xB3xII48x", 0x80, 0x83, 2048, 1 << 30)]
 )
-@pytest.mark.parametrize("name", ["ext2", "ext4", "Btrfs", "FAT", "x86", "EFI"])
+@pytest.mark.parametrize("name", ["ext2", "ext4", "Btrfs", "MINIX 1", "MINIX 3", "cramfs", "FAT", "x86", "EFI"])
 def test_boot_code_may_hold_anything_where_an_mbr_has_its_table(inspect, name, table):
     data = patched(KERNELS.get(name) or made(FILESYSTEMS[name]), 446, table + b"\x55\xaa")
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from glance_plugins.inspectors.oslo.extents.ploop import PloopExtent
 from glance_plugins.inspectors.oslo.extents.qcow2 import Qcow2Extent
 from glance_plugins.inspectors.oslo.extents.vhdx import VhdxExtent
 from glance_plugins.inspectors.oslo.extents.vmdk import VmdkExtent
@@ -15,4 +16,9 @@ class Extent(Protocol):
         """Return the least length of the file, or 0 for data of another format."""
 
 
-EXTENTS: dict[str, Callable[[], Extent]] = {"qcow2": Qcow2Extent, "vhdx": VhdxExtent, "vmdk": VmdkExtent}
+EXTENTS: dict[str, Callable[[], Extent]] = {
+    "ploop": PloopExtent,
+    "qcow2": Qcow2Extent,
+    "vhdx": VhdxExtent,
+    "vmdk": VmdkExtent,
+}

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from glance_plugins.archives import filesystems
 from glance_plugins.inspectors.oslo.disk import Disk
-from glance_plugins.inspectors.oslo.formats import filesystems, gpt, iso, luks, qcow2, qed, vdi, vhd, vhdx, vmdk
+from glance_plugins.inspectors.oslo.formats import gpt, iso, luks, qcow2, qed, vdi, vhd, vhdx, vmdk
 from glance_plugins.inspectors.oslo.sample import Sample
 
 CONTAINER_READERS = (qcow2.read, qed.read, vhd.read, vhdx.read, vmdk.read, vdi.read, luks.read)
@@ -27,8 +28,7 @@ def needs_tail(head: bytes) -> bool:
 
 def locate_window(head: bytes) -> int | None:
     """Return the offset of the one part, besides the head and the tail, that the data's format is judged by."""
-    partition = gpt.last_partition(head)
-    return vhdx.locate_metadata(head) or (partition.start if partition else None)
+    return vhdx.locate_metadata(head) or gpt.last_span(head).start
 
 
 def _bare(sample: Sample) -> Disk:

@@ -16,4 +16,5 @@ def read(sample: Sample) -> Disk | None:
     header = inspector.header_items
     if stock.failed_checks(inspector):
         return Disk("luks", unsupported=f"is of unsupported version {header['version']}")
-    return Disk("luks", max(sample.length - header["payload_offset"] * SECTOR, 0))
+    payload_start = header["payload_offset"] * SECTOR
+    return Disk("luks", max(sample.length - payload_start, 0), least_length=payload_start)
