@@ -26,7 +26,8 @@ class Expected:
         try:
             self.digests.append(find_digest(listing, list_path, [*paths, *unpacked]))
         except NotListed:
-            if not unpacked:
+            has_no_suffix = not any("." in path.rpartition("/")[2] for path in paths)  # as in /download?id=7
+            if not (unpacked or (may_unpack and has_no_suffix)):
                 raise
             self._find_member = lambda name: find_digest(listing, list_path, [*paths, f"/{quote(name)}"])
 

@@ -130,6 +130,13 @@ def test_a_checksum_list_may_name_the_disk_inside(session, origin, name, listed)
     assert "no entry" in failure(session, f"{url}#sums=NONE")
 
 
+def test_a_checksum_list_may_name_the_disk_inside_an_archive_whose_url_has_no_suffix(session, origin):
+    origin.serve("/SUMS", f"{WRONG}  other\n{sha256(DATA)}  disk.raw\n".encode())
+
+    assert imported(session, origin.serve("/latest", ARCHIVES["os.tar.gz"]) + "#sums=SUMS") == DATA
+    assert "no entry" in failure(session, origin.serve("/plain", DATA) + "#sums=SUMS")
+
+
 def test_an_unlisted_file_that_is_only_named_like_an_archive_is_refused(session, origin):
     origin.serve("/SUMS", f"{sha256(DATA)}  other\n{sha256(DATA)}  another\n".encode())
 
