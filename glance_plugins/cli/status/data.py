@@ -17,6 +17,7 @@ from glance_core.ports.checks import Remark
 from glance_core.runtime.assembly import upgrade_runner
 from glance_core.runtime.context import in_section
 from glance_core.runtime.store_config import ConfiguredStore, StoreConfig, store_type
+from glance_plugins.cli.status.formats import affected_images
 from glance_plugins.cli.status.storage import NoDatabase, with_untouched_database
 from glance_plugins.sql import Database, recorded_locations
 from glance_plugins.sql.baseline import image_properties, images
@@ -52,6 +53,7 @@ def check_data(context: PluginContext) -> Iterator[Remark]:
         except (GlanceError, NoDatabase):
             return  # the check of the schema reports it
         yield from _locations(context, stores)
+        yield from _formats(context)
         yield from _records(context.shared(Database))
         yield from _half_signed(context.shared(Database))
 
@@ -130,6 +132,22 @@ def _is_left(folders: Folders, path: Path | None) -> bool:
             folders = Folders(filter(Path.is_dir, folders))  # start-up makes the others
         return path is not None and folders.deletable(path) is None and path.exists()
     return False
+
+
+def _formats(context: PluginContext) -> Iterator[Remark]:
+    files = ((image_id, path) for image_id, each in recorded_locations(context) if (path := path_in(each.url)))
+    refused, unpacked = affected_images(context, files)
+    if refused:
+        yield Remark.warning(
+            f"Data declared raw is an archive, a document or another format: {_listed(refused)}. It stays, but new "
+            "data of that kind will be refused. Declare its true formats, or set [image_format] strict = false."
+        )
+    if unpacked:
+        yield Remark.warning(
+            f"Imported data was stored packed: {_listed(unpacked)}. It stays, but new imports will be unpacked. To "
+            "prevent that, give container_format compressed, or set [image_import_opts] image_import_plugins = [] "
+            "and [image_format] strict = false."
+        )
 
 
 def _records(database: Database) -> Iterator[Remark]:

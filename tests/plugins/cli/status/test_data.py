@@ -1,5 +1,6 @@
 """The check of stored data warns where a site is affected, and only there."""
 
+import gzip
 import json
 import shutil
 import uuid
@@ -8,8 +9,9 @@ import pytest
 
 from glance_core import Location
 from glance_plugins.cli.status import main as status
-from tests.support.catalog import edit, stored
+from tests.support.catalog import edit, queued, stored
 from tests.support.config import write_config
+from tests.support.disks import noise
 from tests.support.s3 import store_options
 
 ID = str(uuid.UUID(int=1))
@@ -118,3 +120,39 @@ def test_a_half_described_signature_is_named(glance, check):
 
 def test_unchecked_hashes_are_named(glance, check):
     assert "store check --verify" in check({"DEFAULT": {"do_secure_hash": False}})
+
+
+@pytest.mark.parametrize(
+    ("data", "formats", "is_named"),
+    [
+        pytest.param(b"QFI\xfb" + bytes(999), {}, True, id="qcow2"),
+        pytest.param(gzip.compress(noise(999)), {}, True, id="gzip"),
+        pytest.param(b"<html>Sign in</html>", {}, True, id="web page"),
+        pytest.param(b"QFI\xfb" + bytes(999), {"disk_format": "qcow2"}, False, id="declared rightly"),
+        pytest.param(gzip.compress(noise(999)), {"container_format": "compressed"}, False, id="declared compressed"),
+        pytest.param(gzip.compress(b"070701" + noise(999)), {}, False, id="ramdisk"),
+        pytest.param((bytes(510) + b"\x55\xaa").ljust(0x8001, b"\0") + b"CD001", {}, False, id="hybrid ISO"),
+        pytest.param(b"a disk", {}, False, id="placeholder"),
+    ],
+)
+def test_strict_is_named_where_stored_data_shows_that_it_will_refuse(
+    glance, image, check, tmp_path, data, formats, is_named
+):
+    (tmp_path / "store1" / image).write_bytes(data)
+    edit(glance, image, **formats)
+
+    assert (image in check() and "strict = false" in check()) if is_named else not check()
+    assert not check({"image_format": {"strict": True}})
+
+
+def test_decompression_is_named_where_an_import_was_stored_packed(glance, check, tmp_path):
+    admin = glance.as_admin()
+    edit(glance, image := queued(glance), owner="p1")
+    admin.imports.stage(image, noise(999))
+    admin.tasks.wait(admin.imports.start(image, "glance-direct").id, 60)
+    assert not check()
+
+    (tmp_path / "store1" / image).write_bytes(gzip.compress(noise(999)))
+
+    assert f"stored packed: image {image}" in check()
+    assert not check({"image_import_opts": {"image_import_plugins": "[]"}, "image_format": {"strict": False}})
