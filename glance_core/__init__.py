@@ -20,6 +20,7 @@ from glance_core.model.store_reports import Meter, StoreFinding, StoreUsage
 from glance_core.model.task import Task, TaskStatus
 from glance_core.runtime.budget import Budget
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.reservation import reserve_memory
 from glance_core.runtime.stores import StoreInfo
 from glance_core.runtime.threads import PerProcess
 from glance_core.service import Glance, Session
@@ -59,4 +60,5 @@ __all__ = [
     "__version__",
     "checked_property",
     "errors",
+    "reserve_memory",
 ]

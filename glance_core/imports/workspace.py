@@ -96,9 +96,6 @@ class ImportWorkspace:
                 self.checkpoint()
         return inspection.finish()
 
-    def reserve_memory(self, size: int, /) -> None:
-        self._progress.reserve_memory(size)
-
     def checkpoint(self) -> None:
         self._progress.advance()
 

@@ -68,9 +68,6 @@ class Workspace(Protocol):
     def inspect(self, path: Path, disk_format: str, /) -> Findings:
         """Run the inspector on a file, as a bare disk of that format. Raise `InvalidImageData` as it does."""
 
-    def reserve_memory(self, size: int, /) -> None:
-        """Wait until the import may use so many more bytes, until its end. Raise `LimitExceeded` if it never may."""
-
     def checkpoint(self) -> None:
         """Raise if the import should stop. Call this every second or so during long work."""
 

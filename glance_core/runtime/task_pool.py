@@ -4,13 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 
-from glance_core.errors import LimitExceeded
 from glance_core.runtime.budget import Budget, room_of, turns_of
+from glance_core.runtime.reservation import reserving_for
 from glance_core.runtime.turns import Checkpoint, Turn
 
 STOP_SECONDS = 10
-RETRY_SECONDS = 0.2
 
 
 class PooledTask:
@@ -22,15 +22,9 @@ class PooledTask:
         self.stop_reason: str | None = None
         self.is_running = False
 
-    def reserve_memory(self, size: int, checkpoint: Checkpoint) -> None:
-        """Wait until the task may use so many more bytes, which it keeps until it ends."""
-        if size > (budget := self._pool.memory):
-            raise LimitExceeded(
-                f"The import needs {size >> 20} MiB of memory, and this server's memory_budget is {budget >> 20} MiB."
-            )
-        while not self._pool.turns.grow(self.turn, size):
-            checkpoint()
-            time.sleep(RETRY_SECONDS)
+    def reserving(self, checkpoint: Checkpoint) -> AbstractContextManager[None]:
+        """Return the block in which `reserve_memory` counts for this task."""
+        return reserving_for(self._pool.turns, self.turn, checkpoint)
 
 
 TaskWork = Callable[[PooledTask], None]
@@ -40,7 +34,7 @@ class TaskPool:
     """Runs tasks. One that waits has no thread, and if it is stopped it ends on the thread that stops it."""
 
     def __init__(self, budget: Budget) -> None:
-        self.turns, self.memory = turns_of(budget), budget.memory
+        self.turns = turns_of(budget)
         self.threads = ThreadPoolExecutor(room_of(budget).imports, thread_name_prefix="task")
         self._unfinished: dict[str, PooledTask] = {}
         self.is_draining = False

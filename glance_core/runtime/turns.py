@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from glance_core.errors import Overloaded
+from glance_core.errors import LimitExceeded, Overloaded
 
 Kind = Literal["upload", "download", "import"]
 Line = tuple[str | None, Kind]
@@ -117,6 +117,19 @@ class Turns:
             self._overdrawn = None if self._overdrawn is turn else self._overdrawn
             started = self._start_what_fits()
         self._tell(started)
+
+    def wait_to_grow(self, turn: Turn, memory: int, in_all: int, checkpoint: Checkpoint) -> None:
+        """Wait until `grow` succeeds. `in_all` counts the turn's earlier growth too. An import has no deadline."""
+        if in_all > (budget := self._room.memory):
+            raise LimitExceeded(
+                f"The data needs {in_all >> 20} MiB of memory, and this server's memory_budget is {budget >> 20} MiB."
+            )
+        deadline = time.monotonic() + self._room.wait_seconds
+        while not self.grow(turn, memory):
+            checkpoint()
+            if not turn.is_import and time.monotonic() > deadline:
+                raise Overloaded(f"The server is busy: it had no {memory >> 20} MiB to spare for this data.")
+            time.sleep(CHECKPOINT_SECONDS)
 
     def grow(self, turn: Turn, memory: int) -> bool:
         """Give a running turn more memory, and return whether that was possible.

@@ -51,9 +51,6 @@ class Trial(ImportWorkspace):
             cleanup=cleanup,
         )
 
-    def reserve_memory(self, size: int, /) -> None:
-        self.checkpoint()
-
     def checkpoint(self) -> None:
         if self.is_cancelled:
             self.has_said_stop = True

@@ -1,10 +1,11 @@
 """What a transfer or an import needs in memory, and waiting until it is the caller's turn."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from glance_core.ports import Buffering
 from glance_core.runtime.budget import Budget, turns_of
+from glance_core.runtime.reservation import reserving_for
 from glance_core.runtime.stream import CHUNK_SIZE, WINDOW
 from glance_core.runtime.turns import Kind
 from glance_core.work.call import Call
@@ -33,6 +34,8 @@ def in_turn(call: Call, kind: Kind, memory: int) -> Iterator[None]:
     turns = turns_of(call.assembly.context.shared(Budget))
     turn = turns.wait(call.caller.project_id, kind, memory, call.while_waiting)
     try:
-        yield
+        # A download's block may end on another thread, and it never grows.
+        with nullcontext() if kind == "download" else reserving_for(turns, turn, call.while_waiting):
+            yield
     finally:
         turns.end(turn)

@@ -113,7 +113,7 @@ def run_in_background(
                 progress.advance()
                 with suppress(Unavailable):
                     call.announce("task.processing", call.repository.tasks.update(task.id, _processing))
-                with progress, stopped_by(progress.advance):
+                with progress, stopped_by(progress.advance), pooled.reserving(progress.advance):
                     work(progress)
             except Exception as error:
                 failure = _logged_cause(task, error)
@@ -186,9 +186,6 @@ class Progress:
         self._hold.check()
         if self._task.stop_reason:
             raise Conflict(self._task.stop_reason)
-
-    def reserve_memory(self, size: int) -> None:
-        self._task.reserve_memory(size, self.advance)
 
     def _report_until_ended(self) -> None:
         while not self._ended.wait(REPORT_SECONDS):

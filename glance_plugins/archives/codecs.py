@@ -6,6 +6,7 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -24,6 +25,7 @@ SIGNATURE_SIZE = 14
 MAX_WINDOW_LOG = 28  # xz -9e needs 26; zstd --ultra -22 and --long need 27
 MAX_WINDOW = 1 << MAX_WINDOW_LOG
 XZ_OVERHEAD = 1 << 20
+SMALL_MEMORY = 8 << 20  # about what bzip2 and lz4 take at most
 LEGACY_LZ4_MAGIC, LEGACY_LZ4_BLOCK = b"\x02\x21\x4c\x18", 8 << 20
 # Neither library has an error class for this.
 WINDOW_TOO_LARGE = re.compile("Memory usage limit|too much memory")
@@ -50,6 +52,17 @@ class Codec:
     signature: re.Pattern[bytes]
     new_decoder: Callable[[], Decoder]
     error: type[Exception]
+    with_window: Callable[[int], Decoder] | None = None  # a decoder that allows a window of 2 to that power
+
+    def memory(self, head: bytes) -> int:
+        """Return about how much it takes to decode the member that starts so. The libraries tell only by refusing."""
+        if self.with_window is None:
+            return SMALL_MEMORY
+        for window_log in range(SMALL_MEMORY.bit_length() - 1, MAX_WINDOW_LOG):
+            with suppress(self.error):
+                self.with_window(window_log).decompress(head, 1)
+                return 1 << window_log
+        return MAX_WINDOW
 
     def refusal(self, error: Exception) -> InvalidImageData:
         if WINDOW_TOO_LARGE.search(str(error)):
@@ -116,25 +129,30 @@ class LegacyLz4Decoder:
             del self._input[:end]
 
 
-def _lzma_decoder(container: int) -> Decoder:
-    return lzma.LZMADecompressor(container, memlimit=MAX_WINDOW + XZ_OVERHEAD)
+def _lzma_decoder(container: int, window_log: int = MAX_WINDOW_LOG) -> Decoder:
+    return lzma.LZMADecompressor(container, memlimit=(1 << window_log) + XZ_OVERHEAD)
 
 
-def _zstd_decoder() -> Decoder:
-    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: MAX_WINDOW_LOG})
+def _zstd_decoder(window_log: int = MAX_WINDOW_LOG) -> Decoder:
+    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: window_log})
 
+
+_xz_decoder, _alone_decoder = partial(_lzma_decoder, lzma.FORMAT_XZ), partial(_lzma_decoder, lzma.FORMAT_ALONE)
 
 GZIP = Codec("gzip", re.compile(rb"\x1f\x8b\x08"), partial(ZlibDecoder, 16 + zlib.MAX_WBITS), zlib.error)
-XZ = Codec("xz", re.compile(rb"\xfd7zXZ\x00"), partial(_lzma_decoder, lzma.FORMAT_XZ), lzma.LZMAError)
+XZ = Codec("xz", re.compile(rb"\xfd7zXZ\x00"), _xz_decoder, lzma.LZMAError, _xz_decoder)
 # It has no signature: these are the usual properties, a dictionary size, and the length or none.
 LZMA = Codec(
     "lzma",
     re.compile(rb"\x5d\x00\x00(?!\x00\x00)..(?:\xff{8}|.{5}\x00{3})\x00", re.DOTALL),
-    partial(_lzma_decoder, lzma.FORMAT_ALONE),
+    _alone_decoder,
     lzma.LZMAError,
+    _alone_decoder,
 )
 # A frame, or a skippable frame, with which pzstd starts.
-ZSTD = Codec("zstd", re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), _zstd_decoder, zstd.ZstdError)
+ZSTD = Codec(
+    "zstd", re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"), _zstd_decoder, zstd.ZstdError, _zstd_decoder
+)
 # The header, then a block or the end of the stream.
 BZIP2 = Codec("bzip2", re.compile(rb"BZh[1-9](?:1AY&SY|\x17\x72\x45\x38\x50\x90)"), bz2.BZ2Decompressor, OSError)
 LZ4 = Codec("lz4", re.compile(rb"\x04\x22\x4d\x18"), _Lz4Decoder, RuntimeError)

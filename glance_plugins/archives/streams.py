@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from glance_core import reserve_memory
 from glance_core.errors import InvalidImageData
 from glance_plugins.archives.codecs import SIGNATURE_SIZE, Codec, Decoder, LegacyLz4Decoder
 
 INPUT_SIZE = 128 << 10  # Small, because what a decoder leaves unused is copied at each call.
 FIRST_INPUT_SIZE = 4096  # Smaller still, so that a row of tiny members is not copied over and over.
 PIECE_SIZE = 1 << 20
+UNRESERVED_SIZE = 2 << 20  # of a member's content; a window takes memory only as it fills
 FIRMWARE_TRAILER = struct.Struct(">4s8xI")
 MAX_FIRMWARE_TRAILERS_SIZE = 256 << 10
 
@@ -101,7 +103,7 @@ class Decoded:
         self, source: Readable, codec: Codec, checkpoint: Callable[[int], None], *, is_started: bool = False
     ) -> None:
         self._source, self._codec, self._checkpoint = Lookahead(source), codec, checkpoint
-        self._input_size = FIRST_INPUT_SIZE
+        self._input_size, self._head, self._produced = FIRST_INPUT_SIZE, b"", 0
         self._decoder: Decoder | None = codec.new_decoder() if is_started else None
 
     def read(self, size: int, /) -> bytes:
@@ -125,10 +127,15 @@ class Decoded:
         if decoder.needs_input and not (data := self._source.read(self._input_size)):
             raise InvalidImageData(f"The {self._codec.name} data is truncated.")
         self._input_size = min(2 * self._input_size, INPUT_SIZE)
+        self._head += data[: FIRST_INPUT_SIZE - len(self._head)]
         try:
-            return decoder.decompress(data, size)
+            output = decoder.decompress(data, size)
         except self._codec.error as error:
             raise self._codec.refusal(error) from None
+        if self._produced <= UNRESERVED_SIZE < self._produced + len(output):
+            reserve_memory(self._codec.memory(self._head), self)
+        self._produced += len(output)
+        return output
 
     def _next_member(self) -> Decoder | None:
         while self._source.peek(1) == b"\0":
@@ -138,7 +145,7 @@ class Decoded:
         if not (head := self._source.peek(SIGNATURE_SIZE)):
             return None
         if self._codec.signature.match(head):
-            self._input_size = FIRST_INPUT_SIZE
+            self._input_size, self._head, self._produced = FIRST_INPUT_SIZE, b"", 0
             return self._codec.new_decoder()
         rest = self._source.take(MAX_FIRMWARE_TRAILERS_SIZE)
         if self._source.peek(1) or not _is_firmware_trailers(rest):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from oslo_config import cfg
 
-from glance_core import PluginContext
+from glance_core import PluginContext, reserve_memory
 from glance_core.errors import InvalidImageData, LimitExceeded
 from glance_core.ports import Import, Payload, Workspace
 from glance_plugins.archives.signatures import HEAD_SIZE, is_boot_file
@@ -26,6 +26,7 @@ OPTS = [
 
 NEVER_CONVERTED = ("iso", "ami", "aki", "ari")  # They boot only as what they are.
 ARCHIVE_CONTAINERS = ("compressed", "docker", "ova")
+QEMU_IMG_MEMORY = 64 << 20  # its buffers and caches, on a sound disk
 
 
 class Conversion:
@@ -58,6 +59,7 @@ class Conversion:
             raise LimitExceeded(
                 f"The disk's virtual size, {virtual_size} bytes, is above the image size cap of {self._size_cap} bytes."
             )
+        reserve_memory(QEMU_IMG_MEMORY, workspace)
         target = workspace.scratch_path()
         self._qemu_img.convert(
             (source, declared),

@@ -1,5 +1,6 @@
 """Lets code that pulls from a stream, as tarfile does, work on chunks that are pushed."""
 
+import contextvars
 import threading
 import weakref
 from collections.abc import Callable
@@ -13,7 +14,8 @@ class Relay:
 
     def __init__(self, consume: Callable[[Readable], None]) -> None:
         self._pipe = pipe = _Pipe()
-        threading.Thread(target=pipe.run, args=(consume,), name="inspection", daemon=True).start()
+        run = contextvars.copy_context().run  # so that the memory for unpacking counts for the transfer
+        threading.Thread(target=run, args=(pipe.run, consume), name="inspection", daemon=True).start()
         # Nothing tells an inspection that its transfer broke off.
         weakref.finalize(self, pipe.chunks.put, b"")
         self._wants_more = pipe.wants_more.get()

@@ -1,17 +1,20 @@
 """Imports of several projects, and mirrors that hold a thread and send next to nothing."""
 
 import itertools
+import lzma
 import socket
 import threading
 import time
 from contextlib import ExitStack
 
 import pytest
+from backports import zstd
 
-from glance_core import Glance
+from glance_core import Caller, Glance
+from glance_core.errors import LimitExceeded
 from glance_core.fetch import resume
 from tests.support.client import until
-from tests.support.disks import noise
+from tests.support.disks import MIB, noise
 from tests.support.origin import reply
 
 DATA = noise(100_000)
@@ -142,3 +145,45 @@ def test_a_mirror_that_is_slow_but_fast_enough_may_take_its_time(make_session, o
     session = make_session({"import_download": {"timeout": 1, "min_rate": min_rate}})
 
     assert session.tasks.wait(start(session, origin.serve("/disk", in_steps)), timeout=10).status == "success"
+
+
+def packed(kind, data, window_log):
+    if kind == "zstd":
+        encoder = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: window_log})
+        return encoder.compress(data) + encoder.flush()
+    method = {"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 1 << window_log}
+    return lzma.compress(data, filters=[method])
+
+
+@pytest.mark.parametrize("kind", ["xz", "zstd"])
+def test_a_window_that_is_larger_than_the_memory_budget_is_refused(make_session, origin, kind):
+    session, data = make_session({"DEFAULT": {"memory_budget": 40 * MIB}}), DATA * 40
+    fitting, large = (origin.serve(f"/{log}", packed(kind, data, log)) for log in (25, 26))
+    served = session.glance.acting_as(Caller(project_id="p1", roles={"member"}), while_waiting=lambda: None)
+    cause = "The data needs 64 MiB of memory, and this server's memory_budget is 40 MiB."
+
+    assert session.tasks.wait(start(session, fitting), timeout=10).status == "success"
+    assert session.tasks.wait(start(session, large), timeout=10).message == cause
+    with pytest.raises(LimitExceeded, match=cause):
+        served.images.upload(
+            served.images.create(disk_format="vhd", container_format="compressed"), origin.routes["/26"]
+        )
+
+
+def test_imports_unpack_in_turn_when_their_windows_do_not_fit_together(make_session, origin):
+    def all_but_the_end(handler):
+        reply(handler, body, cut=len(body) - 8)
+        origin.released.wait(30)
+        handler.wfile.write(body[-8:])
+
+    session, body = make_session({"DEFAULT": {"memory_budget": 100 * MIB}}), packed("xz", noise(8 * MIB), 26)
+    tasks = [start(session, origin.serve("/disk", all_but_the_end)) for _ in range(3)]
+
+    def progress():
+        return sorted(session.glance.as_admin().tasks.get(task.id).bytes_done or 0 for task in tasks)
+
+    until(lambda: progress()[-1] > 7 * MIB)
+    time.sleep(1.2)
+    assert progress()[1] <= 3 * MIB
+    origin.released.set()
+    assert [session.tasks.wait(task, timeout=20).status for task in tasks] == ["success"] * 3

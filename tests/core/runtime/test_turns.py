@@ -176,7 +176,8 @@ def test_no_limit_is_ever_passed_and_every_turn_comes(seed):
             kind = chance.choice(["upload", "download", "import"])
             unfinished += site.ask(chance.choice("aaaabc"), kind, chance.choice([1, 30, 200, 2000]))
         imports = sum(turn.is_import for turn in site.running)
-        assert imports <= 4 and len(site.running) - imports <= 12
+        assert imports <= 4
+        assert len(site.running) - imports <= 12
         assert sum(turn.memory for turn in site.running) <= 1000
         assert site.waiting.total() == len(unfinished) - len(site.running)
     while site.running:
