@@ -31,6 +31,7 @@ def remove(path: Path, fence: Fence | None) -> None:
         try:
             with suppress(FileNotFoundError):  # the folder was taken away; the fence tells whether for good
                 _remove_through(own, path, fence)
+                shutil.rmtree(own.parent, ignore_errors=True)  # with the folder of any worker that died at this
                 return
         finally:
             for folder in (own, own.parent):

@@ -57,6 +57,7 @@ def assert_at_rest(site, workdir, image_id, data):
     assert {path: path.read_bytes() for path in data_files(workdir)} == {
         workdir / folder / image_id: data for folder in folders
     }
+    assert not [path for path in workdir.glob("st*/*") if path.is_dir()]
     assert all(task.has_ended for task in session.tasks.page().items)
     if image:
         assert "os_glance_import_task" not in image.properties
