@@ -52,9 +52,10 @@ def test_a_server_finishes_the_removal_of_a_copy_that_a_worker_left(make_site, t
     session, image_id = site.as_admin(), queued(site.as_admin())
     session.images.upload(image_id, DATA)
     session.tasks.wait(session.imports.start(image_id, "copy-image", stores=["store2"]))
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch:
         patch.setattr(FileStore, "delete", lambda *_: 1 / 0)
-        session.locations.remove(image_id, "store2")
+        with pytest.raises(ZeroDivisionError):
+            session.locations.remove(image_id, "store2")
     assert len(site.leases()) == 1
 
     site.keep_recovering()
