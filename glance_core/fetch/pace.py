@@ -7,29 +7,16 @@ import select
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from http.client import HTTPResponse
 from typing import Any, TypeVar
 
 from glance_core.errors import Unavailable
+from glance_core.runtime.stopping import raise_if_stopped
 
 CHECKPOINT_SECONDS = 0.2
 
 Result = TypeVar("Result")
-
-_checkpoint: ContextVar[Callable[[], None]] = ContextVar("checkpoint", default=lambda: None)
-
-
-@contextmanager
-def stopped_by(checkpoint: Callable[[], None]) -> Iterator[None]:
-    """Have every request of this thread call `checkpoint` while it waits, whichever plugin or store sends it."""
-    token = _checkpoint.set(checkpoint)
-    try:
-        yield
-    finally:
-        _checkpoint.reset(token)
 
 
 class Pace:
@@ -96,7 +83,7 @@ class Pace:
         deadline = time.monotonic() + self._timeout
         while True:
             self._checkpoint()
-            _checkpoint.get()()
+            raise_if_stopped()
             try:
                 return attempt()
             except TimeoutError as error:

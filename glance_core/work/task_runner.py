@@ -15,7 +15,6 @@ from typing import Self
 
 from glance_core import ports
 from glance_core.errors import Conflict, GlanceError, Invalid, NotFound, Unavailable, one_line
-from glance_core.fetch.pace import stopped_by
 from glance_core.model import import_lock, imports, values
 from glance_core.model.image import Image
 from glance_core.model.lease import LeaseLost, Work, refuse_during_removal
@@ -23,6 +22,7 @@ from glance_core.model.redaction import redacted_document
 from glance_core.model.task import Task, TaskStatus
 from glance_core.ports.repository import Terms
 from glance_core.runtime.leases import Hold
+from glance_core.runtime.stopping import stopped_by
 from glance_core.runtime.stream import CHUNK_SIZE
 from glance_core.runtime.task_pool import PooledTask
 from glance_core.work.admission import ingest_memory
