@@ -16,9 +16,10 @@ from glance_core.model.job import JobInfo
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import Filter, Page
 from glance_core.model.release import Release
-from glance_core.model.store_reports import Meter, StoreFinding, StoreUsage
+from glance_core.model.store_reports import Meter, ProjectUsage, StagingUsage, StoreFinding, StoreUsage
 from glance_core.model.task import Task, TaskStatus
 from glance_core.runtime.context import PluginContext
+from glance_core.runtime.probe import Probe
 from glance_core.runtime.stores import StoreInfo
 from glance_core.runtime.threads import PerProcess
 from glance_core.service import Glance, Session
@@ -43,9 +44,12 @@ __all__ = [
     "Page",
     "PerProcess",
     "PluginContext",
+    "Probe",
+    "ProjectUsage",
     "Release",
     "RemoteFile",
     "Session",
+    "StagingUsage",
     "Status",
     "StoreFinding",
     "StoreInfo",

@@ -2,6 +2,7 @@
 
 from oslo_config import cfg
 
+from glance_core import readiness
 from glance_core.fetch import downloader, fetcher, url_filter
 from glance_core.runtime import assembly, context, import_plugins, leases, protections, settings, store_config, stores
 
@@ -17,6 +18,7 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         (fetcher.SECTION, [*fetcher.OPTS, *downloader.OPTS]),
         ("image_format", [*settings.FORMAT_OPTS]),
         ("plugins", [*assembly.PLUGIN_OPTS, *store_config.BRIDGE_OPTS, *context.DISABLING_OPTS]),
+        (readiness.SECTION, [*readiness.OPTS]),
         (leases.SECTION, [*leases.OPTS]),
         ("repair", [*settings.REPAIR_OPTS]),
         ("task", [*settings.TASK_OPTS]),

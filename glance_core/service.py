@@ -17,7 +17,9 @@ from glance_core.locations.api import Locations
 from glance_core.members import Members
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image
+from glance_core.monitor import Monitor
 from glance_core.ports import AnsweredRequest, Periodic
+from glance_core.readiness import Readiness
 from glance_core.recovery import Presence, core_jobs, recover, sweep_staging
 from glance_core.repair.api import Storage
 from glance_core.runtime import hooks
@@ -110,6 +112,7 @@ class Glance:
             of_plugins = _jobs_of_plugins(assembly)
             self._jobs = loader.own(Scheduler(assembly, self, [*of_core, *of_plugins]))
             self._jobs_of_plugins = [job.name for job in of_plugins]
+            self._readiness = Readiness(self._operator())
             assembly.check_schema()
 
     @classmethod
@@ -134,6 +137,19 @@ class Glance:
     def jobs(self) -> Jobs:
         """The periodic jobs, to list them or to run one now."""
         return Jobs(self._scheduler)
+
+    @cached_property
+    def monitor(self) -> Monitor:
+        """Where plugins and frontends report what they measure."""
+        return Monitor(self._assembly.hooks)
+
+    def readiness(self) -> dict[str, str | None]:
+        """Return, for `database`, `store` and each part that a plugin adds, why it cannot be used; None if it can.
+
+        Verdicts are kept for a few seconds, and this returns within `[readiness] timeout_seconds`.
+        """
+        self._assembly.check_open()
+        return self._readiness.causes()
 
     def acting_as(self, caller: Caller) -> Session:
         """Act under the policy, visibility and property protections that apply to `caller`."""

@@ -139,6 +139,11 @@ class Download(io.BufferedIOBase):
         else:
             sendfile.send_range(connection, descriptor, *span, self.count_sent)
 
+    @property
+    def delivered(self) -> int:
+        """How many bytes have been read or sent so far."""
+        return self._delivered
+
     def count_sent(self, size: int) -> None:
         self._delivered += size
 

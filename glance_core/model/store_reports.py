@@ -63,6 +63,27 @@ class StoreUsage:
     pending_bytes: int = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class ProjectUsage:
+    """What the catalog says that a project holds: in each store that has data of it, and staged on any node.
+
+    `project` is None for the images that have no owner.
+    """
+
+    project: str | None
+    stores: tuple[StoreUsage, ...] = ()
+    staged_bytes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagingUsage:
+    """This node's staging folder, as it is on the disk. Unfinished files count."""
+
+    files: int
+    bytes: int
+    free_bytes: int | None
+
+
 def usage_of(store: str, copies: int, size: int, *, is_pending: bool) -> StoreUsage:
     if is_pending:
         return StoreUsage(store=store, pending_copies=copies, pending_bytes=size)

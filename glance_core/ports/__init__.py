@@ -7,9 +7,11 @@ from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload,
 from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector, Sampling
 from glance_core.ports.jobs import Periodic
 from glance_core.ports.policy import PolicyEngine, Rule
+from glance_core.ports.series import Series
 from glance_core.ports.store import (
     Access,
     ChecksLocations,
+    ChecksReadiness,
     Described,
     Entry,
     Fence,
@@ -21,6 +23,7 @@ from glance_core.ports.store import (
     Rejectable,
     Stat,
     Store,
+    TellsFreeSpace,
     WritableStore,
     Write,
     Writer,
@@ -31,6 +34,7 @@ __all__ = [
     "Access",
     "AnsweredRequest",
     "ChecksLocations",
+    "ChecksReadiness",
     "Command",
     "Described",
     "Entry",
@@ -59,10 +63,12 @@ __all__ = [
     "Rule",
     "Sampling",
     "SchemaState",
+    "Series",
     "Stat",
     "Store",
     "Stream",
     "StreamTap",
+    "TellsFreeSpace",
     "UpgradeRunner",
     "Usage",
     "UsageLimit",

@@ -15,6 +15,7 @@ from glance_core.model.edits import Edit
 from glance_core.model.image import Image
 from glance_core.model.usage import Quota, Usage, UsageLimit
 from glance_core.ports.jobs import Periodic
+from glance_core.ports.series import Labels, Series
 from glance_core.ports.store import Read, Reader
 
 PROJECT = "glance_core"
@@ -40,8 +41,12 @@ class Event:
 class AnsweredRequest:
     """An HTTP request and its answer.
 
-    `route` is the template that `path` matched, such as `/v2/images/{image_id}`, or None. `seconds` ends before the
-    body of a download is sent. `caller` is None unless one was identified, and `error` says why the request failed.
+    `route` is the template that `path` matched, such as `/v2/images/{image_id}`, or None. `caller` is None unless
+    one was identified, and `error` says why the request failed. `client` is an IP address, if there is one. `path` and
+    `query` are %-encoded, and the query's values that may be secret are `***`. `user_agent` is as the client sent it.
+
+    `seconds` and the bytes of the two bodies are counted up to the call of the hook: `on_request` comes before the
+    answer's body is sent, and `on_request_end` after.
     """
 
     method: str
@@ -51,6 +56,11 @@ class AnsweredRequest:
     seconds: float
     caller: Caller | None = None
     error: str | None = None
+    client: str | None = None
+    query: str = ""
+    user_agent: str | None = None
+    bytes_received: int = 0
+    bytes_sent: int = 0
 
 
 class StreamTap(Protocol):
@@ -134,6 +144,14 @@ class HookSpecs(Protocol):
         """Hear of an HTTP request once its answer is ready, on its thread."""
 
     @_hookspec
+    def on_request_end(self, request: AnsweredRequest) -> None:
+        """Hear of the same request once its answer has been sent, or has broken off."""
+
+    @_hookspec
+    def on_serving(self, route: str | None, change: int) -> None:
+        """Hear that this process begins (1) or ceases (-1) to serve a request to the API, downloading included."""
+
+    @_hookspec
     def on_store_call(self, store: str, operation: str, seconds: float, size: int, error: Exception | None) -> None:
         """Hear of a call to a store once it has ended, on its thread. Be quick: each chunk of data is a call.
 
@@ -148,6 +166,21 @@ class HookSpecs(Protocol):
     @_hookspec
     def on_recovery(self, work: str, image_id: str | None, error: Exception | None) -> None:
         """Hear that this process took over a dead worker's upload, import or other work. With `error`, it failed."""
+
+    @_hookspec
+    def on_record(self, series: Series, labels: Labels, value: float) -> None:
+        """Hear of a measurement that a plugin gave to `glance.monitor.record`, on its thread."""
+
+    @_hookspec
+    def metric_series(self) -> Iterable[Series]:
+        """Return the series that this plugin records, or can read. It is asked once, by a server with metrics on."""
+
+    @_hookspec
+    def readiness_checks(self) -> Mapping[str, Callable[[], None]]:
+        """Return more parts that must work for the service to be ready, by name. It is asked once, at start-up.
+
+        A check raises if its part cannot be used. Anyone may read the message of its GlanceError.
+        """
 
     @_hookspec
     def periodic_jobs(self) -> Iterable[Periodic]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
-from glance_core.model.image import RESERVED_PREFIX, Image, Location
+from glance_core.model.image import RESERVED_PREFIX, Image, Location, Status
 from glance_core.model.integrity import Damage, FastDigest, Integrity
 from glance_core.model.job import JobInfo
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
@@ -206,6 +206,9 @@ class Servers(Protocol):
 
     def withdraw(self, server_id: str) -> None: ...
 
+    def check_writable(self) -> None:
+        """Raise `Unavailable` unless the database would take a write. Nothing is changed."""
+
 
 class Copy(NamedTuple):
     key: int  # higher for a later one
@@ -213,6 +216,7 @@ class Copy(NamedTuple):
     location: Location
     size: int
     is_pending: bool  # it waits for the scrubber
+    owner: str | None = None
 
 
 class Inventory(Protocol):
@@ -235,6 +239,15 @@ class Inventory(Protocol):
 
     def indexed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
         """Measure the copies that are indexed under these stores, in parts to be added up."""
+
+    def indexed_usage_by_owner(self, store_ids: Collection[str]) -> Sequence[tuple[str | None, StoreUsage]]:
+        """Do the same, with the project that each part belongs to."""
+
+    def staged_by_owner(self) -> Mapping[str | None, int]:
+        """Return the bytes that wait on any node for an import, or for its end."""
+
+    def count_by_status(self) -> Mapping[Status, int]:
+        """Count the images that are not deleted, and those that are `pending_delete`."""
 
 
 class Repository(Protocol):

@@ -206,3 +206,22 @@ class ChecksLocations(Protocol):
 
     def check_location(self, url: str, /) -> None:
         """Raise `Invalid` to refuse a URL that the store owns. It is called before the store is asked for the data."""
+
+
+@runtime_checkable
+class ChecksReadiness(Protocol):
+    """Optional, on a store: telling whether it can be used now. Without it, a `Listable` store is asked to `find`."""
+
+    def check_readiness(self, request: Access, /) -> None:
+        """Raise `StoreUnavailable` if it cannot be reached or written. Be cheap, and leave nothing behind.
+
+        A full store is ready, since it still serves downloads and the deletes that make room.
+        """
+
+
+@runtime_checkable
+class TellsFreeSpace(Protocol):
+    """Optional, on a writable store: its free space, for `store usage` and the metrics."""
+
+    def free_bytes(self, request: Access, /) -> int | None:
+        """Return how much more it can take, or None if the backend does not tell. Raise `StoreUnavailable`."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Generator
 
-from glance_core.model.store_reports import Meter, StoreFinding, StoreUsage
+from glance_core.model.image import Status
+from glance_core.model.store_reports import Meter, ProjectUsage, StagingUsage, StoreFinding, StoreUsage
 from glance_core.repair.check import check_stores
 from glance_core.repair.drain import drain_store
 from glance_core.repair.heal import heal_marked, scrub_due
-from glance_core.repair.inventory import usage_by_store
+from glance_core.repair.inventory import usage_by_project, usage_by_store
 from glance_core.repair.run import Run
+from glance_core.repair.space import free_by_store, staging_usage
 from glance_core.work.call import Call
 
 
@@ -24,6 +26,26 @@ class Storage:
         """Return what each store holds, by the catalog alone."""
         self._call.access.require_admin("see what the stores hold")
         return usage_by_store(self._call)
+
+    def usage_by_project(self) -> list[ProjectUsage]:
+        """Return what each project holds, the largest first, by the catalog alone."""
+        self._call.access.require_admin("see what the stores hold")
+        return usage_by_project(self._call)
+
+    def image_counts(self) -> dict[Status, int]:
+        """Count the images of all projects, hidden ones included, by each status but `deleted`."""
+        self._call.access.require_admin("see what the stores hold")
+        return dict(self._call.repository.inventory.count_by_status())
+
+    def free_bytes(self) -> dict[str, int | None]:
+        """Ask each configured store for its free space. That is None if it does not tell, or is out of reach."""
+        self._call.access.require_admin("see what the stores hold")
+        return free_by_store(self._call)
+
+    def staging(self) -> StagingUsage:
+        """Measure this node's staging folder."""
+        self._call.access.require_admin("see what the stores hold")
+        return staging_usage(self._call)
 
     def check(
         self,

@@ -5,8 +5,9 @@ Most copies are indexed under their store's id. The others are read one by one, 
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 
-from glance_core.model.store_reports import StoreUsage, added, usage_of
+from glance_core.model.store_reports import ProjectUsage, StoreUsage, added, usage_of
 from glance_core.ports.repository import Copy
 from glance_core.work.call import Call
 
@@ -29,11 +30,37 @@ def usage_by_store(call: Call) -> list[StoreUsage]:
     return list(totals.values())
 
 
+def usage_by_project(call: Call) -> list[ProjectUsage]:
+    """Return the usage of each project that has data, the largest first."""
+    inventory = call.repository.inventory
+    staged = inventory.staged_by_owner()
+    held: dict[str | None, dict[str, StoreUsage]] = {owner: {} for owner in staged}
+    for owner, part in chain(inventory.indexed_usage_by_owner(list(call.stores.public)), _unindexed_usage(call)):
+        totals = held.setdefault(owner, {})
+        nothing = StoreUsage(store=part.store, is_configured=part.store in call.stores.backends)
+        totals[part.store] = added(totals.get(part.store, nothing), part)
+    projects = (
+        ProjectUsage(
+            project=owner, stores=tuple(map(totals.__getitem__, sorted(totals))), staged_bytes=staged.get(owner, 0)
+        )
+        for owner, totals in held.items()
+    )
+    return sorted(projects, key=lambda each: (-_all_bytes(each), each.project or ""))
+
+
+def _all_bytes(project: ProjectUsage) -> int:
+    return project.staged_bytes + sum(each.bytes + each.pending_bytes for each in project.stores)
+
+
 def _usage_parts(call: Call) -> Iterator[StoreUsage]:
     yield from call.repository.inventory.indexed_usage(list(call.stores.public))
+    yield from (part for _, part in _unindexed_usage(call))
+
+
+def _unindexed_usage(call: Call) -> Iterator[tuple[str | None, StoreUsage]]:
     for each in _unindexed(call):
         store = call.stores.id_of(each.location) or each.location.store or ""
-        yield usage_of(store, 1, each.size, is_pending=each.is_pending)
+        yield each.owner, usage_of(store, 1, each.size, is_pending=each.is_pending)
 
 
 def _unindexed(call: Call) -> Iterator[Copy]:

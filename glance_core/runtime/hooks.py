@@ -47,6 +47,18 @@ class Hooks:
             raise error
         return answers
 
+    def ask_at_start(self, hook: str) -> list[Any]:
+        """Call a hook that asks what the plugins bring. Any error of theirs stops start-up."""
+        try:
+            return list(self.call(hook))
+        except GlanceError:
+            raise
+        except Exception as error:
+            raise ConfigError(f"a plugin's {hook} failed: {error!r}") from error
+
+    def is_heard(self, hook: str) -> bool:
+        return bool(self._listeners.get(hook))
+
     def tell(self, hook: str, **arguments: object) -> None:
         """Call every listener, and log its errors. pluggy itself would skip the others when one raises."""
         for listener in self._listeners.get(hook, ()):

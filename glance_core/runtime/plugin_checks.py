@@ -17,7 +17,10 @@ PORTS: dict[str, type] = {
     "glance_core.policy_engines": ports.PolicyEngine,
     "glance_core.upgrade_runners": ports.UpgradeRunner,
 }
-_STORE_FEATURES = (ports.Recoverable, ports.Listable, ports.Described, ports.ChecksLocations)
+_STORE_FEATURES = (
+    *(ports.Recoverable, ports.Listable, ports.Described),
+    *(ports.ChecksLocations, ports.ChecksReadiness, ports.TellsFreeSpace),
+)
 _STARTS = (Status.QUEUED, Status.UPLOADING, Status.ACTIVE)
 
 

@@ -12,8 +12,8 @@ Report = Callable[..., None]
 
 _OF_A_STORE = ("open", "stat", "create", "delete", "abandon", "find", "identity", "discard")
 _OF_A_RESULT = {"open": ("read",), "create": ("write", "commit", "abort")}
-# They are not calls to the backend, or they only begin one. A feature is present only if its member is.
-_UNTIMED = ("owns", "entries", "describe", "check_location", "fileno")
+# They are not calls to the backend, or only begin one, or only watch it. A feature is present only if its member is.
+_UNTIMED = ("owns", "entries", "describe", "check_location", "fileno", "check_readiness", "free_bytes")
 
 
 def observed(driver: Store, store_id: str, hooks: Hooks) -> Store:

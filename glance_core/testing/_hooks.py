@@ -62,7 +62,11 @@ class HookContract(Contract):
         with caplog.at_level(logging.ERROR):
             _refusals_in_an_images_life(_service, caller)
             _service.acting_as(caller).announce("other.thing", {"of": "another plugin"})
-            _service.report_request(AnsweredRequest(method="GET", path="/x", route=None, status=404, seconds=0))
+            request = AnsweredRequest(method="GET", path="/x", route=None, status=404, seconds=0)
+            _service.monitor.report_serving(None, 1)
+            _service.report_request(request)
+            _service.monitor.report_serving(None, -1)
+            _service.monitor.report_request_end(request)
             tell("on_store_call", store="main", operation="open", seconds=60.0, size=0, error=OSError())
             tell("on_recovery", work="task", image_id=None, error=None)
         assert not [line for line in caplog.messages if " failed in on_" in line]

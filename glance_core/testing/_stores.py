@@ -17,6 +17,7 @@ from glance_core.model.caller import Caller
 from glance_core.model.image import Location
 from glance_core.ports import (
     Access,
+    ChecksReadiness,
     Described,
     Fence,
     FileBacked,
@@ -26,6 +27,7 @@ from glance_core.ports import (
     Recoverable,
     Stat,
     Store,
+    TellsFreeSpace,
     WritableStore,
     Write,
     Writer,
@@ -180,6 +182,31 @@ class StoreContract(ReadOnlyStoreContract):
             return returned(writer.commit(), Location, "commit")
         finally:
             writer.abort()
+
+    def test_a_check_of_readiness_passes_and_leaves_nothing(
+        self, store: Store, put: Put, caller: Caller, contents: Callable[[], set[object]]
+    ) -> None:
+        if not isinstance(store, ChecksReadiness):
+            pytest.skip("the store does not check its readiness")
+        put(b"data")
+        before = contents()
+        store.check_readiness(Access(caller=caller))
+        assert contents() == before
+
+    def test_is_not_ready_in_an_outage(
+        self, outage: Condition, store: Store, caller: Caller, secrets: Sequence[str]
+    ) -> None:
+        if not isinstance(store, ChecksReadiness):
+            pytest.skip("the store does not check its readiness")
+        with outage(), pytest.raises(StoreUnavailable) as failure:
+            store.check_readiness(Access(caller=caller))
+        assert_fit_for_users(failure.value, secrets)
+
+    def test_free_space_is_a_number_of_bytes_or_unknown(self, store: Store, caller: Caller) -> None:
+        if not isinstance(store, TellsFreeSpace):
+            pytest.skip("the store does not tell its free space")
+        free = store.free_bytes(Access(caller=caller))
+        assert free is None or (isinstance(free, int) and free >= 0)
 
     def test_is_writable(self, store: Store) -> None:
         assert isinstance(store, WritableStore)

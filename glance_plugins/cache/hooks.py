@@ -4,10 +4,19 @@ import time
 from collections.abc import Callable
 
 from glance_core import Glance, Image, PluginContext
-from glance_core.ports import Event, Periodic, Read, Reader, hookimpl
+from glance_core.ports import Event, Periodic, Read, Reader, Series, hookimpl
 from glance_plugins.cache import keeper
 from glance_plugins.cache.cache import Cache, logging_failure
 from glance_plugins.cache.options import OPTS
+from glance_plugins.cache.readers import CachedReader
+
+REQUESTS = Series(
+    "glance_cache_requests_total",
+    "Downloads of whole images, by whether this node's cache had them.",
+    kind="counter",
+    labels=["result"],
+    from_zero=[("hit",), ("miss",)],
+)
 
 
 class ActiveCache:
@@ -37,7 +46,14 @@ class CacheHooks:
     def open_download(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Reader | None:
         if self._active is None or not self._serves_downloads:
             return None
-        return self._active.cache.open(image, request, from_stores)
+        reader = self._active.cache.open(image, request, from_stores)
+        if request.offset == 0 and request.length is None:
+            self._active.glance.monitor.record(REQUESTS, "hit" if isinstance(reader, CachedReader) else "miss")
+        return reader
+
+    @hookimpl
+    def metric_series(self) -> list[Series]:
+        return [REQUESTS]
 
     @hookimpl
     def on_event(self, event: Event) -> None:

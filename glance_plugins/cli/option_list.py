@@ -19,6 +19,7 @@ _MODULES = {
     "image_format": ["inspectors.oslo"],
     "inject_metadata_properties": ["imports.injection"],
     "integrity": ["upkeep"],
+    "metrics": ["metrics"],
     "opa": ["policy.opa"],
     "oslo_limit": ["quotas.options"],
     "upgrade": ["cli.commands.db", "sql.upgrade.runner"],

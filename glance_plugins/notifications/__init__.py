@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from oslo_config import cfg
 
-from glance_core import PluginContext
+from glance_core import Glance, PluginContext
 from glance_core.errors import ConfigError
-from glance_core.ports import Event, hookimpl
+from glance_core.ports import Event, Series, hookimpl
 from glance_plugins.notifications.outbox import Outbox
 from glance_plugins.notifications.payloads import notification
 
@@ -35,6 +35,7 @@ OPTS: list[cfg.Opt] = [
     ),
 ]
 _DRIVERS = cfg.MultiStrOpt("driver", default=[])
+DROPPED = Series("glance_notifications_dropped_total", "Notifications that never reached the broker.", kind="counter")
 
 
 class Notifications:
@@ -46,6 +47,10 @@ class Notifications:
     def on_event(self, event: Event) -> None:
         if not f"{event.name}.".startswith(self._disabled):
             self._outbox.put(notification(event))
+
+    @hookimpl
+    def metric_series(self) -> list[Series]:
+        return [DROPPED]
 
     def close(self) -> None:
         self._outbox.close()
@@ -61,5 +66,10 @@ def factory(context: PluginContext) -> Notifications | None:
     except ImportError as error:
         raise ConfigError(f"[{SECTION}] driver needs {error.name}: install glance-core[messaging]") from None
     messaging = Messaging(context, SECTION, drivers, options.default_publisher_id)
-    outbox = Outbox(messaging.connected, options.notification_queue_size, options.notification_flush_timeout)
+    outbox = Outbox(
+        messaging.connected,
+        options.notification_queue_size,
+        options.notification_flush_timeout,
+        on_drop=lambda count: context.shared(Glance).monitor.record(DROPPED, value=count),
+    )
     return Notifications(outbox, options.disabled_notifications)

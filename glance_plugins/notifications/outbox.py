@@ -20,12 +20,12 @@ Connect = Callable[[], AbstractContextManager[Send]]
 class Outbox:
     """Queues notifications and sends them in the background.
 
-    Each process gets its own queue and thread on first use.
+    Each process gets its own queue and thread on first use. `on_drop` is told how many notifications were lost.
     """
 
-    def __init__(self, connect: Connect, capacity: int, flush_seconds: float) -> None:
+    def __init__(self, connect: Connect, capacity: int, flush_seconds: float, on_drop: Callable[[int], None]) -> None:
         self._flush_seconds = flush_seconds
-        self._sender = PerProcess(lambda: _Sender(connect, capacity))
+        self._sender = PerProcess(lambda: _Sender(connect, capacity, on_drop))
 
     def put(self, notification: Notification) -> None:
         self._sender.get().put(notification)
@@ -35,8 +35,8 @@ class Outbox:
 
 
 class _Sender:
-    def __init__(self, connect: Connect, capacity: int) -> None:
-        self._connect, self._capacity = connect, capacity
+    def __init__(self, connect: Connect, capacity: int, on_drop: Callable[[int], None]) -> None:
+        self._connect, self._capacity, self._on_drop = connect, capacity, on_drop
         self._waiting: deque[Notification] = deque()  # the first stays until it has been sent
         self._changed = threading.Condition()
         self._closed = False
@@ -53,6 +53,7 @@ class _Sender:
                 return
         cause = "the service is stopping" if self._closed else f"{self._capacity} already wait for the broker"
         LOG.warning("Dropped the notification %s: %s.", notification.event_type, cause)
+        self._on_drop(1)
 
     def close(self, seconds: float) -> None:
         with self._changed:
@@ -63,6 +64,7 @@ class _Sender:
         with self._changed:
             if self._waiting:
                 LOG.warning("Dropped %d notifications: the broker did not take them in time.", len(self._waiting))
+                self._on_drop(len(self._waiting))
             self._waiting.clear()
 
     def _run(self) -> None:
@@ -74,6 +76,7 @@ class _Sender:
                         self._remove_first()
             except Exception:
                 LOG.exception("Dropped a notification that could not be sent.")
+                self._on_drop(1)
                 self._remove_first()
                 time.sleep(RECONNECT_SECONDS)
 

@@ -1,6 +1,7 @@
 """What the layers of the pipeline find out about one request, and tell each other."""
 
 import uuid
+from collections.abc import Callable
 from wsgiref.types import WSGIEnvironment
 
 from oslo_context.context import RequestContext
@@ -24,6 +25,7 @@ class Exchange:
     route: str | None = None
     error: str | None = None
     is_logged = False
+    on_end: Callable[[], None] | None = None  # called once the answer has been sent
     _match: Match | None = None
     _is_routed = False
     _log_context: RequestContext | None = None

@@ -13,7 +13,8 @@ from glance_plugins.wsgi.http.bodies import discarding_unread_body
 from glance_plugins.wsgi.http.route_checks import checked_routes
 from glance_plugins.wsgi.http.routing import Router
 from glance_plugins.wsgi.middleware import oslo, profiler
-from glance_plugins.wsgi.middleware.reporting import reporting
+from glance_plugins.wsgi.middleware.readiness import answering_readiness
+from glance_plugins.wsgi.middleware.reporting import counting_in_flight, reporting
 from glance_plugins.wsgi.middleware.versions import negotiating
 from glance_plugins.wsgi.v2.routes import built_in_routes
 from glance_plugins.wsgi.v2.site import Site
@@ -37,10 +38,12 @@ def assemble(glance: Glance, authenticator_names: Sequence[str]) -> WSGIApplicat
             raise ConfigError(f"a plugin of glance_wsgi.middleware gave {wrap!r}, which wraps no WSGI application")
     app = gate.identifying(app, router)
     app = profiler.profiling(app, context)
+    app = counting_in_flight(app, glance, router)
     app = negotiating(app, site, router)
     app = oslo.behind_proxy(app, context)
     app = oslo.cross_origin(app, context)
     app = _with_healthcheck(app, context)
+    app = answering_readiness(app, glance, router)
     if flavor.LOCAL in authenticators:
         app = local.refusing_other_origins(app)  # outside the two above, so that no config can let a web page in
     return discarding_unread_body(reporting(app, glance))

@@ -21,6 +21,7 @@ except ImportError:
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 ACCESS_KEY, SECRET_KEY = "GLANCETESTACCESS", "top/secret+of/the+tests"
+READER_KEY = "GLANCETESTREADER"  # with the same secret, and no right to write
 _PARTS = ("master", "volume", "filer", "s3")
 _LISTENERS = [f"{part}.port{kind}" for part in _PARTS for kind in ("", ".grpc")]
 
@@ -55,7 +56,12 @@ class SeaweedFS:
             "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}],
             "actions": ["Admin", "Read", "Write", "List"],
         }
-        (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+        reader = {
+            "name": "reader",
+            "credentials": [{"accessKey": READER_KEY, "secretKey": SECRET_KEY}],
+            "actions": ["Read", "List"],
+        }
+        (folder / "s3.json").write_text(json.dumps({"identities": [user, reader]}))
         command = [
             *(weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
             *("-master.peers=none", "-master.volumeSizeLimitMB=1024", "-volume.max=500", "-volume.minFreeSpace=0"),

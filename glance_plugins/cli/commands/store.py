@@ -1,4 +1,4 @@
-"""`glance-manage store check`, `store drain` and `store usage`."""
+"""`glance-manage store check` and `store drain`, and the list of the store commands."""
 
 import json
 import os
@@ -13,8 +13,9 @@ from functools import partial
 
 from tqdm import tqdm
 
-from glance_core import Glance, Meter, PluginContext, StoreFinding, StoreUsage
+from glance_core import Glance, Meter, PluginContext, StoreFinding
 from glance_core.ports import Command
+from glance_plugins.cli.commands.store_usage import usage
 from glance_plugins.cli.common import printable
 
 PROBLEMS_REMAIN = 3  # the exit status
@@ -35,12 +36,6 @@ def drain(context: PluginContext, arguments: Namespace) -> int:
     with Glance(context) as glance:
         work = partial(glance.as_admin().storage.drain, arguments.source, arguments.target)
         return _run(work, arguments, if_none="No image has data in that store.")
-
-
-def usage(context: PluginContext, arguments: Namespace) -> None:
-    with Glance(context) as glance:
-        stores = glance.as_admin().storage.usage()
-    print(json.dumps({"stores": [asdict(each) for each in stores]}) if arguments.json else _usage_table(stores))
 
 
 def _run(work: Callable[..., Generator[StoreFinding, None, None]], arguments: Namespace, *, if_none: str) -> int:
@@ -89,15 +84,6 @@ def _print_json(findings: Iterable[StoreFinding], show: Print) -> Counter[str]:
         summary = json.dumps({outcome: counts[outcome] for outcome in _OUTCOMES})
         show(f'], "summary": {summary}, "complete": {json.dumps(is_complete)}}}')
     return counts
-
-
-def _usage_table(stores: Iterable[StoreUsage]) -> str:
-    rows = [("Store", "Copies", "Bytes", "Pending copies", "Pending bytes")]
-    for each in stores:
-        name = printable(each.store if each.is_configured else f"{each.store or '?'} (not configured)")
-        rows.append((name, str(each.copies), str(each.bytes), str(each.pending_copies), str(each.pending_bytes)))
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, counts, widths)]) for name, *counts in rows)
 
 
 def _exit_status(counts: Counter[str]) -> int:
@@ -161,5 +147,10 @@ COMMANDS = [
         add_arguments=_check_arguments,
     ),
     Command(words="store drain", help="move every image to another store", run=drain, add_arguments=_drain_arguments),
-    Command(words="store usage", help="count what each store holds", run=usage, add_arguments=_json_argument),
+    Command(
+        words="store usage",
+        help="count what each store and each project holds",
+        run=usage,
+        add_arguments=_json_argument,
+    ),
 ]

@@ -1,11 +1,11 @@
 """Reading the whole catalog in batches, for the commands that compare it with the stores."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Select, and_, false, func, or_, select, true
 
-from glance_core import Location
+from glance_core import Location, Status
 from glance_core.ports.repository import Copy, StoreUsage, is_storable, usage_of
 from glance_plugins.sql.baseline import images
 from glance_plugins.sql.catalog.images.read import json_object
@@ -13,7 +13,7 @@ from glance_plugins.sql.catalog.images.store_column import STORE_IS_STALE, locat
 from glance_plugins.sql.catalog.pending_deletes import PENDING
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
-from glance_plugins.sql.connection.expressions import equals, live
+from glance_plugins.sql.connection.expressions import Verbatim, equals, live
 
 _IS_PENDING = or_(locations.c.status == PENDING, images.c.status == PENDING)
 _HOLDING_DATA = (
@@ -22,7 +22,8 @@ _HOLDING_DATA = (
     .where(or_(locations.c.status == PENDING, and_(live(locations), or_(live(images), images.c.status == PENDING))))
 )
 _COPIES = _HOLDING_DATA.add_columns(
-    locations.c.id, locations.c.image_id, locations.c.value, locations.c.meta_data, images.c.size, _IS_PENDING
+    *(locations.c.id, locations.c.image_id, locations.c.value, locations.c.meta_data),
+    *(images.c.size, _IS_PENDING, images.c.owner),
 ).order_by(locations.c.id)
 
 
@@ -59,20 +60,41 @@ class SqlInventory:
         return self._copies(found.limit(limit))
 
     def indexed_usage(self, store_ids: Collection[str]) -> Sequence[StoreUsage]:
-        rows = _HOLDING_DATA.add_columns(locations.c.store, _IS_PENDING.label("is_pending"), images.c.size)
+        return [usage for _, usage in self._indexed_usage(store_ids, by_owner=False)]
+
+    def indexed_usage_by_owner(self, store_ids: Collection[str]) -> Sequence[tuple[str | None, StoreUsage]]:
+        return self._indexed_usage(store_ids, by_owner=True)
+
+    def staged_by_owner(self) -> Mapping[str | None, int]:
+        is_staged = and_(images.c.status.in_([Status.UPLOADING.value, Status.IMPORTING.value]), images.c.size > 0)
+        statement = select(func.min(images.c.owner), func.sum(images.c.size)).where(live(images), is_staged)
+        return {owner: int(size) for owner, size in self._rows(statement.group_by(Verbatim(images.c.owner)))}
+
+    def count_by_status(self) -> Mapping[Status, int]:
+        statement = select(images.c.status, func.count()).where(or_(live(images), images.c.status == PENDING))
+        counts = dict[str, int](self._rows(statement.group_by(images.c.status)))
+        return {status: counts.get(status, 0) for status in Status if status is not Status.DELETED}
+
+    def _indexed_usage(self, store_ids: Collection[str], *, by_owner: bool) -> list[tuple[str | None, StoreUsage]]:
+        rows = _HOLDING_DATA.add_columns(
+            locations.c.store, _IS_PENDING.label("is_pending"), images.c.size, images.c.owner
+        )
         indexed = rows.where(equals(locations.c.store, *store_ids), ~STORE_IS_STALE).subquery()
         groups = (indexed.c.store, indexed.c.is_pending)
-        statement = select(*groups, func.count(), func.sum(indexed.c.size)).group_by(*groups)
-        totals = self._database.read(lambda connection: connection.execute(statement).all())
+        statement = select(*groups, func.count(), func.sum(indexed.c.size), func.min(indexed.c.owner)).group_by(*groups)
+        if by_owner:
+            statement = statement.group_by(Verbatim(indexed.c.owner))
         return [
-            usage_of(store, copies, int(size or 0), is_pending=bool(is_pending))
-            for store, is_pending, copies, size in totals
+            (owner, usage_of(store, copies, int(size or 0), is_pending=bool(is_pending)))
+            for store, is_pending, copies, size, owner in self._rows(statement)
         ]
 
     def _copies(self, statement: Select[*tuple[Any, ...]]) -> list[Copy]:
-        rows = self._database.read(lambda connection: connection.execute(statement).all())
         decrypt = self._cipher.decrypt
         return [
-            Copy(key, image_id, Location(decrypt(url), json_object(metadata) or {}), size or 0, bool(is_pending))
-            for key, image_id, url, metadata, size, is_pending in rows
+            Copy(key, image_id, Location(decrypt(url), json_object(metadata) or {}), size or 0, bool(is_pending), owner)
+            for key, image_id, url, metadata, size, is_pending, owner in self._rows(statement)
         ]
+
+    def _rows(self, statement: Select[*tuple[Any, ...]]) -> Sequence[Any]:
+        return self._database.read(lambda connection: connection.execute(statement).all())

@@ -3,9 +3,10 @@
 import socket
 from collections.abc import Mapping
 
-from sqlalchemy import Column, Connection, Double, MetaData, String, Table, delete, insert, select
+from sqlalchemy import Column, Connection, Double, MetaData, String, Table, delete, false, insert, select
 
 from glance_core import Release
+from glance_core.errors import Unavailable, one_line
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.expressions import database_time
 
@@ -43,6 +44,23 @@ class SqlServers:
 
     def withdraw(self, server_id: str) -> None:
         self._database.write(lambda connection: connection.execute(delete(servers).where(servers.c.id == server_id)))
+
+    def check_writable(self) -> None:
+        # It matches no row, so it writes nothing. A read-only database refuses it all the same.
+        statement = servers.update().where(false()).values(expires_at=0)
+        was_reached = False
+
+        def work(connection: Connection) -> None:
+            nonlocal was_reached
+            was_reached = True
+            connection.execute(statement)
+
+        try:
+            self._database.write(work)
+        except Unavailable as error:
+            failure = Unavailable(f"The database {'refuses to write' if was_reached else 'cannot be reached'}.")
+            failure.add_note(one_line(error))
+            raise failure from error
 
 
 def live_servers(connection: Connection, owner: str) -> set[tuple[Release, str]]:

@@ -69,6 +69,14 @@ class BridgeStore:
         with self._adapter.failures("remove unfinished data"):
             return self._adapter.abandon(request)
 
+    def check_readiness(self, request: Access, /) -> None:
+        with self._adapter.failures("be used", may_be_missing=False):
+            self._adapter.check_readiness(request)
+
+    def free_bytes(self, request: Access, /) -> int | None:
+        with self._adapter.failures("measure its free space", may_be_missing=False):
+            return self._adapter.free_bytes()
+
     def describe(self) -> Mapping[str, object]:
         return self._adapter.describe()
 

@@ -2,11 +2,14 @@
 
 import logging
 import os
+import shutil
+import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from glance_core import PluginContext
-from glance_core.errors import ConfigError, StoreUnavailable
+from glance_core.errors import ConfigError, StoreUnavailable, is_disk_full
 from glance_plugins.sql import Database, recorded_locations
 from glance_plugins.stores.file.writer import sync_folder
 from glance_plugins.stores.names import is_image_id
@@ -40,6 +43,21 @@ class Folders(tuple[Path, ...]):
                 failure = StoreUnavailable("The file store's folder is missing.")
                 failure.add_note(f"Path: {folder}")
                 raise failure
+
+    def check_writable(self, priorities: Mapping[Path, int]) -> None:
+        """Make an empty file, which vanishes, in each folder that takes uploads first. Older ones may be read-only."""
+        self.require()
+        for folder in (each for each in self if priorities[each] == max(priorities.values())):
+            try:
+                tempfile.TemporaryFile(prefix=".readiness.", dir=folder).close()
+            except OSError as error:
+                if not is_disk_full(error):
+                    raise
+
+    def free_bytes(self) -> int:
+        """Return the free space, counting that of a file system once however many of the folders are on it."""
+        self.require()
+        return sum({folder.stat().st_dev: shutil.disk_usage(folder).free for folder in self}.values())
 
     def inside(self, path: Path) -> Path | None:
         """Return the path as the store spells it, or None if it does not lie directly in one of the folders."""

@@ -115,6 +115,14 @@ class FileStore:
             elif DELETING.fullmatch(path.name):
                 remove_deleting_folder(path)
 
+    def check_readiness(self, request: Access, /) -> None:
+        with translated("write to its folder"):
+            self._folders.check_writable(self._options.priorities)
+
+    def free_bytes(self, request: Access, /) -> int:
+        with translated("measure its folder"):
+            return self._folders.free_bytes()
+
     def describe(self) -> Mapping[str, object]:
         return {
             "data_dir": str(self._folders[0]),

@@ -10,6 +10,7 @@ from glance_plugins.stores.s3.failures import Refused, translated
 from glance_plugins.stores.s3.options import Options
 
 Answer = dict[str, Any]
+_NO_IMAGE = "00000000-0000-0000-0000-000000000000"
 
 
 class Bucket:
@@ -55,6 +56,19 @@ class Bucket:
             self.call("create_bucket", "make its bucket", **where)
         except Refused:
             if not self._exists():  # or else another upload has just made it
+                raise
+
+    def check_writable(self) -> None:
+        """Raise `StoreUnavailable` if an upload would be refused. Nothing is written, and no bucket is made."""
+        if not self._exists():
+            if not self._options.create_bucket:
+                raise StoreUnavailable("The S3 store's bucket is missing.")
+            return
+        # A part of an upload that does not exist takes the right to write, and is then turned down.
+        try:
+            self.call("upload_part", "write to its bucket", Key=_NO_IMAGE, UploadId="readiness", PartNumber=1, Body=b"")
+        except Refused as refusal:
+            if refusal.status in (401, 403):
                 raise
 
     def close(self) -> None:

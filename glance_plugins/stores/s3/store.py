@@ -74,6 +74,9 @@ class S3Store:
         if entry.image_id is not None and entry.attempt is not None:
             self._bucket.abort(entry.image_id, entry.attempt)
 
+    def check_readiness(self, request: Access, /) -> None:
+        self._bucket.check_writable()
+
     def describe(self) -> Mapping[str, object]:
         return {
             "s3_store_large_object_size": self._options.multipart_from,

@@ -51,6 +51,12 @@ class Body:
         body: Body = environ[_KEY]
         return body
 
+    @staticmethod
+    def bytes_read(environ: WSGIEnvironment) -> int:
+        """Return how much of the request's body has been read through its `Body`."""
+        body: Body | None = environ.get(_KEY)
+        return body._received if body else 0
+
     def require_framing(self) -> None:
         """Refuse a request that does not say where its body ends. Its data would be taken for an empty body."""
         # Some servers write a length of 0 for none. Where it is safe to look, data behind it gives that away.

@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -13,10 +13,14 @@ LOG = logging.getLogger(__name__)
 
 
 class DownloadBody:
-    """A download as a WSGI body. It takes the download over, and closes it."""
+    """A download as a WSGI body. It takes the download over, and closes it.
+
+    A wrapper around it would lose sendfile. To hear of its end, set `on_close`, which gets the number of bytes sent.
+    """
 
     def __init__(self, data: Download) -> None:
-        self._data, self.close = data, data.close
+        self._data = data
+        self.on_close: Callable[[int], None] = lambda sent: None
         try:
             # Before the status is sent, so that a small image that is damaged gets a 503 with the cause.
             self._first = data.read1() if data.image.size in (None, data.length) else b""
@@ -45,6 +49,12 @@ class DownloadBody:
                 self._log(error)
                 with suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        try:
+            self._data.close()
+        finally:
+            self.on_close(self._data.delivered)
 
     def _log(self, error: GlanceError) -> None:
         LOG.error("A download of image %s was broken off: %s", self._data.image.id, one_line(error))

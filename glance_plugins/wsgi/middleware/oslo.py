@@ -43,8 +43,12 @@ def cross_origin(app: WSGIApplication, context: PluginContext) -> WSGIApplicatio
     return cast(WSGIApplication, cors.CORS(app, context.conf))
 
 
+def trusts_proxy(context: PluginContext) -> bool:
+    return bool(context.options(http_proxy_to_wsgi.OPTS, "oslo_middleware").enable_proxy_headers_parsing)
+
+
 def behind_proxy(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
-    if not context.options(http_proxy_to_wsgi.OPTS, "oslo_middleware").enable_proxy_headers_parsing:
+    if not trusts_proxy(context):
         return app
     return cast(WSGIApplication, http_proxy_to_wsgi.HTTPProxyToWSGI(app, context.conf))
 
@@ -60,3 +64,9 @@ def healthcheck(context: PluginContext) -> WSGIApplication:
         raise context.bad_option("backends", str(error), "healthcheck") from None
     except ValueError as error:
         raise context.bad_option("allowed_source_ranges", str(error), "healthcheck") from None
+
+
+def disabling_file(context: PluginContext) -> str | None:
+    """Return the file whose presence fails the health check, if the config has one."""
+    options = _configure(context, _HEALTHCHECK_OPTS, "healthcheck", _HEALTHCHECK_DEFAULTS)
+    return options.disable_by_file_path if "disable_by_file" in options.backends else None

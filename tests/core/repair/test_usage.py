@@ -2,6 +2,8 @@
 
 import io
 import json
+import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +11,7 @@ from glance_core import Caller
 from glance_core.errors import Forbidden
 from glance_plugins.cli import manage
 from glance_plugins.sql.catalog.images.store_column import store_columns
+from tests.support.config import moved_away
 from tests.support.databases import run_sql
 
 AS_GLANCE_WRITES = {
@@ -72,19 +75,71 @@ def test_a_write_to_an_image_moves_its_rows_and_no_others(site):
     assert filled == [(site.ids[0], "store1")]
 
 
-def test_a_store_that_is_not_configured_is_shown_too(site):
+def test_a_store_that_is_not_configured_is_shown_too(site, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=999))
     foreign = """value = 'rbd://pool/x', meta_data = '{"store": "ceph"}'"""
     run_sql(site.url, f"UPDATE image_locations SET {foreign} WHERE image_id = '{site.ids[0]}'")
 
     assert site("store", "usage")[1].splitlines() == [
-        "Store                  Copies  Bytes  Pending copies  Pending bytes",
-        "store1                      1     20               0              0",
-        "store2                      1      5               1              7",
-        "store3                      0      0               0              0",
-        "ceph (not configured)       1     10               0              0",
+        "Store                  Copies  Bytes  Pending copies  Pending bytes  Free bytes",
+        "store1                      1     20               0              0         999",
+        "store2                      1      5               1              7         999",
+        "store3                      0      0               0              0         999",
+        "ceph (not configured)       1     10               0              0           -",
+        "",
+        "Staged on  Files  Bytes  Free bytes",
+        "all nodes      -      0           -",
+        "this node      0      0         999",
+        "",
+        "Project  Store                  Copies  Bytes  Pending copies  Pending bytes",
+        "admin    ceph (not configured)       1     10               0              0",
+        "admin    store1                      1     20               0              0",
+        "admin    store2                      1      5               1              7",
     ]
-    with pytest.raises(Forbidden):
-        site.glance.acting_as(Caller(project_id="p1", roles={"member"})).storage.usage()
+    storage = site.glance.acting_as(Caller(project_id="p1", roles={"member"})).storage
+    for method in (storage.usage, storage.usage_by_project, storage.free_bytes, storage.staging, storage.image_counts):
+        with pytest.raises(Forbidden):
+            method()
+
+
+@pytest.mark.parametrize("rows", ["ours", "new rows"])
+def test_free_space_staged_bytes_and_the_split_by_project(site, tmp_path, rows):
+    for project, size in [("big", 100), ("BIG", 1), ("odd\x1b", 2)]:
+        images = site.glance.as_admin(project).images
+        images.upload(images.create(disk_format="raw", container_format="bare"), b"x" * size)
+    stager = site.glance.as_admin("stager")
+    stager.imports.stage(stager.images.create(disk_format="raw", container_format="bare"), b"x" * 50)
+    run_sql(site.url, AS_GLANCE_WRITES[rows], f"UPDATE images SET owner = NULL WHERE id = '{site.ids[0]}'")
+
+    with moved_away(tmp_path / "store2"):
+        found = site.glance.as_admin().storage.free_bytes()
+    report, text = json.loads(site("store", "usage", "--json")[1]), site("store", "usage")[1]
+
+    assert (found["store1"] > 0, found["store2"]) == (True, None)
+    assert report["stores"][0]["free_bytes"] == pytest.approx(shutil.disk_usage(tmp_path).free, abs=1 << 30)
+    assert (report["staged_bytes"], report["staging"]["files"], report["staging"]["bytes"]) == (50, 1, 50)
+    assert [
+        (
+            each["project"],
+            each["staged_bytes"],
+            [(it["store"], it["bytes"], it["pending_bytes"]) for it in each["stores"]],
+        )
+        for each in report["projects"]
+    ] == [
+        ("big", 0, [("store1", 100, 0)]),
+        ("stager", 50, []),
+        ("admin", 0, [("store1", 20, 0), ("store2", 5, 7)]),
+        (None, 0, [("store1", 10, 0)]),
+        ("odd\x1b", 0, [("store1", 2, 0)]),
+        ("BIG", 0, [("store1", 1, 0)]),
+    ]
+    assert ("(staged)" in text, "(no owner)" in text, "\x1b" in text) == (True, True, False)
+    counts = site.glance.as_admin().storage.image_counts()
+    assert {status: count for status, count in counts.items() if count} == {
+        "active": 6,
+        "uploading": 1,
+        "pending_delete": 1,
+    }
 
 
 @pytest.mark.parametrize(

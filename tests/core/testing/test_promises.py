@@ -12,7 +12,7 @@ from webob import Response
 from glance_core import Caller, Status
 from glance_core.errors import Forbidden, Invalid
 from glance_core.model.lease import Work
-from glance_core.ports import Findings, HookSpecs, Payload, Quota, hookimpl
+from glance_core.ports import Findings, HookSpecs, Payload, Quota, Series, hookimpl
 from glance_core.runtime.plugin_checks import members
 from glance_plugins.stores.file import FileStore
 from glance_plugins.wsgi import Route, make_app
@@ -221,6 +221,27 @@ class Listener:
         self.seen["on_request"] = (request.route, request.status, request.caller.project_id)
 
     @hookimpl
+    def on_request_end(self, request):
+        self.seen["on_request_end"] = (request.status, request.bytes_sent > 0)
+
+    @hookimpl
+    def on_serving(self, route, change):
+        self.seen.setdefault("on_serving", []).append((route, change))
+
+    @hookimpl
+    def on_record(self, series, labels, value):
+        self.seen["on_record"] = (series.name, labels, value)
+
+    @hookimpl
+    def metric_series(self):
+        self.seen["metric_series"] = True
+        return [Series("own_total", "Own.", kind="counter", labels=["kind"])]
+
+    @hookimpl
+    def readiness_checks(self):
+        return {"own": lambda: self.seen.update(readiness_checks=True)}
+
+    @hookimpl
     def on_store_call(self, store, operation, seconds, size, error):
         self.seen["on_store_call"] = (store, operation, error)
 
@@ -250,6 +271,8 @@ def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
         hold.save(replace(hold.lease, seconds=-1))
     glance.recover()
     Client(make_app(glance)).get(f"/v2/images/{image}")
+    glance.monitor.record(*glance.monitor.series(), "a", value=2)
+    glance.readiness()
 
     assert set(listener.seen) == set(members(HookSpecs))
     assert listener.seen == {
@@ -266,6 +289,11 @@ def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
         "check_share": (MEMBER, "p2"),
         "check_delete": (MEMBER, "active", 4),
         "on_request": ("/v2/images/{image_id}", 404, "p1"),
+        "on_request_end": (404, True),
+        "on_serving": [("/v2/images/{image_id}", 1), ("/v2/images/{image_id}", -1)],
+        "on_record": ("own_total", ("a",), 2),
+        "metric_series": True,
+        "readiness_checks": True,
         "on_store_call": ("local", "delete", None),
         "on_recovery": ("delete", None),
         "periodic_jobs": 1,

@@ -143,14 +143,14 @@ def test_the_text_of_an_error_loses_urls_and_the_token(images):
 
 
 def test_a_full_queue_drops_the_newest_and_closing_is_bounded(caplog):
-    broker_is_back, sent = threading.Event(), []
+    broker_is_back, sent, dropped = threading.Event(), [], []
 
     def send(message):
         broker_is_back.wait(30)
         sent.append(message.event_type)
 
     def filled():
-        outbox = Outbox(lambda: nullcontext(send), capacity=2, flush_seconds=0.2)
+        outbox = Outbox(lambda: nullcontext(send), capacity=2, flush_seconds=0.2, on_drop=dropped.append)
         for name in ("first", "second", "third"):
             outbox.put(notification(Event(name=name, caller=Caller(), subject={})))
         return outbox
@@ -163,6 +163,7 @@ def test_a_full_queue_drops_the_newest_and_closing_is_bounded(caplog):
     broker_is_back.clear()
     filled().close()
     assert "Dropped 2 notifications" in caplog.text
+    assert dropped == [1, 1, 2]
     broker_is_back.set()
 
 

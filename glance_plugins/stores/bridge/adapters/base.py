@@ -67,6 +67,13 @@ class Adapter:
     def describe(self) -> Mapping[str, object]:
         return {}
 
+    def check_readiness(self, request: Access) -> None:
+        """Raise if the backend cannot be used. Drivers have no call for that, but some connect as they are set up."""
+        self.driver()
+
+    def free_bytes(self) -> int | None:
+        return None
+
     def owns(self, url: str) -> bool:
         """Return whether a URL of one of the driver's schemes is this store's. It may raise on a malformed one."""
         self.parsed(url)

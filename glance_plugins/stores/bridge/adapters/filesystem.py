@@ -21,7 +21,8 @@ from glance_plugins.stores.file.writer import DEFAULT_MODE
 
 class Filesystem(PerAttemptAdapter):
     def start(self) -> None:
-        self._folders = Folders(folder_priorities(self.context, self.options))
+        self._priorities = folder_priorities(self.context, self.options)
+        self._folders = Folders(self._priorities)
         self._mode = file_mode(self.context, self.options.filesystem_store_file_perm)
         self._folders.make(self.context, self._mode)
         if all(folder.is_dir() for folder in self._folders):
@@ -35,6 +36,12 @@ class Filesystem(PerAttemptAdapter):
 
     def owns(self, url: str) -> bool:
         return self._path(url).parent in self._folders
+
+    def check_readiness(self, request: Access) -> None:
+        self._folders.check_writable(self._priorities)
+
+    def free_bytes(self) -> int:
+        return self._folders.free_bytes()
 
     def require_container(self, url: str, request: Access) -> None:
         self._folders.require(self._path(url))

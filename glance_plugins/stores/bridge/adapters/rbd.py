@@ -44,6 +44,10 @@ class Rbd(PerAttemptAdapter):
             "fsid": prefix and unquote(prefix.split("/")[2]),
         }
 
+    def check_readiness(self, request: Access) -> None:
+        with self._pool():  # it logs in at the monitors, and fails if the pool is missing
+            pass
+
     def owns(self, url: str) -> bool:
         if self.parsed(url).store_location.fsid is None:  # the oldest form, rbd://IMAGE
             return self.backend is None

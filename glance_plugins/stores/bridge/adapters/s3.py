@@ -13,6 +13,12 @@ class S3(Adapter):
         scheme = "s3+https" if driver.full_s3_host.startswith("https://") else "s3"
         return f"{scheme}://{driver.full_s3_host.partition('://')[2].strip('/')}/{driver.bucket}/"
 
+    def check_readiness(self, request: Access) -> None:
+        driver = self.driver()
+        exists = driver._bucket_exists(driver._create_s3_client(), driver.bucket)
+        if not (exists or self.options.s3_store_create_bucket_on_put):
+            raise StoreUnavailable("The s3 store's bucket is missing.")
+
     def require_container(self, url: str, request: Access) -> None:
         driver = self.driver()
         if not driver._bucket_exists(driver._create_s3_client(), driver.bucket):

@@ -7,6 +7,7 @@ import configparser
 import json
 import logging
 import threading
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -94,6 +95,17 @@ class Swift(PerAttemptAdapter):
         where = self.parsed(url).store_location
         with self._connection(where, request) as swift:
             return int(swift.head_object(where.container, where.obj)["content-length"])
+
+    def check_readiness(self, request: Access) -> None:
+        if self.options.swift_store_multi_tenant:  # only a user's token opens it
+            return
+        where = self.driver().create_location(str(uuid.UUID(int=0)), context=CallerContext(request))
+        try:
+            with self._connection(where, request) as swift:
+                swift.head_container(where.container)
+        except exceptions.NotFound:
+            if not self.options.swift_store_create_container_on_put:
+                raise StoreUnavailable("The swift store's container is missing.") from None
 
     def require_container(self, url: str, request: Access) -> None:
         if self.options.swift_store_multi_tenant:  # each image has a container, which goes with it

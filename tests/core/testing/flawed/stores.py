@@ -90,6 +90,15 @@ class MemoryStore:
         if self.flaw == "discards data":
             self.held.pop(entry.location.url)
 
+    def check_readiness(self, request):
+        if self.state == "down" and self.flaw != "always ready":
+            raise StoreUnavailable("It is down.")
+        if self.flaw == "leaves its probe":
+            self.held["probe"] = b""
+
+    def free_bytes(self, request):
+        return -1 if self.flaw == "negative space" else None
+
     def describe(self):
         return {"setting": {"describes a set": {1}, "describes a secret": "s3cret"}.get(self.flaw, 1)}
 
@@ -163,6 +172,9 @@ class TestStore(StoreContract):
         "test_owns_its_own_urls": ["owns only what is there"],
         "test_disowns_other_urls_without_raising": ["parses any URL"],
         "test_a_description_is_json": ["describes a set", "describes a secret"],
+        "test_a_check_of_readiness_passes_and_leaves_nothing": ["leaves its probe"],
+        "test_is_not_ready_in_an_outage": ["always ready"],
+        "test_free_space_is_a_number_of_bytes_or_unknown": ["negative space"],
         "test_is_writable": ["has no methods"],
         "test_an_image_id_is_that_of_the_write": ["wrong image id"],
         "test_takes_data_of_unknown_size": ["needs the size"],

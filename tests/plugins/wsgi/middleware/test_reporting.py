@@ -48,7 +48,10 @@ def serve(make_glance_service, caplog):
 
 def access_lines(caplog):
     records = (record for record in caplog.records if record.name.endswith("access_log"))
-    return [re.sub(r"in \d+\.\d{3} s", "in T s", f"{each.levelname} {each.getMessage()}") for each in records]
+    return [
+        re.sub(r'in \d+\.\d{3} s, received 0, sent \d+, agent "-"', "in T s", f"{each.levelname} {each.getMessage()}")
+        for each in records
+    ]
 
 
 def test_each_request_is_reported_once_and_those_to_the_api_are_logged(serve, caplog):
@@ -63,6 +66,7 @@ def test_each_request_is_reported_once_and_those_to_the_api_are_logged(serve, ca
         ("/v1/a", {}, None, 300, None),
         ("/versions", {}, "/versions", 200, None),
         ("/healthcheck", {}, "/healthcheck", 200, None),
+        ("/readiness", {}, "/readiness", 200, None),
     ]
 
     for path, headers, *_ in expected:
@@ -73,11 +77,11 @@ def test_each_request_is_reported_once_and_those_to_the_api_are_logged(serve, ca
     assert reported == [*(row[2:] for row in expected), ("/v2/images", 200, None)]
     assert [bool(each.error) for each in heard] == [each.status >= 400 for each in heard]
     assert access_lines(caplog) == [
-        "INFO GET /v2/images 200 in T s",
-        "INFO GET /v2/images/a 401 in T s: This request needs a valid token in X-Auth-Token.",
-        r"INFO GET /v2/%C3%A9%0A 404 in T s: There is no resource '/v2/é\n'.",
-        "ERROR GET /crash 500 in T s",
-        "INFO OPTIONS /v2/images 200 in T s",
+        "INFO - GET /v2/images 200 in T s",
+        "INFO - GET /v2/images/a 401 in T s: This request needs a valid token in X-Auth-Token.",
+        r"INFO - GET /v2/%C3%A9%0A 404 in T s: There is no resource '/v2/é\n'.",
+        "ERROR - GET /crash 500 in T s",
+        "INFO - OPTIONS /v2/images 200 in T s",
     ]
 
 

@@ -178,3 +178,18 @@ def test_glance_and_this_service_serve_and_delete_what_the_other_wrote(request, 
 
     assert (len(locations), contents()) == (1, before)
     assert style is single or details[0].json == details[1].json
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"swift_store_key": "wrong-s3cret"}, "cannot be used"),
+        ({"swift_store_container": "absent", "swift_store_create_container_on_put": False}, "container is missing"),
+    ],
+)
+def test_readiness_needs_the_key_and_the_container(by_key, tmp_path, options, cause):
+    with pytest.raises(StoreUnavailable, match=cause) as failure:
+        bridged(tmp_path, "swift", by_key | options).check_readiness(attempt())
+
+    assert "s3cret" not in str(failure.value)
+    bridged(tmp_path, "swift", by_key | {"swift_store_container": "to-be-made"}).check_readiness(attempt())
