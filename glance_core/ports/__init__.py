@@ -7,10 +7,12 @@ from glance_core.ports.imports import Import, ImportMethod, ImportStep, Payload,
 from glance_core.ports.inspector import Findings, Inspect, Inspection, Inspector, Sampling
 from glance_core.ports.jobs import Periodic
 from glance_core.ports.policy import PolicyEngine, Rule
+from glance_core.ports.series import Series
 from glance_core.ports.store import (
     Access,
     Buffering,
     ChecksLocations,
+    ChecksReadiness,
     Described,
     Entry,
     Fence,
@@ -22,6 +24,7 @@ from glance_core.ports.store import (
     Rejectable,
     Stat,
     Store,
+    TellsFreeSpace,
     WritableStore,
     Write,
     Writer,
@@ -33,6 +36,7 @@ __all__ = [
     "AnsweredRequest",
     "Buffering",
     "ChecksLocations",
+    "ChecksReadiness",
     "Command",
     "Described",
     "Entry",
@@ -61,10 +65,12 @@ __all__ = [
     "Rule",
     "Sampling",
     "SchemaState",
+    "Series",
     "Stat",
     "Store",
     "Stream",
     "StreamTap",
+    "TellsFreeSpace",
     "UpgradeRunner",
     "Usage",
     "UsageLimit",
