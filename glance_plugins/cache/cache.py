@@ -12,9 +12,10 @@ from types import SimpleNamespace
 from glance_core import Image, PluginContext
 from glance_core.errors import GlanceError
 from glance_core.ports import Read, Reader
-from glance_plugins.cache.folder import CacheFolder, is_image_id
+from glance_plugins.cache.folder import CacheFolder, is_image_id, mark_in_use, remove_if_abandoned
 from glance_plugins.cache.indexes import IndexEntry, open_index
 from glance_plugins.cache.readers import CachedReader, CachingReader
+from glance_plugins.cache.room import Room
 from glance_plugins.cache.writer import CacheWriter
 
 LOG = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Cache:
             self.folder.prepare()
         except OSError as error:
             raise context.bad_option("image_cache_dir", f"cannot make {error.filename}: {error.strerror}") from None
+        self._room = Room(self.folder, self._max_size)
         self.index = open_index(context, options, self.folder)
 
     def open(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Reader:
@@ -56,16 +58,36 @@ class Cache:
         return None
 
     def open_writer(self, image: Image) -> CacheWriter | None:
-        """Start to cache an image. Return None if it has a writer already, or cannot be written."""
+        """Make room for an image and start to cache it. Return None if it has a writer, or cannot be written now."""
         expected = image.recorded_hash
         if expected is None or self.why_uncacheable(image):
             return None
+        size, evicted = image.size or 0, list[str]()
         try:
-            return CacheWriter(self.folder, image, expected, on_cached=partial(self._on_cached, image.id))
+            self.folder.prepare()
+            remove_if_abandoned(self.folder.incomplete.path(image.id))
+            if self.folder.incomplete.holds(image.id):
+                return None
+            order = self._oldest_first() if self._room.lacking(size) else []  # not under the lock: it may be slow
+            with self._room.locked():
+                if self.folder.incomplete.holds(image.id) or os.access(self.folder.cached.path(image.id), os.R_OK):
+                    return None
+                if lacking := self._room.lacking(size):
+                    victims = self._room.victims(lacking, order)
+                    if sum(victims.values()) >= lacking:
+                        evicted += filter(self.folder.cached.remove, victims)
+                    if self._room.lacking(size):
+                        LOG.info("Image %s is not cached: files that are in use take the room", image.id)
+                        return None
+                return CacheWriter(self.folder, image, expected, on_cached=partial(self._on_cached, image.id))
         except OSError as error:
             if not _is_taken(error, image.id):
                 LOG.warning("Image %s is not cached: %s", image.id, error)
             return None
+        finally:
+            with logging_failure("forget evicted images"):
+                for image_id in evicted:
+                    self.index.forget(image_id)
 
     def enqueue(self, image_id: str) -> None:
         marker = self.folder.queue.path(image_id)
@@ -111,15 +133,20 @@ class Cache:
 
     def prune(self) -> list[int]:
         """Remove the images that were used longest ago until the rest fit. Return the sizes of those removed."""
-        sizes = {image_id: status.st_size for image_id, status in self.folder.cached.contents().items()}
-        excess, freed = sum(sizes.values()) - self._max_size, []
-        for entry in sorted(self.entries(), key=lambda entry: entry["last_accessed"]) if excess > 0 else ():
-            size = sizes.get(entry["image_id"], 0)
-            if self.remove(entry["image_id"]):
-                freed.append(size)
-            if (excess := excess - size) <= 0:
-                break
-        return freed
+        if not self._room.lacking(0):
+            return []
+        order = self._oldest_first()
+        with self._room.locked():  # or each worker's round would remove the same excess
+            victims = self._room.victims(self._room.lacking(0), order)
+            removed = list(filter(self.folder.cached.remove, victims))
+        for image_id in removed:
+            self.index.forget(image_id)
+        return [victims[image_id] for image_id in removed]
+
+    def _oldest_first(self) -> list[str]:
+        with logging_failure("read its index"):
+            return [entry["image_id"] for entry in sorted(self.entries(), key=lambda entry: entry["last_accessed"])]
+        return []
 
     def _hit(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> CachedReader | None:
         def recover() -> Reader:
@@ -129,14 +156,16 @@ class Cache:
         if image.size is None or not is_image_id(image.id):
             return None
         with suppress(OSError), ExitStack() as unless_served:
-            file = unless_served.enter_context(self.folder.cached.path(image.id).open("rb", buffering=0))
+            file = self.folder.cached.path(image.id).open("rb", buffering=0)
+            unless_served.callback(self.folder.close, file)
+            mark_in_use(file)
             status = os.fstat(file.fileno())
             if status.st_size != image.size:
                 self._drop(image.id, f"it has {status.st_size} bytes in place of {image.size}")
             elif status.st_mtime < image.created_at.timestamp() - _CLOCK_SKEW_SECONDS:
                 self._drop(image.id, "it is of an earlier image with this id")
             else:
-                hit = CachedReader(file, request, recover, partial(self._drop, image.id, "it is damaged"))
+                hit = CachedReader(self.folder, file, request, recover, partial(self._drop, image.id, "it is damaged"))
                 unless_served.pop_all()
                 return hit
         return None

@@ -44,7 +44,6 @@ class Keeper:
                 checkpoint()
                 failures += not self._try_to_fetch(image_id, partial(_raises, checkpoint))
                 checkpoint()
-                self._cache.prune()
         except OSError as error:
             raise Unavailable(f"The cache's folder cannot be used: {error.strerror}.") from error
         if failures:

@@ -11,7 +11,9 @@ OPTS = [
         ignore_case=True,
         help="Where hits and times of use are kept.",
     ),
-    cfg.IntOpt("image_cache_max_size", default=10 << 30, min=0, help="Bytes that pruning leaves in the cache."),
+    cfg.IntOpt(
+        "image_cache_max_size", default=10 << 30, min=0, help="Bytes that the cache may take, partial files included."
+    ),
     cfg.IntOpt(
         "image_cache_stall_time",
         default=86400,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from io import FileIO
 
 from glance_core.ports import Read, Reader
+from glance_plugins.cache.folder import CacheFolder
 from glance_plugins.cache.writer import CacheWriter
 
 _SKIP_BYTES = 1 << 20
@@ -15,8 +16,15 @@ _QUICK_TO_SYNC_BYTES = 64 << 20
 class CachedReader:
     """Reads a cached file. If that fails part of the way, `recover` gives a reader of the same range to go on with."""
 
-    def __init__(self, file: FileIO, request: Read, recover: Callable[[], Reader], reject: Callable[[], None]) -> None:
-        self._file, self._recover, self.reject = file, recover, reject
+    def __init__(
+        self,
+        folder: CacheFolder,
+        file: FileIO,
+        request: Read,
+        recover: Callable[[], Reader],
+        reject: Callable[[], None],
+    ) -> None:
+        self._folder, self._file, self._recover, self.reject = folder, file, recover, reject
         self.size = os.fstat(file.fileno()).st_size
         file.seek(request.offset)
         self._length = self.size - request.offset if request.length is None else request.length
@@ -39,8 +47,8 @@ class CachedReader:
         return self._file.fileno()
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._file.close()
+        if not self._file.closed:
+            self._folder.close(self._file)
         if self._substitute is not None:
             self._substitute.close()
 

@@ -1,10 +1,8 @@
 """Writing one image into the cache: by one writer at a time, and unseen until it is verified."""
 
-import fcntl
 import hashlib
 import logging
 import os
-import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,17 +10,16 @@ from functools import partial
 from pathlib import Path
 
 from glance_core import Image
-from glance_plugins.cache.folder import CacheFolder
+from glance_plugins.cache.folder import CacheFolder, mark_in_use
 
 LOG = logging.getLogger(__name__)
-ABANDONED_SECONDS = 300  # Glance takes no lock, so an unlocked file may still have a writer
 
 
 class CacheWriter:
     """Writes one image to a partial file, and moves it into the cache once it is verified.
 
-    Making one raises `FileExistsError` if the image has a writer already, or another `OSError`. After that nothing
-    raises: a failure is logged and ends the attempt, and later calls do nothing.
+    Making one takes the image's whole room. That raises `FileExistsError` if the image has a writer already, or another
+    `OSError`. After that nothing raises: a failure is logged and ends the attempt, and later calls do nothing.
     """
 
     def __init__(
@@ -32,11 +29,13 @@ class CacheWriter:
         self._hash, self._expected = hashlib.new(expected[0], usedforsecurity=False), expected[1]
         self.written = 0
         self._path = folder.incomplete.path(image.id)
-        folder.prepare()
-        _remove_if_abandoned(self._path)
-        self._file = open(self._path, "xb", buffering=0, opener=partial(os.open, mode=0o600))  # noqa: SIM115
-        with suppress(OSError):
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        self._file = open(self._path, "x+b", buffering=0, opener=partial(os.open, mode=0o600))  # noqa: SIM115
+        try:
+            mark_in_use(self._file)
+            self._file.truncate(image.size)
+        except OSError:
+            self.abort()
+            raise
 
     @property
     def is_open(self) -> bool:
@@ -47,6 +46,9 @@ class CacheWriter:
             return
         self._hash.update(chunk)
         self.written += len(chunk)
+        if self.written > (self._image.size or 0):  # there is no room for it, and it cannot be the image
+            self.finish()
+            return
         try:
             rest = memoryview(chunk)
             while rest:
@@ -61,9 +63,12 @@ class CacheWriter:
         try:
             if (self.written, self._hash.hexdigest()) != (self._image.size, self._expected):
                 LOG.warning("Image %s is not cached: its data does not have the recorded size and hash", self._image.id)
+                self._file.truncate()
                 self._move_to(self._folder.invalid.path(self._image.id))
             else:
                 os.fsync(self._file.fileno())  # or a power cut could leave zeros of the right size
+                if self._is_at(self._path):
+                    self._folder.cached.remove(self._image.id)  # a file that it replaced would no longer be counted
                 if self._move_to(self._folder.cached.path(self._image.id)):
                     self._on_cached()
         except OSError as error:
@@ -72,9 +77,10 @@ class CacheWriter:
 
     def abort(self) -> None:
         if self.is_open:
-            with suppress(OSError), self._file:
+            with suppress(OSError):
                 if self._is_at(self._path):
                     self._path.unlink()
+            self._folder.close(self._file)
 
     def _move_to(self, destination: Path) -> bool:
         """Rename the partial file.
@@ -100,10 +106,3 @@ class CacheWriter:
     def _fail(self, error: OSError) -> None:
         LOG.warning("Image %s is not cached: %s", self._image.id, error)
         self.abort()
-
-
-def _remove_if_abandoned(path: Path) -> None:
-    with suppress(OSError), path.open("r+b") as file:
-        if time.time() - os.fstat(file.fileno()).st_mtime > ABANDONED_SECONDS:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            path.unlink()
