@@ -3,12 +3,25 @@
 from oslo_config import cfg
 
 from glance_core.fetch import downloader, fetcher, url_filter
-from glance_core.runtime import assembly, context, import_plugins, leases, protections, settings, store_config, stores
+from glance_core.runtime import (
+    assembly,
+    context,
+    import_plugins,
+    leases,
+    protections,
+    settings,
+    staging_budget,
+    store_config,
+    stores,
+)
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [
-        ("DEFAULT", [*settings.OPTS, *store_config.OPTS, *import_plugins.OPTS, *protections.OPTS]),
+        (
+            "DEFAULT",
+            [*settings.OPTS, *store_config.OPTS, *import_plugins.OPTS, *protections.OPTS, *staging_budget.OPTS],
+        ),
         (store_config.SECTION, [*store_config.SELECTION_OPTS]),
         (store_config.SHARED_SECTION, [*stores.BACKEND_OPTS]),
         (store_config.STAGING_SECTION, [*store_config.STAGING_OPTS]),

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +14,7 @@ from glance_core.errors import DataNotFound, Invalid, StoreFull, StoreUnavailabl
 from glance_core.model.image import Image
 from glance_core.model.integrity import staged_source
 from glance_core.runtime.assembly import Assembly
+from glance_core.runtime.staging_budget import Claim, allocated
 from glance_core.runtime.stream import in_chunks
 from glance_core.work.quota import SizeLimit
 from glance_core.work.task_runner import Progress
@@ -37,6 +38,7 @@ class ImportWorkspace:
     ) -> None:
         self._assembly, self._image, self._attempt_id, self._open_stored = assembly, image, attempt_id, open_stored
         self._size_cap, self._progress, self._cleanup = size_cap, progress, cleanup
+        self._scratch: list[Path] = []
 
     def staged(self) -> ports.Payload:
         path = self._assembly.staging.path(self._image.id)
@@ -65,9 +67,14 @@ class ImportWorkspace:
     def scratch_path(self) -> Path:
         staging = self._assembly.staging
         staging.make_folder()
+        self.reserve(0)
         path = staging.scratch_path(self._image.id, self._attempt_id)
         self._cleanup.callback(staging.discard, path)
+        self._scratch.append(path)
         return path
+
+    def reserve(self, size: int, /) -> None:
+        self._room.cover(self._scratch_size() + size)
 
     def spool(self, payload: ports.Payload, /) -> Path:
         if payload.path is not None:
@@ -79,6 +86,7 @@ class ImportWorkspace:
                 for chunk in self.chunks(payload):
                     size += len(chunk)
                     self._size_cap.check(size)
+                    self._room.cover(self._scratch_size() + len(chunk), may_grow=True)
                     _write_around_zeros(file, chunk)
                 file.truncate(size)
         except OSError as error:
@@ -98,9 +106,22 @@ class ImportWorkspace:
 
     def checkpoint(self) -> None:
         self._progress.advance()
+        if self._scratch:
+            self._room.cover(self._scratch_size(), may_grow=True)
 
     def chunks(self, payload: ports.Payload) -> Iterator[bytes]:
         return in_chunks(self._progress.watching(payload.stream, payload.size))
+
+    @cached_property
+    def _room(self) -> Claim:
+        return self._cleanup.enter_context(closing(self._assembly.staging.claim(self._image.id, self._attempt_id)))
+
+    def _scratch_size(self) -> int:
+        size = 0
+        for path in self._scratch:
+            with suppress(OSError):
+                size += allocated(path.stat())
+        return size
 
 
 def _write_around_zeros(file: BinaryIO, chunk: bytes) -> None:

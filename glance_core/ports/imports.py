@@ -62,6 +62,12 @@ class Workspace(Protocol):
     def scratch_path(self) -> Path:
         """Return an unused name in the staging area. The file is removed when the import ends."""
 
+    def reserve(self, size: int, /) -> None:
+        """Keep room in the staging area for so many more bytes of scratch files, or raise `StoreFull`.
+
+        Call it before writing a file. What is written beyond that is counted, or refused, at the next `checkpoint`.
+        """
+
     def spool(self, payload: Payload, /) -> Path:
         """Return a file with the payload's bytes, written under the size cap if need be. It uses up the stream."""
 

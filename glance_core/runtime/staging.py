@@ -16,6 +16,7 @@ from glance_core.model.caller import Caller
 from glance_core.model.locations import FILE_SCHEMES
 from glance_core.ports import Access, Fence, WritableStore
 from glance_core.runtime.context import PluginContext, in_section, load_only
+from glance_core.runtime.staging_budget import CLAIM_SUFFIX, OPTS, Budget, Claim
 from glance_core.runtime.store_config import STAGING_SECTION
 
 LOG = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Staging:
     def __init__(self, context: PluginContext, folder: Path) -> None:
         self.folder = folder
         self.node = context.settings.worker_self_reference_url or context.settings.public_endpoint
+        self.budget = Budget(folder, context.options(OPTS).staging_max_size)
         self._open_store: Callable[[Path], WritableStore] = load_only(in_section(context, STAGING_SECTION), GROUP)
 
     @cached_property
@@ -59,6 +61,11 @@ class Staging:
 
     def scratch_path(self, image_id: str, attempt_id: str) -> Path:
         return self.folder / f".{image_id}.{attempt_id}.{uuid.uuid4().hex}.partial"
+
+    def claim(self, image_id: str, attempt_id: str) -> Claim:
+        """Begin to count what an attempt writes against the budget. The caller closes the claim."""
+        self.make_folder()
+        return Claim(self.budget, image_id, self.folder / f".{image_id}.{attempt_id}{CLAIM_SUFFIX}")
 
     def is_among(self, image_id: str, urls: Iterable[str]) -> bool:
         """Return whether one of these URLs leads to the image's file here, as when a store has the same folder."""

@@ -58,6 +58,7 @@ class Conversion:
             raise LimitExceeded(
                 f"The disk's virtual size, {virtual_size} bytes, is above the image size cap of {self._size_cap} bytes."
             )
+        workspace.reserve(self._qemu_img.room_to_convert(source, declared, virtual_size, workspace.checkpoint))
         target = workspace.scratch_path()
         self._qemu_img.convert(
             (source, declared),

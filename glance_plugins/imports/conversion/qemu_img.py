@@ -1,9 +1,10 @@
-"""The two qemu-img commands of a conversion. Both state the format, so that nothing is probed."""
+"""The qemu-img commands of a conversion. Each states the format, so that nothing is probed."""
 
 import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,13 @@ class QemuImg:
         if hazard := _hazard(info, path, disk_format):
             raise InvalidImageData(f"The {disk_format} disk {hazard}.")
         return int(info["virtual-size"])
+
+    def room_to_convert(self, path: Path, disk_format: str, virtual_size: int, checkpoint: Callable[[], None]) -> int:
+        """Return the most disk space that a checked disk takes in another format."""
+        # As qcow2 in any case: for raw, qemu-img counts the holes too, and it cannot measure vmdk.
+        command = ["measure", "-f", DRIVERS[disk_format], "-O", "qcow2", "--output=json"]
+        limits = replace(_convert_limits(virtual_size, 0), file_size=INFO_LIMITS.file_size)
+        return int(json.loads(self._run(command, [path.absolute()], limits, checkpoint))["required"])
 
     def convert(
         self,

@@ -111,7 +111,7 @@ def test_disk_is_converted_with_its_format_stated(site, fmt, options, driver):
     assert (image.disk_format, image.virtual_size) == ("raw", MIB)
     assert file.read_bytes() == GUEST
     commands = [line.split()[:3] for line in site.calls.read_text().splitlines()]
-    assert commands == [["info", "-f", driver], ["convert", "-f", driver]]
+    assert commands == [[command, "-f", driver] for command in ("info", "measure", "convert")]
 
 
 @pytest.mark.parametrize("output_format", ["qcow2", "vmdk"])
