@@ -18,6 +18,7 @@ from glance_core.members import Members
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image
 from glance_core.ports import AnsweredRequest, Periodic
+from glance_core.ports.repository import served_project
 from glance_core.recovery import Presence, core_jobs, recover, sweep_staging
 from glance_core.repair.api import Storage
 from glance_core.runtime import hooks
@@ -137,6 +138,7 @@ class Glance:
 
     def acting_as(self, caller: Caller) -> Session:
         """Act under the policy, visibility and property protections that apply to `caller`."""
+        served_project.set(caller.project_id)
         return Session(Call(self._assembly, caller, unrestricted=False))
 
     def as_admin(self, project_id: str = "admin") -> Session:

@@ -6,6 +6,7 @@ however they are stored; one that cannot be decrypted comes as it is stored.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Protocol
@@ -50,9 +51,13 @@ __all__ = [
     "Viewer",
     "Work",
     "is_storable",
+    "served_project",
     "shown_time_bounds",
     "usage_of",
 ]
+
+# The project that this thread last began to work for. It only orders the queue for the database, and grants nothing.
+served_project: ContextVar[str | None] = ContextVar("served_project", default=None)
 
 
 @dataclass(frozen=True, kw_only=True)

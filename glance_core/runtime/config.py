@@ -90,7 +90,7 @@ class Config:
     def places(self, name: str) -> list[str]:
         """Return the paths at which oslo.config looks for a file. Local mode looks only in its own folder."""
         folders = [*map(str, self.folders), *(str(file.path.parent) for file in reversed(self.files))]
-        if not self.fixed:
+        if all(section == "database" for section, _ in self.fixed):  # local mode fixes the stores too
             folders += map(os.path.expanduser, (f"~/.{PROJECT}", "~", f"/etc/{PROJECT}", "/etc"))
         return list(dict.fromkeys(os.path.join(folder, os.path.expanduser(name)) for folder in folders))
 

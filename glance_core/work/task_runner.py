@@ -20,7 +20,7 @@ from glance_core.model.image import Image
 from glance_core.model.lease import LeaseLost, Work, refuse_during_removal
 from glance_core.model.redaction import redacted_document
 from glance_core.model.task import Task, TaskStatus
-from glance_core.ports.repository import Terms
+from glance_core.ports.repository import Terms, served_project
 from glance_core.runtime.leases import Hold
 from glance_core.runtime.stream import CHUNK_SIZE
 from glance_core.runtime.threads import Stop
@@ -105,6 +105,7 @@ def run_in_background(
     """Run `work` on a thread, and then end the task. If `work` raises, it is undone, with what `writers` committed."""
 
     def run(stop: Stop) -> None:
+        served_project.set(task.owner)
         failure, progress = None, Progress(call, hold, stop)
         with hold:
             try:

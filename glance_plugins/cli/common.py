@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from glance_core import PluginContext
 from glance_core.errors import GlanceError, one_line
 from glance_core.runtime import config
+from glance_core.runtime.context import config_of, with_config
 
 Main = Callable[[Sequence[str] | None], int]
 
@@ -20,8 +21,13 @@ def open_context(parser: argparse.ArgumentParser, arguments: argparse.Namespace)
     if not arguments.debug:  # it logs a traceback for a refusal that the command then explains
         logging.getLogger("oslo_db.sqlalchemy.exc_filters").setLevel(logging.ERROR)
     if arguments.local is not None:
-        return PluginContext.local(arguments.local)
-    return PluginContext.from_config(*(arguments.config or config.default_paths(parser.prog)))
+        return without_deadline(PluginContext.local(arguments.local))
+    return without_deadline(PluginContext.from_config(*(arguments.config or config.default_paths(parser.prog))))
+
+
+def without_deadline(context: PluginContext) -> PluginContext:
+    """Return the context with no limit on a transaction's time, since a command may go through a whole table."""
+    return with_config(context, config_of(context).with_fixed({("database", "deadline_seconds"): 0}))
 
 
 def reporting_errors(program: str) -> Callable[[Main], Callable[..., int]]:

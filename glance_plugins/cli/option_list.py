@@ -14,6 +14,7 @@ _MODULES = {
         "work_log",
     ],
     "backend_defaults": ["stores.file.options", "stores.http", "stores.s3.options"],
+    "database": ["sql.connection.database"],
     "glance_download_properties": ["imports.glance_download"],
     "image_conversion": ["imports.conversion"],
     "image_format": ["inspectors.oslo"],

@@ -91,7 +91,7 @@ class NamespaceAccess:
                 raise _ChangedMeanwhile
             return namespace, work(transaction, namespace)
 
-        return self.storage.write(write)
+        return self.storage.write(write, of=authorized.namespace)
 
 
 def require_unprotected(namespace: Namespace) -> None:

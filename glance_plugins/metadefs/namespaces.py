@@ -60,7 +60,7 @@ def create(access: NamespaceAccess, document: Document) -> NamespaceWithContents
         namespace = namespace_rows.add(transaction, settings)
         return namespace, {kind: ROWS[kind].add(transaction, namespace, contents[kind]) for kind in contents}
 
-    namespace, added = access.storage.write(write)
+    namespace, added = access.storage.write(write, of=settings["namespace"])
     announce_namespace(access.session, "create", namespace)
     for kind in added:
         for entry in added[kind]:

@@ -52,14 +52,17 @@ class MetadefStorage:
     def read(self, work: Callable[[Transaction], Result]) -> Result:
         return self.database.read(lambda connection: work(Transaction(connection, self.database.now)))
 
-    def write(self, work: Callable[[Transaction], Result], *, from_files: bool = False) -> Result:
-        """Run `work` in a transaction, and again if it meets a duplicate key.
+    def write(self, work: Callable[[Transaction], Result], *, of: str = "", from_files: bool = False) -> Result:
+        """Run `work` in a transaction, and again if it meets a duplicate key. It is `of` one namespace, or of any.
 
         `work` must look before it inserts. If it loses a race, the next attempt then sees the winner's row.
         """
+        locks = [("metadef_namespaces", of)]
         for _ in range(_ATTEMPTS):
             with suppress(DuplicateKey):
-                return self.database.write(lambda each: work(Transaction(each, self.database.now, from_files)))
+                return self.database.write(
+                    lambda each: work(Transaction(each, self.database.now, from_files)), locks=locks
+                )
         raise Conflict(f"Two names are the same to the database: {LOOKALIKES}.")
 
 

@@ -26,6 +26,12 @@ def run_sql(url, *statements):
         return results[-1].all() if results[-1].returns_rows else []
 
 
+def _signal(pids, how):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, how)
+
+
 class DatabaseServer:
     """Durability is off: no test here cuts the power."""
 
@@ -51,6 +57,18 @@ class DatabaseServer:
 
     def stop(self):
         self.daemon.stop(self.stop_signal)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Stop the server's processes for a while. Its kernel still accepts connections and data."""
+        main = self.daemon.process.pid
+        os.kill(main, signal.SIGSTOP)
+        children = list(map(int, Path(f"/proc/{main}/task/{main}/children").read_text().split()))
+        try:
+            _signal(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal([*children, main], signal.SIGCONT)
 
     def close(self):
         self.stop()

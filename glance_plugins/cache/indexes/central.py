@@ -42,12 +42,13 @@ class CentralIndex:
                 connection.execute(insert(_entries).values(image_id=image_id, node_reference_id=node_id, **values))
 
         with suppress(DuplicateKey):  # another worker came first
-            self._database.write(put)
+            self._database.write(put, locks=[(_entries.name, image_id)])
 
     def count_hit(self, image_id: str) -> bool:
         values = {"hits": _entries.c.hits + 1, "last_accessed": self._database.now()}
         statement = update(_entries).where(self._is_entry_of(image_id)).values(values)
-        return self._database.write(lambda connection: connection.execute(statement).rowcount > 0)
+        locks = [(_entries.name, image_id)]
+        return self._database.write(lambda connection: connection.execute(statement).rowcount > 0, locks=locks)
 
     def forget(self, image_id: str) -> None:
         self._database.write(lambda connection: connection.execute(delete(_entries).where(self._is_entry_of(image_id))))

@@ -1,6 +1,6 @@
 """Fast digests, the times of scrubs, and the marks on damaged copies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from sqlalchemy import (
@@ -64,19 +64,19 @@ class SqlIntegrity:
         return Integrity(digest, {key: Kind(kind) for kind, key, *_ in rows if kind}, broken_off_at)
 
     def note_broken_off(self, image_id: str, time: float) -> None:
-        self._database.write(lambda it: upsert(it, digests, {"image_id": image_id}, {"broken_off_at": time}))
+        self._write(image_id, lambda it: upsert(it, digests, {"image_id": image_id}, {"broken_off_at": time}))
 
     def save_digest(self, image_id: str, digest: FastDigest) -> None:
-        self._database.write(partial(write_digest, image_id=image_id, digest=digest))
+        self._write(image_id, partial(write_digest, image_id=image_id, digest=digest))
 
     def forget_digest(self, image_id: str) -> None:
         statement = update(digests).where(digests.c.image_id == image_id).values(digest=None)
-        self._database.write(lambda connection: connection.execute(statement))
+        self._write(image_id, lambda connection: connection.execute(statement))
 
     def mark(self, mark: Damage) -> None:
         key = {"image_id": mark.image_id, "copy_key": mark.copy_key}
         new = {**key, "store": mark.store, "tries": 0, "next_try_at": 0}
-        self._database.write(lambda connection: upsert(connection, damage, new, {"kind": str(mark.kind)}))
+        self._write(mark.image_id, lambda connection: upsert(connection, damage, new, {"kind": str(mark.kind)}))
 
     def unmark(self, image_id: str, copy_key: str) -> None:
         statement = delete(damage).where(_is(image_id, copy_key))
@@ -116,6 +116,10 @@ class SqlIntegrity:
             upsert(connection, digests, {"image_id": image_id}, {"scrubbed_at": database_time(connection)})
 
         self._database.write(work)
+
+    def _write(self, image_id: str, work: Callable[[Connection], object]) -> None:
+        """Write what every download of an image may find out at the same moment."""
+        self._database.write(work, locks=[(digests.name, image_id)])
 
 
 def write_digest(connection: Connection, image_id: str, digest: FastDigest) -> None:

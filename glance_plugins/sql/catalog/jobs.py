@@ -58,7 +58,7 @@ class SqlJobs:
             held = update(leases).where(_of(name), leases.c.holder == holder)
             return bool(connection.execute(held.values(expires_at=_now(connection) + seconds)).rowcount)
 
-        return self._database.write(work)
+        return self._database.write(work, is_urgent=True)
 
     def end(self, name: str, holder: str, error: str | None) -> None:
         def work(connection: Connection) -> None:

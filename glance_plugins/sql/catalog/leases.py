@@ -60,7 +60,7 @@ class SqlLeases:
                 _lease(row, self._cipher) for row in connection.execute(select(leases).where(ours).with_for_update())
             ]
 
-        return self._database.write(work, frees_space=True)  # it confirms a delete's fence
+        return self._database.write(work, frees_space=True, is_urgent=True)  # it confirms a delete's fence
 
     def swap(self, old: Lease, new: Lease, *, only_if_expired: bool) -> bool:
         def work(connection: Connection) -> bool:

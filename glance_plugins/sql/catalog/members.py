@@ -49,7 +49,7 @@ class SqlMembers:
             else:
                 connection.execute(insert(members), {**row, **times, "image_id": member.image_id, "can_share": False})
 
-        self._database.write(work)
+        self._database.write(work, locks=[("images", member.image_id)])
 
     def set_status(self, member: Member, status: MemberStatus) -> Member:
         now = self._database.now()
@@ -61,7 +61,8 @@ class SqlMembers:
 
     def _update(self, member: Member, values: dict[str, object]) -> None:
         values = {"image": member.image_id, "project": member.member_id, **values}
-        if not self._database.write(lambda connection: connection.execute(_UPDATE, values).rowcount):
+        locks = [("images", member.image_id)]
+        if not self._database.write(lambda connection: connection.execute(_UPDATE, values).rowcount, locks=locks):
             raise NotFound("The image is no longer shared with that project.")
 
     def _read(self, image_id: str, member_id: str | None) -> list[Member]:

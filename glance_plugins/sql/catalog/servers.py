@@ -39,7 +39,7 @@ class SqlServers:
             if dead_ids := connection.scalars(dead.limit(500)).all():
                 connection.execute(delete(servers).where(servers.c.id.in_(dead_ids)))
 
-        self._database.write(work)
+        self._database.write(work, is_urgent=True)
 
     def withdraw(self, server_id: str) -> None:
         self._database.write(lambda connection: connection.execute(delete(servers).where(servers.c.id == server_id)))

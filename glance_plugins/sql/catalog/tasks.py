@@ -63,7 +63,7 @@ class SqlTasks:
             connection.execute(update(task_info).where(task_info.c.task_id == task_id), _info_row(task))
             return task
 
-        return self._database.write(work)
+        return self._database.write(work, locks=[("tasks", task_id)])
 
     def _read(self, statement: Select[Any]) -> list[Task]:
         return [_task(row) for row in self._database.read(lambda connection: connection.execute(statement).all())]

@@ -52,6 +52,11 @@ def measure(connection: Connection, project_id: str) -> Usage:
     return Usage(images=count, images_in_transfer=in_transfer, stored_bytes=stored, staged_bytes=staged)
 
 
+def quota_lock(project_id: str | None, limits: Sequence[UsageLimit]) -> list[tuple[str, str]]:
+    """Name the row that `within_limits` locks, if any."""
+    return [] if project_id is None or not limits else [(quota_locks.name, project_id)]
+
+
 @contextmanager
 def within_limits(connection: Connection, project_id: str | None, limits: Sequence[UsageLimit]) -> Iterator[None]:
     """Let the limits judge what the block writes, while the project's other such blocks wait.

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -17,6 +18,8 @@ SECTION = "database"
 # In place of the driver's own words, which might quote a secret.
 BAD_PARAMETERS = "the driver does not accept the parameters after the ? or in connection_parameters"
 BUSY_SECONDS = 30
+BUSY_SECONDS_UNDER_A_DEADLINE = 0.5  # and then the transaction is tried again, if there is time
+UNLIMITED_POOL = 256
 FROZEN_SECONDS = 30  # after which the server frees the locks of a worker that froze or vanished in a transaction
 GROUP_CONCAT_BYTES = 1 << 20  # MariaDB's default; MySQL's is too small for most images' properties
 CACHE_KIB = 16 * 1024  # at most, for each connection; a filtered listing overflows SQLite's 2 MiB
@@ -29,7 +32,7 @@ _SERVER_OPTIONS = (
 )
 
 
-def make_engine(context: PluginContext) -> Engine:
+def make_engine(context: PluginContext, *, deadline_seconds: float = 0) -> Engine:
     options = context.options(database_opts, SECTION)
     if not options.connection:
         raise context.bad_option("connection", "is not set; give a config with --config-dir, or use --local", SECTION)
@@ -42,7 +45,8 @@ def make_engine(context: PluginContext) -> Engine:
             raise context.bad_option("connection", "SQLite needs a file, as in sqlite:////var/lib/glance/db", SECTION)
         if url.host:
             raise context.bad_option("connection", "SQLite has no host; write sqlite:////var/lib/glance/db", SECTION)
-        return _sqlite_engine(url.set(drivername="sqlite"), options)
+        busy_seconds = BUSY_SECONDS_UNDER_A_DEADLINE if deadline_seconds else BUSY_SECONDS
+        return _sqlite_engine(url.set(drivername="sqlite"), options, busy_seconds)
     backend = url.get_backend_name().replace("mariadb", "mysql")
     if backend not in _DRIVERS:
         raise context.bad_option("connection", "must be a sqlite, mysql or postgresql URL", SECTION)
@@ -54,7 +58,7 @@ def make_engine(context: PluginContext) -> Engine:
     preferred, ours = _DRIVERS[backend]
     driver = url.drivername.partition("+")[2] or (preferred.lower() if find_spec(preferred) else ours)
     try:
-        return _server_engine(url.set(drivername=f"{backend}+{driver}"), options)
+        return _server_engine(url.set(drivername=f"{backend}+{driver}"), options, deadline_seconds)
     except (ImportError, ArgumentError):
         cause = f"the driver {driver} is not installed; the extra [{backend}] of glance-core brings {ours}"
         raise context.bad_option("connection", cause, SECTION) from None
@@ -62,7 +66,13 @@ def make_engine(context: PluginContext) -> Engine:
         raise context.bad_option("connection", BAD_PARAMETERS, SECTION) from None
 
 
-def _server_engine(url: URL, options: SimpleNamespace) -> Engine:
+def pool_capacity(options: SimpleNamespace) -> int:
+    """Return how many connections one process may use at once."""
+    is_limited = options.max_pool_size > 0 and options.max_overflow >= 0
+    return int(options.max_pool_size + options.max_overflow) if is_limited else UNLIMITED_POOL
+
+
+def _server_engine(url: URL, options: SimpleNamespace, deadline_seconds: float) -> Engine:
     from oslo_db.sqlalchemy import engines  # slow to import, and of no use to SQLite
 
     chosen = {name: getattr(options, name) for name in _SERVER_OPTIONS}
@@ -73,7 +83,18 @@ def _server_engine(url: URL, options: SimpleNamespace) -> Engine:
     event.listen(engine, "connect", _set_up_postgresql if engine.dialect.name == "postgresql" else _set_up_mysql)
     if engine.dialect.name == "mysql" and options.mysql_wsrep_sync_wait is None:
         event.listen(engine, "connect", _read_what_other_nodes_wrote)
+    if deadline_seconds:
+        event.listen(engine, "connect", partial(_end_abandoned_statements, engine.dialect.name, deadline_seconds + 2))
     return engine
+
+
+def _end_abandoned_statements(dialect: str, seconds: float, connection: DBAPIConnection, record: object) -> None:
+    """Have the server drop a statement soon after we have. It does not notice a hang-up while it waits for a lock."""
+    if dialect == "postgresql":
+        connection.cursor().execute(f"SET statement_timeout = {round(seconds * 1000)}")
+        connection.commit()
+    else:
+        connection.cursor().execute(f"/*M!100100 SET SESSION max_statement_time = {seconds:.3f} */")
 
 
 def _set_up_postgresql(connection: DBAPIConnection, record: object) -> None:
@@ -97,7 +118,7 @@ def _read_what_other_nodes_wrote(connection: DBAPIConnection, record: object) ->
         cursor.execute("SET SESSION wsrep_sync_wait = @@wsrep_sync_wait | 1")
 
 
-def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:
+def _sqlite_engine(url: URL, options: SimpleNamespace, busy_seconds: float) -> Engine:
     """Make a pooled engine for SQLite."""
     # Not through oslo.db, which opens the file anew for each request and begins transactions in a way that writers
     # lose.
@@ -107,7 +128,7 @@ def _sqlite_engine(url: URL, options: SimpleNamespace) -> Engine:
         max_overflow=-1,
         pool_use_lifo=True,
         hide_parameters=True,
-        connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+        connect_args={"timeout": busy_seconds, "isolation_level": None},
     )
 
     @event.listens_for(engine, "do_connect")

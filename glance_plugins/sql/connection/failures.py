@@ -38,7 +38,8 @@ def describe(error: BaseException | None) -> str:
 def is_unreachable(error: BaseException | None) -> bool:
     """Return whether the server is absent or still starting, rather than refusing us."""
     text = str(_driver_error(error))
-    return isinstance(error, oslo.DBConnectionError) or any(words in text for words in _POSTGRESQL_UNREACHABLE)
+    is_silent = isinstance(error, oslo.DBConnectionError | TimeoutError)
+    return is_silent or any(words in text for words in _POSTGRESQL_UNREACHABLE)
 
 
 def is_retryable(error: Exception) -> bool:
@@ -61,6 +62,12 @@ def is_lock_timeout(error: Exception) -> bool:
 
 def is_already_done(error: Exception) -> bool:
     return _code(error) in _MYSQL_ALREADY_DONE
+
+
+def overdue(seconds: float) -> Unavailable:
+    failure = Unavailable("The database did not answer in time.")
+    failure.add_note(f"[database] deadline_seconds is {seconds:g}.")
+    return failure
 
 
 def translated(error: Exception) -> GlanceError:

@@ -14,7 +14,7 @@ from glance_plugins.sql.catalog.images.write import insert_image, lock_image, wr
 from glance_plugins.sql.catalog.integrity import write_digest
 from glance_plugins.sql.catalog.leases import frees_space, read_leases, write_lease
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
-from glance_plugins.sql.catalog.usage import measure, within_limits
+from glance_plugins.sql.catalog.usage import measure, quota_lock, within_limits
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.connection.failures import DuplicateKey
 
@@ -31,7 +31,7 @@ class SqlImages:
                 insert_image(connection, image, self._cipher)
 
         try:
-            self._database.write(work)
+            self._database.write(work, locks=quota_lock(image.owner, limits))
         except DuplicateKey:
             is_taken = self.get(image.id, or_deleted=True) is not None
             raise Conflict(f"Image ID {image.id} already exists." if is_taken else _SAME_NAMES) from None
@@ -64,8 +64,9 @@ class SqlImages:
                 write_digest(connection, new.id, terms.digest)
             return new
 
+        locks = [("images", image_id), *quota_lock(terms.project_id, terms.limits)]
         try:
-            return self._database.write(work, frees_space=terms.frees_space or frees_space(lease))
+            return self._database.write(work, frees_space=terms.frees_space or frees_space(lease), locks=locks)
         except DuplicateKey:
             raise Conflict(_SAME_NAMES) from None
 
