@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Hashable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -63,7 +63,7 @@ class Database:
         self._turns = PerProcess(
             partial(Turns, pool_capacity(options), patience=seconds or math.inf, longest_wait=longest_wait)
         )
-        self._watchdog = Watchdog(self.engine, seconds) if seconds and not is_sqlite else None
+        self._watchdog = Watchdog(self.engine, self._thread, seconds) if seconds and not is_sqlite else None
         self._reserve = Reserve(Path(str(self.engine.url.database)).absolute()) if is_sqlite else None
 
     def now(self) -> datetime:
@@ -127,8 +127,7 @@ class Database:
             if not turns.wait_for(turn):
                 raise failures.overdue(self._seconds) from TimeoutError("its turn did not come")
             self._thread.turn, was_answered = turn, True
-            with self._watchdog.until(turn.deadline) if self._watchdog else nullcontext():
-                result = self._retrying(work, turn.deadline, writes=writes, may_use_reserve=may_use_reserve)
+            result = self._retrying(work, turn.deadline, writes=writes, may_use_reserve=may_use_reserve)
             if writes and self._reserve:
                 self._reserve.refill()
             return result

@@ -4,120 +4,118 @@ A frozen server's kernel still acknowledges every packet, so neither keepalives 
 it, and libpq has no timeout for reading. Shutting the socket down wakes the driver with an ordinary lost connection.
 """
 
+import errno
 import math
 import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Dialect, Engine, event, exc
 
 from glance_core import PerProcess
-from glance_core.errors import Unavailable
 
 _TICK_SECONDS = 0.25
 _IDLE_SECONDS = 10  # after which the thread ends
 
 
 class Watchdog:
-    """Holds a thread's use of a server's engine to a deadline: connecting, the pool's ping, statements and commit."""
+    """Holds the use of a server's engine to a deadline: connecting, the pool's ping, statements and the commit.
 
-    def __init__(self, engine: Engine, seconds: float) -> None:
-        self._seconds, self._thread = seconds, threading.local()
-        self._sockets = PerProcess(_Sockets)
+    `thread.turn` is the calling thread's transaction, if it has one. A connection is watched until it is given back.
+    """
+
+    def __init__(self, engine: Engine, thread: threading.local, seconds: float) -> None:
+        self._thread, self._seconds, self._cutter = thread, seconds, PerProcess(_Cutter)
         # The pool pings a connection before it tells any listener that it was checked out.
         self._ping = engine.dialect.do_ping
         engine.dialect.do_ping = self._watch_and_ping  # type: ignore[method-assign,assignment]
         event.listen(engine, "do_connect", self._connect_and_watch)
-        event.listen(engine, "checkin", self._unwatch)  # before another thread has it
-
-    @contextmanager
-    def until(self, deadline: float) -> Iterator[None]:
-        self._thread.deadline, self._thread.watched = deadline, {}
-        try:
-            yield
-        finally:
-            self._thread.deadline = None
-            for connection in list(self._thread.watched):
-                self._unwatch(connection)
+        for name in ("checkin", "close", "detach"):
+            event.listen(engine, name, lambda connection, _: self._cutter.get().forget(connection))
 
     def close(self) -> None:
         """Stop the thread, unless it is needed. It starts again on demand."""
-        self._sockets.get().rest()
+        self._cutter.get().rest()
 
     def _watch_and_ping(self, connection: Any) -> bool:
-        self._watch(connection)
+        if turn := getattr(self._thread, "turn", None):
+            self._cutter.get().watch(connection, turn.deadline)
         return self._ping(connection)
 
     def _connect_and_watch(self, dialect: Dialect, _: object, arguments: list[Any], given: dict[str, Any]) -> Any:
-        if (deadline := getattr(self._thread, "deadline", None)) is None:
+        if not (turn := getattr(self._thread, "turn", None)):
             return None
-        if (left := deadline - time.monotonic()) <= 0:
+        if (left := turn.deadline - time.monotonic()) <= 0:
             raise exc.TimeoutError("no time is left to connect")
         # There is no socket to watch yet, so the driver has to keep the time.
         of_the_url = int(given.get("connect_timeout", 0)) or math.inf
         limits = {"connect_timeout": min(math.ceil(left), of_the_url)}
         if dialect.driver == "pymysql":
             limits["read_timeout"] = left
-        elif dialect.driver == "mysqldb":  # it does not show its socket
+        elif dialect.driver == "mysqldb":  # it may not show its socket
             limits |= dict.fromkeys(("read_timeout", "write_timeout"), math.ceil(self._seconds))
         connection: Any = dialect.connect(*arguments, **given | limits)
         if dialect.driver == "pymysql":
             connection._read_timeout = given.get("read_timeout")
-        self._watch(connection)
+        self._cutter.get().watch(connection, turn.deadline)
         return connection
 
-    def _watch(self, connection: Any) -> None:
-        if (deadline := getattr(self._thread, "deadline", None)) is None:
-            return
-        self._unwatch(connection)
-        if fileno := getattr(getattr(connection, "_sock", connection), "fileno", None):  # `_sock` is PyMySQL's
-            try:
-                self._thread.watched[connection] = self._sockets.get().add(fileno(), deadline)
-            except OSError as error:
-                raise Unavailable(f"The database cannot be used: {error.strerror}.") from None
 
-    def _unwatch(self, connection: Any, _: object = None) -> None:
-        if (descriptor := getattr(self._thread, "watched", {}).pop(connection, None)) is not None:
-            self._sockets.get().remove(descriptor)
+class _Socket(NamedTuple):
+    descriptor: int
+    status: os.stat_result
+
+    def shut_down(self) -> bool:
+        """Return False if that has to be tried again, for want of a descriptor."""
+        # Through a copy of the descriptor: the driver may close its own, whose number could then be a client's.
+        try:
+            copy = os.dup(self.descriptor)
+        except OSError as error:
+            return error.errno != errno.EMFILE
+        if os.path.samestat(os.fstat(copy), self.status):
+            with suppress(OSError), socket.socket(fileno=copy) as same:
+                same.shutdown(socket.SHUT_RDWR)
+        else:
+            os.close(copy)
+        return True
 
 
-class _Sockets:
-    """The sockets that this process is using, and the thread that shuts down those that are overdue."""
+class _Cutter:
+    """The connections that this process is using, and the thread that shuts down those that are overdue."""
 
     def __init__(self) -> None:
-        self._lock, self._wake = threading.Lock(), threading.Event()
-        self._watched: dict[int, float] = {}
-        self._cutter: threading.Thread | None = None
+        self._lock, self._wake = threading.RLock(), threading.Event()  # the garbage collector may check one in
+        self._sockets: WeakKeyDictionary[Any, _Socket] = WeakKeyDictionary()
+        self._watched: dict[Any, tuple[_Socket, float]] = {}
+        self._thread: threading.Thread | None = None
         self._rest_at = 0.0
 
-    def add(self, descriptor: int, deadline: float) -> int:
-        """Watch a socket, and return the descriptor to `remove`."""
-        own = os.dup(descriptor)  # the driver may close its own, whose number could then be a client's
+    def watch(self, connection: Any, deadline: float) -> None:
+        if not (found := self._sockets.get(connection) or _socket_of(connection)):
+            return
         with self._lock:
-            self._watched[own] = deadline
+            self._sockets[connection], self._watched[connection] = found, (found, deadline)
             self._rest_at = time.monotonic() + _IDLE_SECONDS
-            if self._cutter is None:
-                cutter = threading.Thread(target=self._cut_overdue, name="database-deadline", daemon=True)
+            if self._thread is None:
+                thread = threading.Thread(target=self._cut_overdue, name="database-deadline", daemon=True)
                 with suppress(RuntimeError):  # the interpreter is exiting
-                    cutter.start()
-                    self._cutter = cutter
-        return own
+                    thread.start()
+                    self._thread = thread
 
-    def remove(self, descriptor: int) -> None:
+    def forget(self, connection: Any) -> None:
         with self._lock:
-            del self._watched[descriptor]
-        os.close(descriptor)
+            self._watched.pop(connection, None)
 
     def rest(self) -> None:
         with self._lock:
-            cutter, self._rest_at = None if self._watched else self._cutter, 0.0
-        if cutter:
+            thread, self._rest_at = None if self._watched else self._thread, 0.0
+        if thread:
             self._wake.set()
-            cutter.join(_TICK_SECONDS)
+            thread.join(_TICK_SECONDS)
 
     def _cut_overdue(self) -> None:
         while True:
@@ -126,17 +124,13 @@ class _Sockets:
             with self._lock:
                 now = time.monotonic()
                 if not self._watched and now >= self._rest_at:
-                    self._cutter = None
+                    self._thread = None
                     return
-                for descriptor, deadline in self._watched.items():
-                    if now >= deadline:
-                        _shut_down(descriptor)
+                for connection, (found, deadline) in list(self._watched.items()):
+                    if now >= deadline and found.shut_down():
+                        self.forget(connection)
 
 
-def _shut_down(descriptor: int) -> None:
-    with suppress(OSError):
-        borrowed = socket.socket(fileno=descriptor)
-        try:
-            borrowed.shutdown(socket.SHUT_RDWR)
-        finally:
-            borrowed.detach()
+def _socket_of(connection: Any) -> _Socket | None:
+    fileno = getattr(getattr(connection, "_sock", connection), "fileno", None)  # `_sock` is PyMySQL's
+    return _Socket(fileno(), os.fstat(fileno())) if fileno else None

@@ -50,7 +50,7 @@ def test_a_restarted_server_undoes_what_was_running_and_keeps_what_was_staged(tm
         assert client.upload(staged, DATA, to="stage").status == 204
         start_import(client, importing, "web-download", uri=stalling)
         with server.half_upload(uploading, DATA), server.half_upload(staging, DATA, to="stage"):
-            until(lambda: len(server.data_files()) == 4)
+            until(lambda: len(server.data_files()) == 5)  # one is the claim of the stage
             server.stop(signal.SIGKILL)
         server.start()
 
