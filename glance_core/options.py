@@ -12,14 +12,16 @@ from glance_core.runtime import (
     leases,
     protections,
     settings,
+    staging_budget,
     store_config,
     stores,
 )
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    in_default = (settings, store_config, import_plugins, protections, budget, staging_budget)
     return [
-        ("DEFAULT", [*settings.OPTS, *store_config.OPTS, *import_plugins.OPTS, *protections.OPTS, *budget.OPTS]),
+        ("DEFAULT", [opt for module in in_default for opt in module.OPTS]),
         (store_config.SECTION, [*store_config.SELECTION_OPTS]),
         (store_config.SHARED_SECTION, [*stores.BACKEND_OPTS]),
         (store_config.STAGING_SECTION, [*store_config.STAGING_OPTS]),

@@ -19,6 +19,7 @@ from glance_core.model.caller import Caller
 from glance_core.model.image import Image
 from glance_core.monitor import Monitor
 from glance_core.ports import AnsweredRequest, Periodic
+from glance_core.ports.repository import served_project
 from glance_core.readiness import Readiness
 from glance_core.recovery import Presence, core_jobs, recover, sweep_staging
 from glance_core.repair.api import Storage
@@ -157,6 +158,7 @@ class Glance:
         With `while_waiting`, uploads and downloads wait for their project's turn, as a server's must. It is called
         twice a second meanwhile, and raises to give up. A wait that takes too long raises `Overloaded`.
         """
+        served_project.set(caller.project_id)
         return Session(Call(self._assembly, caller, unrestricted=False, while_waiting=while_waiting))
 
     def as_admin(self, project_id: str = "admin") -> Session:

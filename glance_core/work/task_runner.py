@@ -20,7 +20,7 @@ from glance_core.model.image import Image
 from glance_core.model.lease import LeaseLost, Work, refuse_during_removal
 from glance_core.model.redaction import redacted_document
 from glance_core.model.task import Task, TaskStatus
-from glance_core.ports.repository import Terms
+from glance_core.ports.repository import Terms, served_project
 from glance_core.runtime.leases import Hold
 from glance_core.runtime.stopping import stopped_by
 from glance_core.runtime.stream import CHUNK_SIZE
@@ -107,6 +107,7 @@ def run_in_background(
     """Run `work` on a thread, and then end the task. If `work` raises, it is undone, with what `writers` committed."""
 
     def run(pooled: PooledTask) -> None:
+        served_project.set(task.owner)
         failure, progress = None, Progress(call, hold, pooled)
         with hold:
             try:

@@ -246,6 +246,10 @@ class Listener:
         self.seen["on_store_call"] = (store, operation, error)
 
     @hookimpl
+    def on_wait(self, work, change):
+        self.seen.setdefault("on_wait", []).append((work, change))
+
+    @hookimpl
     def on_recovery(self, work, image_id, error):
         self.seen["on_recovery"] = (work, error)
 
@@ -256,11 +260,14 @@ class Listener:
 
 def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
     listener = Listener()
-    glance = make_glance_service(hooks={"listener": lambda context: listener})
+    glance = make_glance_service({"DEFAULT": {"threads": 1}}, hooks={"listener": lambda context: listener})
     session = glance.acting_as(MEMBER)
 
     session.imports.stage(image := new_image(session), b"data", size=4)
     session.tasks.wait(session.imports.start(image, "glance-direct").id)
+    served = glance.acting_as(MEMBER, while_waiting=lambda: first.close())
+    first = served.images.download(image)
+    served.images.download(image).close()
     with session.images.download(image, offset=1) as data:
         assert data.read() == b"ATA"
     assert session.info.quotas()["own"] == Quota(limit=2, usage=1)
@@ -296,6 +303,7 @@ def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
         "readiness_checks": True,
         "on_store_call": ("local", "delete", None),
         "on_recovery": ("delete", None),
+        "on_wait": [("download", 1), ("download", -1)],
         "periodic_jobs": 1,
     }
 
