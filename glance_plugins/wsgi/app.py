@@ -9,7 +9,7 @@ from typing import Any
 
 from glance_core import Budget, Glance, PluginContext
 from glance_plugins.wsgi.pipeline import make_app
-from glance_plugins.wsgi.server.capacity import raise_descriptor_limit
+from glance_plugins.wsgi.server.capacity import raise_descriptor_limit, return_freed_memory
 from glance_plugins.wsgi.server.logging import set_up_logging
 
 
@@ -29,6 +29,7 @@ def _run_jobs_in_each_worker(glance: Glance, uwsgi: Any) -> None:
 
 
 raise_descriptor_limit()
+return_freed_memory()
 _context = PluginContext.from_config()
 set_up_logging(_context)
 _context.shared(Budget).divide(getattr(sys.modules.get("uwsgi"), "numproc", 1))

@@ -1,5 +1,6 @@
-"""How many workers and connections fit within the limits that a server runs under."""
+"""Fitting a server within the limits that it runs under: its workers, its open files and its memory."""
 
+import ctypes
 import os
 import resource
 from contextlib import suppress
@@ -8,6 +9,11 @@ MOST_WORKERS = 8
 MEMORY_PER_WORKER = 512 << 20
 WANTED_DESCRIPTORS = 1 << 16
 _OWN_DESCRIPTORS = 40  # the log, the database, and whatever else a worker opens while it serves nobody
+_MALLOC_SETTINGS = {
+    -8: 2,  # M_ARENA_MAX
+    -3: 4 << 20,  # M_MMAP_THRESHOLD: chunks are reused, and larger buffers are mapped
+    -1: 32 << 20,  # M_TRIM_THRESHOLD
+}
 
 
 def default_workers(memory_limit: int) -> int:
@@ -21,6 +27,13 @@ def raise_descriptor_limit() -> None:
     if soft != resource.RLIM_INFINITY and soft < wanted:
         with suppress(OSError, ValueError):  # macOS has a lower limit than it reports
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def return_freed_memory() -> None:
+    """Have glibc give freed buffers back. It would keep them in each of its many arenas, far beyond the budget."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for parameter, value in _MALLOC_SETTINGS.items():
+            mallopt(parameter, value)
 
 
 def connections_that_fit(wanted: int) -> int:

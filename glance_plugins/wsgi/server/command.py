@@ -42,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.port is not None and arguments.local is None:
         parser.error("--port goes with --local; in a config, set bind_port")
     capacity.raise_descriptor_limit()
+    capacity.return_freed_memory()
     try:
         server = _configured_server(arguments) if arguments.local is None else _local_server(arguments)
     except GlanceError as error:

@@ -8,14 +8,13 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
-from selectors import EVENT_READ
 from typing import Any
 
 from gunicorn.util import close_graceful
-from gunicorn.workers.gthread import ThreadWorker
+from gunicorn.workers.gthread import _DEFER, TConn, ThreadWorker
 
 from glance_plugins.wsgi.server.capacity import connections_that_fit
+from glance_plugins.wsgi.server.threads import Threads
 
 LOG = logging.getLogger(__name__)
 
@@ -23,6 +22,7 @@ _HEAD_SECONDS = 30
 _HURRIED_HEAD_SECONDS = 5  # while the worker is full or drains
 _IDLE_SECONDS_WHEN_FULL = _SHORTAGE_SECONDS = 1
 _CHECK_SECONDS = 0.2
+_BUSY_PER_ACCEPT = 8
 _NEXT_REQUEST_MILLISECONDS = 5
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
@@ -48,27 +48,31 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self.tpool.shutdown()
             self._finish_imports()
 
-    def accept(self, listener: Any) -> None:
-        try:
-            super().accept(listener)
-        except OSError as error:
-            if error.errno not in _SHORTAGES:
-                raise
-            LOG.warning("New connections have to wait for a moment: %s", error.strerror)
-            self._short_until = time.monotonic() + _SHORTAGE_SECONDS
+    def get_thread_pool(self) -> Threads:
+        return Threads(self.cfg.threads)
 
-    def enqueue_req(self, connection: Any) -> None:
-        """Give a connection a thread once it has sent something. Stock gthread would spend a descriptor on waiting."""
-        if connection.initialized or connection.data_ready or _has_input(connection.sock, 0):
-            connection.data_ready = True
-            super().enqueue_req(connection)
-        else:
-            connection.set_timeout()
-            self.pending_conns.append(connection)
-            self.poller.register(connection.sock, EVENT_READ, partial(self.on_pending_socket_readable, connection))
+    def accept(self, listener: Any) -> None:
+        """Take new connections. The busier the worker, the more at a time, for the main loop then seldom gets to run."""
+        address = listener.getsockname()
+        for _ in range(min(1 + len(self._busy) // _BUSY_PER_ACCEPT, self.worker_connections - self.nr_conns)):
+            try:
+                client, peer = listener.accept()
+            except (BlockingIOError, ConnectionAbortedError):
+                return
+            except OSError as error:
+                if error.errno not in _SHORTAGES:
+                    raise
+                LOG.warning("New connections have to wait for a moment: %s", error.strerror)
+                self._short_until = time.monotonic() + _SHORTAGE_SECONDS
+                return
+            self.nr_conns += 1
+            self.enqueue_req(TConn(self.cfg, client, peer, address))
 
     def handle(self, connection: Any) -> Any:
         """Serve a connection's requests on this thread, for as long as each follows the last at once."""
+        if not (connection.initialized or _has_input(connection.sock, _NEXT_REQUEST_MILLISECONDS)):
+            return _DEFER  # to the main loop; stock gthread would first spend a descriptor on waiting for seconds
+        connection.data_ready = True
         # Stock gthread goes back to the main loop after each request, which makes an image show about 20% slower.
         while True:
             self._busy[connection] = time.monotonic()
