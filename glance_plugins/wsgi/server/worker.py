@@ -52,7 +52,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         return Threads(self.cfg.threads)
 
     def accept(self, listener: Any) -> None:
-        """Take new connections. The busier the worker, the more at a time, for the main loop then seldom gets to run."""
+        """Take new connections. A busy worker takes several at a time, for its main loop seldom gets to run."""
         address = listener.getsockname()
         for _ in range(min(1 + len(self._busy) // _BUSY_PER_ACCEPT, self.worker_connections - self.nr_conns)):
             try:

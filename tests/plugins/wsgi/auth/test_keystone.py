@@ -1,12 +1,12 @@
 import sys
 import time
 from datetime import UTC, datetime, timedelta
-from wsgiref.util import FileWrapper
 
 import pytest
 from webob import Request
 
 from glance_core.errors import ConfigError
+from glance_plugins.wsgi.http.download_body import DownloadBody
 from tests.support.client import ADMIN, OCTETS, Client, until
 from tests.support.disks import MIB, noise
 from tests.support.processes import free_port
@@ -173,13 +173,13 @@ def test_a_keystone_that_cannot_be_used_gives_503(keystone_api, fault):
     assert api.acting_as({}).get("/v2/images").status == 401
 
 
-def test_a_download_reaches_the_server_as_its_own_file_wrapper(keystone_api, alice):
+def test_a_download_reaches_the_server_unwrapped_and_so_can_go_by_sendfile(keystone_api, alice):
     api = keystone_api()
     request = Request.blank(f"/v2/images/{api.uploaded(b'data')}/file", headers=alice.headers)
 
-    body = api.target({**request.environ, "wsgi.file_wrapper": FileWrapper}, lambda *response: None)
+    body = api.target(request.environ, lambda *response: None)
 
-    assert type(body) is FileWrapper
+    assert type(body) is DownloadBody
     body.close()
 
 

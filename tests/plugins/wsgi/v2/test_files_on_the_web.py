@@ -150,7 +150,8 @@ def test_wget_cannot_complete_a_damaged_download_from_a_good_copy(make_glance, t
 @pytest.mark.slow
 class TestPrograms:
     @pytest.fixture(scope="class")
-    def url(self, tmp_path_factory):
+    @classmethod
+    def url(cls, tmp_path_factory):
         folder, port = tmp_path_factory.mktemp("local"), free_port()
         command = [BIN / "glance-api", "--local", folder / "catalog", "--port", str(port)]
         daemon = Daemon(command, folder / "log", lambda: listens(port))
