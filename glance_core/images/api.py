@@ -111,7 +111,7 @@ class Images:
         `progress(done, total)` is called on this thread, with a total of None while that is not known.
         """
         call, stores = self._call, self._call.stores.chosen([] if store is None else [store])
-        with opened(data, size) as (source, size), in_turn(call, "upload", ingest_memory(call, stores, size)):
+        with opened(data, size) as (source, size), in_turn(call, ingest_memory(call, stores, size)):
             source = reporting(source, size, progress)
             return upload_image(call, image_id, source, size=size, digests=digests, store=store)
 

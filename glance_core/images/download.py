@@ -1,12 +1,13 @@
 """A download: the policy check, the range, and the file that the caller reads."""
 
+import _thread
 import errno
 import io
 import operator
 import socket
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +17,7 @@ from glance_core.model import state_machine
 from glance_core.model.image import Image, ImageId, Status
 from glance_core.ports import FileBacked, Read, Reader
 from glance_core.runtime.stream import CHUNK_SIZE
-from glance_core.work.admission import DOWNLOAD_MEMORY, in_turn
+from glance_core.work.admission import DownloadTurn, wait_to_download
 from glance_core.work.call import Call
 from glance_core.work.stored_data import StoredData
 from glance_core.work.verify import DamagedData, VerifiedReader
@@ -41,8 +42,10 @@ class Download(io.BufferedIOBase):
         offset: int,
         length: int | None,
         on_close: Callable[[int, bool], None],
+        turn: DownloadTurn | None = None,
     ) -> None:
         self._reader: Reader | None = None
+        self._turn = turn
         self._open_range, self._on_close, self._asked_length = open_range, on_close, length
         self._position = self._reader_position = self._delivered = 0
         self._has_moved = False
@@ -90,7 +93,8 @@ class Download(io.BufferedIOBase):
                 if self._position or not copies_left:
                     raise
                 self._reopen(0)  # nothing of the bad copy has been handed out
-        self._position, self._delivered = self._position + len(data), self._delivered + len(data)
+        self._position += len(data)
+        self.count_sent(len(data))
         return data
 
     def read(self, size: int | None = -1, /) -> bytes:
@@ -147,6 +151,8 @@ class Download(io.BufferedIOBase):
 
     def count_sent(self, size: int) -> None:
         self._delivered += size
+        if self._turn:
+            self._turn.count(size)
 
     def close(self) -> None:
         if not self.closed:
@@ -154,8 +160,18 @@ class Download(io.BufferedIOBase):
                 if self._reader is not None:  # or else it could not be opened
                     ended_early = not self._has_moved and self.length not in (None, self._delivered)
                     stack.callback(self._on_close, self._delivered, ended_early)
+                    if self._turn:
+                        stack.callback(self._turn.end)
                     stack.callback(self._reader.close)
                 super().close()
+
+    def __del__(self) -> None:
+        if self._turn is None or self._reader is None or self.closed:
+            super().__del__()
+            return
+        # The garbage collector may have interrupted a thread that holds a lock which ending a turn needs.
+        with suppress(RuntimeError):  # the interpreter is exiting
+            _thread.start_new_thread(self.close, ())
 
     def _check_open(self) -> None:
         if self.closed:
@@ -195,19 +211,19 @@ def download_image(
     call: Call, image_id: ImageId, *, offset: int | None = None, length: int | None = None, prefer: Sequence[str] = ()
 ) -> Download:
     def end(bytes_sent: int, ended_early: bool) -> None:
-        turn.close()
         error = "The download ended early." if ended_early else None
         call.announce("image.send", image, bytes_sent=bytes_sent, error=error)
 
     with ExitStack() as until_open:
-        until_open.enter_context(in_turn(call, "download", DOWNLOAD_MEMORY))
+        if turn := wait_to_download(call):
+            until_open.callback(turn.end)
         image, open_range, broken_off_at = _downloadable(call, image_id, prefer)
         # wget resumes by itself. With the right last bytes it would take the wrong ones before them for a whole image.
         is_resumed = offset and offset > 0 and length is None and 0 < (image.size or 0) - offset <= CHUNK_SIZE
         if is_resumed and time.time() < broken_off_at + NO_RESUMING_SECONDS:
             raise Conflict(f"A download of image {image.id} was broken off for damaged data; start again from byte 0.")
-        download = Download(open_range, call.shown(image), *_resolve_range(image, offset, length), on_close=end)
-        turn = until_open.pop_all()
+        download = Download(open_range, call.shown(image), *_resolve_range(image, offset, length), end, turn)
+        until_open.pop_all()
     return download
 
 

@@ -48,7 +48,7 @@ class Imports:
     ) -> Image:
         """Keep data on this node for a `glance-direct` import. The arguments are those of `images.upload`."""
         call = self._call
-        with opened(data, size) as (source, size), in_turn(call, "upload", ingest_memory(call, (), size)):
+        with opened(data, size) as (source, size), in_turn(call, ingest_memory(call, (), size)):
             return stage_data(call, image_id, reporting(source, size, progress), size=size, digests=digests)
 
     def start(

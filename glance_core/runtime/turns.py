@@ -4,6 +4,7 @@ Each project has a line for its uploads, one for its downloads and one for its i
 as much as it leaves free. So one project alone gets three quarters, and each further one finds something left.
 """
 
+import math
 import threading
 import time
 from collections import Counter, deque
@@ -19,6 +20,7 @@ Checkpoint = Callable[[], None]
 
 HELD_PER_FREE = 3
 CHECKPOINT_SECONDS = 0.5
+HEADWAY_BYTES = 32 << 20  # more than the queues of a socket that nobody reads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,7 @@ class Turn:
     on_start: Callable[[], object]
     asked_at: float = field(default_factory=time.monotonic)
     has_waited: bool = False
+    uncounted_bytes: int = 0
 
     @property
     def line(self) -> Line:
@@ -60,8 +63,9 @@ class Turns:
         self._running: set[Turn] = set()
         self._lines: dict[Line, deque[Turn]] = {}
         self._moved_at: dict[Line, float] = {}
+        self._headway_at: dict[Line, float] = {}
         self._loans: list[int] = []
-        self._overdrawn: Turn | None = None
+        self._overdrafts: dict[Turn, int] = {}  # the oldest is first
 
     def ask(self, turn: Turn) -> None:
         """Put a turn at the end of its line. Raise `Overloaded` if a transfer finds no room even to wait."""
@@ -87,7 +91,8 @@ class Turns:
             while not started.wait(CHECKPOINT_SECONDS):
                 checkpoint()
                 with self._lock:
-                    is_late = turn not in self._running and time.monotonic() > self._standing_since(turn) + seconds
+                    since = max(self._standing_since(turn), self._headway_at.get(turn.line, 0))
+                    is_late = turn not in self._running and time.monotonic() > since + seconds
                 if is_late:
                     raise Overloaded(f"The server is busy: none of this project's {kind}s could begin for {seconds} s.")
             if turn.has_waited:
@@ -114,9 +119,18 @@ class Turns:
             return
         with self._lock:
             self._running.discard(turn)
-            self._overdrawn = None if self._overdrawn is turn else self._overdrawn
+            self._overdrafts.pop(turn, None)
             started = self._start_what_fits()
         self._tell(started)
+
+    def count(self, turn: Turn, size: int) -> None:
+        """Note that a running turn has moved so many bytes. A line behind busy transfers does not stand still."""
+        turn.uncounted_bytes += size
+        if turn.uncounted_bytes >= HEADWAY_BYTES:
+            turn.uncounted_bytes = 0
+            with self._lock:
+                if turn.line in self._lines:
+                    self._headway_at[turn.line] = time.monotonic()
 
     def wait_to_grow(self, turn: Turn, memory: int, in_all: int, checkpoint: Checkpoint) -> None:
         """Wait until `grow` succeeds. `in_all` counts the turn's earlier growth too. An import has no deadline."""
@@ -134,15 +148,21 @@ class Turns:
     def grow(self, turn: Turn, memory: int) -> bool:
         """Give a running turn more memory, and return whether that was possible.
 
-        One turn at a time may go beyond the budget. Otherwise all might wait for what the others hold.
+        One turn at a time may go beyond the budget. Otherwise all might wait for what the others hold. Since it may
+        be a slow one, a turn of each other project may do so too, by half of the budget between them.
         """
         with self._lock:
             held = sum(each.memory for each in self._running if each.project == turn.project)
             if _is_fair(held, memory, self._free_memory()):
                 turn.memory += memory
                 return True
-            self._overdrawn = self._overdrawn or turn
-            return self._overdrawn is turn
+            if any(each.project == turn.project and each is not turn for each in self._overdrafts):
+                return False
+            first, *others = self._overdrafts or [turn]
+            if turn is not first and sum(self._overdrafts[each] for each in others) + memory > self._room.memory // 2:
+                return False
+            self._overdrafts[turn] = self._overdrafts.get(turn, 0) + memory
+            return True
 
     def lend(self, memory: int) -> bool:
         """Lend memory for a short while, if a third stays free. A loan may come with a connection, so they are few."""
@@ -175,7 +195,7 @@ class Turns:
             memory[each.project] += each.memory
             memory[each.line] += each.memory
             slots.update([(each.project,), (each.project, each.is_import), each.is_import])
-        free, short_of_memory = self._free_memory(), set()
+        free, short_of_memory, ceiling = self._free_memory(), set(), math.inf
 
         def rank(turn: Turn) -> tuple[int, int, float]:
             return slots[turn.project,], memory[turn.line], self._standing_since(turn)
@@ -184,12 +204,15 @@ class Turns:
             free_slots = (self._room.imports if turn.is_import else self._room.transfers) - slots[turn.is_import]
             if turn.project in short_of_memory or not _is_fair(slots[turn.project, turn.is_import], 1, free_slots):
                 continue
+            if memory[turn.project] and memory[turn.project] + turn.memory > ceiling:
+                continue  # what comes free is saved up for a project that would hold less
             # Half at most for one line, so that a project's slow imports leave room for its downloads.
             is_within_half = memory[turn.line] + turn.memory <= self._room.memory // 2
             if is_within_half and _is_fair(memory[turn.project], turn.memory, free):
                 return turn
             if is_within_half:
                 short_of_memory.add(turn.project)  # or its smaller turns would always take what comes free
+                ceiling = min(ceiling, memory[turn.project] + turn.memory)
         return None
 
     def _may_wait(self, turn: Turn) -> bool:
@@ -209,6 +232,7 @@ class Turns:
         if not self._lines[turn.line]:
             del self._lines[turn.line]
             self._moved_at.pop(turn.line, None)
+            self._headway_at.pop(turn.line, None)
 
     def _tell(self, started: list[Turn]) -> None:
         for turn in started:

@@ -1,5 +1,6 @@
 """Imports of several projects, and mirrors that hold a thread and send next to nothing."""
 
+import gc
 import itertools
 import lzma
 import socket
@@ -10,9 +11,10 @@ from contextlib import ExitStack
 import pytest
 from backports import zstd
 
-from glance_core import Caller, Glance
+from glance_core import Budget, Caller, Glance
 from glance_core.errors import LimitExceeded
 from glance_core.fetch import resume
+from glance_core.runtime.budget import turns_of
 from tests.support.client import until
 from tests.support.disks import MIB, noise
 from tests.support.origin import reply
@@ -187,3 +189,23 @@ def test_imports_unpack_in_turn_when_their_windows_do_not_fit_together(make_sess
     assert progress()[1] <= 3 * MIB
     origin.released.set()
     assert [session.tasks.wait(task, timeout=20).status for task in tasks] == ["success"] * 3
+
+
+def test_a_download_that_is_collected_ends_its_turn_on_another_thread(make_session):
+    session = make_session({"DEFAULT": {"threads": 1}})
+    image = session.images.upload(session.images.create(disk_format="raw", container_format="bare"), DATA)
+    served = session.glance.acting_as(Caller(project_id="p1", roles={"admin", "member"}), while_waiting=lambda: None)
+    forgotten = [served.images.download(image)]
+    forgotten.append(forgotten)
+
+    def collect():
+        with turns_of(session.glance.context.shared(Budget))._lock:  # the collector may run at any allocation
+            gc.collect()
+
+    del forgotten
+    (collector := threading.Thread(target=collect, daemon=True)).start()
+    collector.join(10)
+
+    assert not collector.is_alive()
+    with served.images.download(image) as data:
+        assert data.read() == DATA

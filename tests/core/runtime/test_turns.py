@@ -100,6 +100,19 @@ def test_small_turns_do_not_starve_a_large_one_of_their_project():
     assert large in site.running
 
 
+def test_small_turns_do_not_starve_a_large_one_of_another_project():
+    site = Site()
+    site.ask("a", "download", 10, count=300)
+    site.ask("a", "upload", 10, count=300)
+    [large] = site.ask("b", "import", 400)
+    assert large not in site.running
+    assert site.ask("c", "download", 10, count=2) == site.running[-2:]
+    for _ in range(17):
+        site.end(site.running[0])
+
+    assert large in site.running
+
+
 def test_a_turn_that_is_larger_than_the_budget_runs_all_the_same():
     site = Site()
 
@@ -154,6 +167,18 @@ def test_one_turn_at_a_time_grows_beyond_its_share():
     assert site.ask("b", "import", 200)[0] in site.running
     site.end(second)
     assert site.turns.grow(third, 400)
+
+
+def test_a_slow_turn_beyond_the_budget_does_not_keep_other_projects_from_growing():
+    site = Site()
+    grown, slow, *_ = site.ask("a", "import", 100, count=5)
+    assert [site.turns.grow(turn, 250) for turn in (grown, slow)] == [True, True]
+    others = [site.ask(project, "import", 10)[0] for project in "bcd"]
+
+    assert [site.turns.grow(turn, 250) for turn in others] == [True, True, False]
+    assert site.turns.grow(slow, 250)
+    site.end(others[0])
+    assert site.turns.grow(others[2], 250)
 
 
 def test_loans_leave_a_third_and_make_room_when_they_are_repaid():
