@@ -11,8 +11,9 @@ from glance_core import Glance
 from glance_core.errors import GlanceError, Invalid
 from glance_plugins.wsgi.auth.gate import Gate
 from glance_plugins.wsgi.exchange import Exchange
-from glance_plugins.wsgi.http.bodies import Body
+from glance_plugins.wsgi.http.bodies import Body, receiving_document
 from glance_plugins.wsgi.http.hang_up import check_client
+from glance_plugins.wsgi.http.json_room import JsonRoom
 from glance_plugins.wsgi.http.routing import Router, no_route
 from glance_plugins.wsgi.v2.site import SITE_KEY, Site
 
@@ -24,6 +25,7 @@ class Api:
 
     def __init__(self, glance: Glance, site: Site, router: Router, gate: Gate) -> None:
         self._glance, self._site, self._router, self._gate = glance, site, router, gate
+        self._json_room = JsonRoom()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         self._glance.keep_recovering()  # other WSGI servers do not say when they have forked
@@ -45,11 +47,14 @@ class Api:
         if match is None:
             raise no_route(method, exchange.path)
         route = match.route(method)
-        if route.rejects_body and Body.of(environ).read(1):
-            raise Invalid("This request takes no body.")
+        if route.rejects_body and Body.of(environ).length != 0:
+            with receiving_document(environ):
+                if Body.of(environ).read(1):
+                    raise Invalid("This request takes no body.")
         environ[SITE_KEY] = self._site
         session = self._glance.acting_as(caller, while_waiting=partial(check_client, environ))
-        response: object = route.handler(Request(environ), session, **match.parameters)
+        with self._json_room.offered_to(environ, caller.project_id):
+            response: object = route.handler(Request(environ), session, **match.parameters)
         if not isinstance(response, Response):
             raise TypeError(f"the handler of {method} {route.path} returned a {type(response).__name__}, no Response")
         return response

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -15,13 +15,16 @@ from webob import Request
 
 from glance_core.errors import GlanceError, Invalid, LimitExceeded, quoted
 from glance_plugins.wsgi.http import uwsgi_chunks
+from glance_plugins.wsgi.http.json_room import UNCOUNTED_BYTES, take_room
 from glance_plugins.wsgi.http.responses import HttpError
 
 MAX_JSON_BYTES = 2 << 20
 MAX_JSON_DEPTH = 32
 DISCARD_SECONDS = 5
 
+RECEIVING_KEY = "glance.receiving"
 _KEY = "glance.body"
+_JSON_PIECE_BYTES = 256 << 10
 
 
 class Body:
@@ -122,11 +125,22 @@ def _read_deadline(seconds: float, connection: socket.socket | None) -> Iterator
         timer.cancel()
 
 
+def receiving_document(environ: WSGIEnvironment) -> AbstractContextManager[None]:
+    """Return a block in which to read what is not image data. A server that is full drops a client that is slow."""
+    block: AbstractContextManager[None] = environ.get(RECEIVING_KEY, nullcontext)()
+    return block
+
+
 def read_json(request: Request) -> Any:
     """Parse the body, whatever its Content-Type, within the limits of size and nesting."""
     body, text = Body.of(request.environ), bytearray()
-    while (body.length or len(text)) <= MAX_JSON_BYTES and (piece := body.read(1 << 18)):
-        text += piece
+    with receiving_document(request.environ):
+        size = UNCOUNTED_BYTES
+        while (body.length or len(text)) <= MAX_JSON_BYTES and (piece := body.read(size)):
+            text += piece
+            if len(text) >= UNCOUNTED_BYTES:
+                size = _JSON_PIECE_BYTES if body.length is None else min(_JSON_PIECE_BYTES, body.length - len(text))
+                take_room(request.environ, size)  # first, since a server gathers all of a piece before it hands it over
     if (body.length or len(text)) > MAX_JSON_BYTES:
         raise LimitExceeded(f"A JSON body may have {MAX_JSON_BYTES} bytes at most.")
     if not text:

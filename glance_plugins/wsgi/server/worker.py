@@ -9,22 +9,41 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
+from wsgiref.types import WSGIApplication
 
+from gunicorn.http.message import Request
 from gunicorn.util import close_graceful
 from gunicorn.workers.gthread import _DEFER, TConn, ThreadWorker
 
 from glance_plugins.wsgi.server.capacity import connections_that_fit
+from glance_plugins.wsgi.server.documents import Documents
 from glance_plugins.wsgi.server.threads import Threads
 
 LOG = logging.getLogger(__name__)
 
+_HEAD_BYTES = 96 << 10
 _HEAD_SECONDS = 30
 _HURRIED_HEAD_SECONDS = 5  # while the worker is full or drains
+_DOCUMENT_SECONDS_WHEN_FULL = 5
 _IDLE_SECONDS_WHEN_FULL = _SHORTAGE_SECONDS = 1
 _CHECK_SECONDS = 0.2
 _BUSY_PER_ACCEPT = 8
 _NEXT_REQUEST_MILLISECONDS = 5
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+
+
+class _Request(Request):  # type: ignore[misc]
+    """A request whose head is limited as a whole. gunicorn would hold 100 headers of the largest size for anyone."""
+
+    def parse(self, unreader: Any) -> Any:
+        self.max_buffer_headers = _HEAD_BYTES
+        return super().parse(unreader)
+
+
+class _Connection(TConn):  # type: ignore[misc]
+    def init(self) -> None:
+        super().init()
+        self.parser.mesg_class = _Request
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
@@ -37,7 +56,12 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._busy: dict[Any, float] = {}  # connection -> since when it has been sending a request's head
         self._deadline = float("inf")
         self._next_check = self._short_until = 0.0
+        self._documents = Documents()
         super().init_process()
+
+    def load_wsgi(self) -> None:
+        super().load_wsgi()
+        self.wsgi: WSGIApplication = self._documents.watching(self.wsgi)
 
     def run(self) -> None:
         self.app.glance.keep_recovering()
@@ -52,7 +76,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         return Threads(self.cfg.threads)
 
     def accept(self, listener: Any) -> None:
-        """Take new connections. The busier the worker, the more at a time, for the main loop then seldom gets to run."""
+        """Take new connections. The busier the worker, the more at a time, for the main loop then seldom runs."""
         address = listener.getsockname()
         for _ in range(min(1 + len(self._busy) // _BUSY_PER_ACCEPT, self.worker_connections - self.nr_conns)):
             try:
@@ -66,7 +90,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 self._short_until = time.monotonic() + _SHORTAGE_SECONDS
                 return
             self.nr_conns += 1
-            self.enqueue_req(TConn(self.cfg, client, peer, address))
+            self.enqueue_req(_Connection(self.cfg, client, peer, address))
 
     def handle(self, connection: Any) -> Any:
         """Serve a connection's requests on this thread, for as long as each follows the last at once."""
@@ -98,6 +122,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             return super().handle_request(request, connection)
         except TimeoutError:  # the client has stopped reading
             return False
+        finally:
+            self._documents.forget(connection.sock)
 
     def notify(self) -> None:
         """Send the heartbeat, and drop overdue connections. The main loop calls this at least once a second."""
@@ -112,6 +138,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._drop_connections(silent_since=now - head_seconds if now < self._deadline else float("inf"))
         if is_full:
             self._close_idle(now - _IDLE_SECONDS_WHEN_FULL, [*self.keepalived_conns, *self.pending_conns])
+            for client in self._documents.begun_by(now - _DOCUMENT_SECONDS_WHEN_FULL):
+                _shut_down(client)
         elif not self.alive:
             self._close_idle(now - _HURRIED_HEAD_SECONDS, self.pending_conns)
 
@@ -149,8 +177,12 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         """Shut down the connections that began a request's head by that time; by default, all that are busy."""
         for connection, began in list(self._busy.items()):
             if began <= silent_since:
-                with suppress(OSError):
-                    connection.sock.shutdown(socket.SHUT_RDWR)
+                _shut_down(connection.sock)
+
+
+def _shut_down(client: socket.socket) -> None:
+    with suppress(OSError):
+        client.shutdown(socket.SHUT_RDWR)
 
 
 def _has_input(client: socket.socket, milliseconds: int) -> bool:

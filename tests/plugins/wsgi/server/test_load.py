@@ -6,7 +6,7 @@ import select
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -108,6 +108,67 @@ def test_a_wait_has_a_deadline_and_changes_nothing(tmp_path, stack, send):
         assert "could begin for 1 s" in late.text
     assert server.client.show(queued)["status"] == "queued"
     assert server.client.call("HEAD", f"/v2/images/{stored}/file").status == 200
+
+
+def test_a_wait_outlasts_its_deadline_behind_a_download_that_gets_on(tmp_path, stack, send):
+    server = stack.enter_context(Server(tmp_path, {"DEFAULT": {"threads": 1, "transfer_wait_timeout": 2}}))
+    path = f"/v2/images/{server.client.uploaded(bytes(256 * MIB))}/file"
+    with socket.create_connection(("127.0.0.1", server.port), 30) as connection:
+        head = "".join(f"{name}: {value}\r\n" for name, value in MEMBER.items())
+        connection.sendall(f"GET {path} HTTP/1.1\r\nHost: a\r\n{head}\r\n".encode())
+        running, waiting = answer(connection), send(server, "GET", path)
+        while running.read(MIB):
+            time.sleep(0.012)
+
+    assert answer(waiting).status == 200
+
+
+def test_documents_that_stall_do_not_keep_a_worker_full(tmp_path, stack, send):
+    server = stack.enter_context(limited(128, 128)(tmp_path))
+    image = server.client.create()
+    upload = stack.enter_context(server.half_upload(image, DATA))
+    declared = MEMBER | {"Content-Type": "application/json", "Content-Length": 100}
+    stalled = [send(server, *each, declared) for each in [("POST", "/v2/images"), ("GET", f"/v2/images/{image}")] * 45]
+
+    assert serves_another_project(server)
+    until(lambda: answered(stalled[:2]) == 2)
+    upload.sendall(DATA[len(DATA) // 2 :])
+    assert answer(upload).status == 204
+
+
+def test_answers_that_a_stranger_never_reads_do_not_keep_a_worker_full(tmp_path, stack, send):
+    server = stack.enter_context(limited(48, 48)(tmp_path))
+    for _ in range(8):
+        connection = send(server, "GET", "/", {})
+        connection.setblocking(False)
+        with suppress(BlockingIOError):
+            connection.sendall(b"GET / HTTP/1.1\r\nHost: %b\r\n\r\n" % (b"a" * 30_000) * 20)
+
+    assert answer(send(server, "GET", "/healthcheck", {})).status == 200
+
+
+def test_a_head_is_limited_as_a_whole(tmp_path, stack, send):
+    server = stack.enter_context(Server(tmp_path))
+    heads = [MEMBER | {f"X-{number}": "a" * 60_000 for number in range(count)} for count in (1, 2)]
+
+    assert [answer(send(server, "GET", "/v2/images", head)).status for head in heads] == [200, 431]
+
+
+def test_one_projects_large_bodies_take_only_so_much_memory(tmp_path, stack, send):
+    server = stack.enter_context(Server(tmp_path))
+    declared, large = MEMBER | {"Content-Type": "application/json", "Content-Length": 2 * MIB}, "a" * 60_000
+    stalled = [send(server, "POST", "/v2/images", declared) for _ in range(20)]
+    for connection in stalled:
+        connection.sendall(b" " * (2 * MIB - 1))
+    until(lambda: answered(stalled) >= 4)
+
+    assert {answer(each).status for each in stalled if answered([each])} == {503}
+    assert server.client.call("POST", "/v2/images", {}).status == 201
+    assert server.client.acting_as(OTHER).call("POST", "/v2/images", {"note": large}).status == 201
+    for connection in stalled:
+        connection.close()
+    many = {f"note{number}": large for number in range(30)}
+    until(lambda: server.client.call("POST", "/v2/images", many).status == 201)
 
 
 @pytest.mark.parametrize("kind", [Server, Uwsgi])
