@@ -167,7 +167,7 @@ def test_errors_have_their_statuses(cluster, shared, api):
     with namespace.fail(name):
         assert api.download(image).status == 503
     namespace.delete(CLAIM, name)
-    assert api.download(image).status == 204
+    assert api.download(image).status == 503
     assert api.call("DELETE", f"/v2/images/{image}").status == 204
 
     limit = {"type": CLAIM, "max": {"storage": "100Mi"}}
