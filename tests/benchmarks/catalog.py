@@ -65,6 +65,7 @@ class Catalog:
     def seed(self, url, store_folder, *, detailed=None):
         """Write the images to the database. The newest `detailed`, or else all, get properties, tags and a location."""
         bare = 0 if detailed is None else self.count - detailed  # an image's size is its rank
+        store_folder.mkdir(exist_ok=True)  # the server makes none that images are recorded in
 
         def insert(into, rows):
             return [f"INSERT INTO {into} VALUES {','.join(rows[i : i + 2000])}" for i in range(0, len(rows), 2000)]

@@ -65,6 +65,7 @@ class FileStore:
     def create(self, request: Write, /) -> FileWriter:
         with translated("create the file"):
             path = self._choose_folder(request.size or 0) / request.image_id
+            self._folders.require(path)
             if any((folder / request.image_id).exists() for folder in self._folders):
                 raise already_stored(path)  # now, rather than after the whole transfer
         location = self._location(path)

@@ -10,9 +10,9 @@ MEMORY_PER_WORKER = 512 << 20
 WANTED_DESCRIPTORS = 1 << 16
 _OWN_DESCRIPTORS = 40  # the log, the database, and whatever else a worker opens while it serves nobody
 _MALLOC_SETTINGS = {
-    -8: 2,  # M_ARENA_MAX
-    -3: 4 << 20,  # M_MMAP_THRESHOLD: chunks are reused, and larger buffers are mapped
-    -1: 32 << 20,  # M_TRIM_THRESHOLD
+    -8: 16,  # M_ARENA_MAX, which is otherwise 8 for each core
+    -3: 2 << 20,  # M_MMAP_THRESHOLD: chunks are reused, and larger buffers are mapped
+    -1: 4 << 20,  # M_TRIM_THRESHOLD
 }
 
 

@@ -25,7 +25,8 @@ def test_an_image_outlives_a_delete_while_its_folder_is_missing(api, tmp_path):
     with moved_away(tmp_path / "store1"):
         assert api.download(image).status == 503
         assert api.call("DELETE", f"/v2/images/{image}").status == 503
-        assert api.upload(api.create(), DATA).status == 503
+        refused = api.upload(api.create(), DATA)
+        assert (refused.status, "folder is missing" in refused.text) == (503, True)
 
     assert api.holds(image, DATA)
 
