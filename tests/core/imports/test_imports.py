@@ -92,7 +92,7 @@ def test_one_failed_store_undoes_all(session, tmp_path):
     task = finish(session, image_id, "glance-direct", all_stores=True)
 
     assert task.status == "failure"
-    assert "store3: The file store cannot create the file: Not a directory" in task.message
+    assert "store3: The file store's folder is missing" in task.message
     assert session.images.get(image_id).properties["os_glance_failed_import"] == "store3"
     assert_ready_for_another_try(session, image_id, tmp_path)
 
