@@ -31,13 +31,16 @@ LITERAL_BOOT_FILE = re.compile(
     rb"(?:\x89LZO\x00.{0,320}|\x04\x22\x4d\x18.{0,80}|\x02\x21\x4c\x18.{0,80})(?:07070[12]|ARMd|RSC\x05|\x7fELF)", re.S
 )
 PLOOP = (b"WithoutFreeSpace", b"WithouFreSpacExt")
-DISKS = (
+VIRTUAL_DISKS = (
     ("qcow2", 0, b"QFI\xfb"),
     ("qed", 0, b"QED\0"),
     ("vmdk", 0, b"KDMV"),
     ("vhd", 0, b"conectix"),
     ("vhdx", 0, b"vhdxfile"),
     ("vdi", 0x40, b"\x7f\x10\xda\xbe"),
+)
+DISKS = (
+    *VIRTUAL_DISKS,
     *(("ploop", 0, signature) for signature in PLOOP),
     ("iso", 0x8001, b"CD001"),
     ("iso", 0x8001, b"BEA01"),  # UDF

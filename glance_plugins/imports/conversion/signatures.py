@@ -5,13 +5,10 @@ The inspector cannot tell this, because a lenient one accepts any safe disk as r
 
 from pathlib import Path
 
+from glance_plugins.archives.signatures import VIRTUAL_DISKS
+
 SIGNATURES = (
-    ("qcow2", 0, b"QFI\xfb"),
-    ("qed", 0, b"QED\0"),
-    ("vmdk", 0, b"KDMV"),
-    ("vhd", 0, b"conectix"),
-    ("vhdx", 0, b"vhdxfile"),
-    ("vdi", 0x40, b"\x7f\x10\xda\xbe"),
+    *VIRTUAL_DISKS,
     ("luks", 0, b"LUKS\xba\xbe"),
     ("raw", 510, b"\x55\xaa"),  # Before iso: with a partition table, an ISO is a disk as well.
     ("iso", 0x8001, b"CD001"),
