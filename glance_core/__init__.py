@@ -9,6 +9,7 @@ from glance_core import errors
 from glance_core.fetch.downloader import Downloader, RemoteFile
 from glance_core.fetch.fetcher import Fetched, Fetcher, Transport
 from glance_core.images.download import Download
+from glance_core.log import get_logger
 from glance_core.model.caller import Caller
 from glance_core.model.edits import Edit, checked_property
 from glance_core.model.image import Image, Location, Status, Visibility
@@ -64,5 +65,6 @@ __all__ = [
     "__version__",
     "checked_property",
     "errors",
+    "get_logger",
     "reserve_memory",
 ]

@@ -1,7 +1,6 @@
 """`glance.jobs`: running periodic jobs, on a server's threads or once for the operator."""
 
 import inspect
-import logging
 import threading
 import time
 import uuid
@@ -10,13 +9,14 @@ from contextlib import closing, suppress
 from functools import partial
 
 from glance_core.errors import ConfigError, Conflict, GlanceError, NotFound, one_line, quoted
+from glance_core.log import get_logger
 from glance_core.model.job import JobInfo
 from glance_core.ports import Periodic
 from glance_core.runtime.assembly import Assembly
 from glance_core.runtime.discovery import suggestion
 from glance_core.runtime.threads import BackgroundThread
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class Jobs:

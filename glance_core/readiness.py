@@ -1,6 +1,5 @@
 """`glance.readiness()`: whether the database, the default store and what plugins add can be used now."""
 
-import logging
 import re
 import time
 import uuid
@@ -10,11 +9,12 @@ from functools import partial
 from oslo_config import cfg
 
 from glance_core.errors import ConfigError, GlanceError, Unavailable, one_line, quoted
+from glance_core.log import get_logger
 from glance_core.ports import Access, ChecksReadiness, Listable
 from glance_core.runtime.probe import Probe
 from glance_core.work.call import Call
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 SECTION = "readiness"
 OPTS = [

@@ -4,7 +4,6 @@ Any number of workers may do this at once, since each lease has one taker. `core
 between requests.
 """
 
-import logging
 import time
 import uuid
 from collections.abc import Callable, Iterable
@@ -14,6 +13,7 @@ from functools import partial
 from glance_core.errors import Conflict, GlanceError
 from glance_core.images.delete import resume_delete
 from glance_core.locations.remove import resume_removal
+from glance_core.log import get_logger
 from glance_core.model import import_lock, state_machine
 from glance_core.model.image import Status
 from glance_core.model.lease import WITH_TASK, Lease, Work
@@ -25,7 +25,7 @@ from glance_core.work.call import Call
 from glance_core.work.task_runner import end_task
 from glance_core.work.undo import has_staged_file, undo
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 LONGEST_PAUSE = 5
 WORKER_GONE = "The worker that ran this task died, or lost its database for longer than its lease. Start it again."
 

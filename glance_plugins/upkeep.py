@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from oslo_config import cfg
 
-from glance_core import Glance, Meter, PluginContext, StoreFinding
+from glance_core import Glance, Meter, PluginContext, StoreFinding, get_logger
 from glance_core.ports import Periodic, hookimpl
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 SECTION = "integrity"
 OPTS = [

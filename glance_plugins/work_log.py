@@ -1,13 +1,11 @@
 """The `work_log` hooks: a line in the log for each slow call to a store, and for each recovery."""
 
-import logging
-
 from oslo_config import cfg
 
-from glance_core import PluginContext
+from glance_core import PluginContext, get_logger
 from glance_core.ports import hookimpl
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 OPTS = [
     cfg.FloatOpt(

@@ -1,7 +1,6 @@
 """Retrying a download, and resuming it with Range."""
 
 import hashlib
-import logging
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -12,9 +11,10 @@ from glance_core.errors import Unavailable
 from glance_core.fetch.fetcher import Fetched, Interrupted
 from glance_core.fetch.pace import CHECKPOINT_SECONDS, Pace
 from glance_core.fetch.url_filter import Unresolved
+from glance_core.log import get_logger
 from glance_core.runtime.stream import CHUNK_SIZE
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 FIRST_PAUSE = 1.0
 MAX_PAUSE = 120.0

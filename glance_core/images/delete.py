@@ -1,11 +1,11 @@
 """Deleting an image and its data, and finishing the delete of a worker that died."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from glance_core.errors import DataInUse, GlanceError, NotFound
+from glance_core.log import get_logger
 from glance_core.model import import_lock, imports, state_machine
 from glance_core.model.image import Image, ImageId, Location, Status
 from glance_core.model.lease import Work
@@ -16,7 +16,7 @@ from glance_core.work.shared_data import delete_unless_shared
 from glance_core.work.task_runner import IMAGE_DELETED
 from glance_core.work.undo import has_staged_file, tolerating_a_dead_store
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 def delete_image(call: Call, image_id: ImageId) -> None:

@@ -1,6 +1,5 @@
 """`session.scrubber`, for delayed delete: removing a deleted image's data when its time is up, or restoring it."""
 
-import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,12 +7,13 @@ from datetime import timedelta
 from functools import partial
 
 from glance_core.errors import GlanceError
+from glance_core.log import get_logger
 from glance_core.model import import_lock, imports
 from glance_core.model.image import Image, ImageId, id_of_image
 from glance_core.work.call import Call
 from glance_core.work.shared_data import delete_unless_shared
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 BATCH = 500
 
 

@@ -1,6 +1,5 @@
 """Adding a location in the background, and hashing its data. Nova and Cinder use this for data that they wrote."""
 
-import logging
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 from glance_core import ports
 from glance_core.errors import Forbidden, Invalid, InvalidImageData, StoreUnavailable, quoted
 from glance_core.locations.checks import accepted, check_safety, checked_size
+from glance_core.log import get_logger
 from glance_core.model import imports, state_machine, values
 from glance_core.model.image import Content, Image, ImageId, Location, Status
 from glance_core.model.integrity import fast_digest_of
@@ -22,7 +22,7 @@ from glance_core.work.ingest import StreamChecks, declared_formats
 from glance_core.work.quota import Allowance, size_cap
 from glance_core.work.task_runner import Progress, lock_image, new_task, run_in_background, save_task, stale_lock_holder
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 Result = TypeVar("Result")
 

@@ -1,15 +1,15 @@
 """The room that is left in the stores and in this node's staging folder, by asking them."""
 
-import logging
 import shutil
 from contextlib import suppress
 
 from glance_core.errors import GlanceError, one_line
+from glance_core.log import get_logger
 from glance_core.model.store_reports import StagingUsage
 from glance_core.ports import Access, TellsFreeSpace
 from glance_core.work.call import Call
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 def free_by_store(call: Call) -> dict[str, int | None]:

@@ -1,6 +1,5 @@
 """Calling the hook plugins: vetoes fail closed, and listeners never fail."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,9 +7,10 @@ from typing import Any
 import pluggy
 
 from glance_core.errors import ConfigError, GlanceError, Unavailable
+from glance_core.log import get_logger
 from glance_core.ports.hooks import PROJECT, HookSpecs
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 GROUP = "glance_core.hooks"
 
 

@@ -6,7 +6,6 @@ dies, the lease runs out, and `recovery.py` on any node takes it over and undoes
 carries the lease in its transaction, so a worker that has lost its lease can no longer change the image.
 """
 
-import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +16,7 @@ from typing import Self
 from oslo_config import cfg
 
 from glance_core.errors import GlanceError
+from glance_core.log import get_logger
 from glance_core.model.image import Image, Location
 from glance_core.model.lease import Action, Lease, LeaseLost, LeaseWrite, Work
 from glance_core.ports import Fence
@@ -24,7 +24,7 @@ from glance_core.ports.repository import NO_TERMS, Repository, Terms
 from glance_core.runtime.context import PluginContext
 from glance_core.runtime.threads import PerProcess
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 SECTION = "recovery"
 OPTS = [

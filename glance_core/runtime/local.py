@@ -1,7 +1,6 @@
 """Local mode: the ready-made config of a whole service in one folder."""
 
 import errno
-import logging
 import os
 import re
 import stat
@@ -11,9 +10,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from glance_core.errors import ConfigError
+from glance_core.log import get_logger
 from glance_core.runtime.config import Config
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 STORE = "local"
 # Other ways to say where the records and the data are. The options that `prepare` fixes take their place.

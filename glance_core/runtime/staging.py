@@ -1,6 +1,5 @@
 """The staging area: a folder of this node, for data that waits for its import."""
 
-import logging
 import os
 import re
 import shutil
@@ -12,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from glance_core.errors import DataNotFound, StoreUnavailable
+from glance_core.log import get_logger
 from glance_core.model.caller import Caller
 from glance_core.model.locations import FILE_SCHEMES
 from glance_core.ports import Access, Fence, WritableStore
@@ -19,7 +19,7 @@ from glance_core.runtime.context import PluginContext, in_section, load_only
 from glance_core.runtime.staging_budget import CLAIM_SUFFIX, OPTS, Claim, StagingBudget
 from glance_core.runtime.store_config import STAGING_SECTION
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 GROUP = "glance_core.staging_stores"  # its plugin is a function that makes a store on a folder
 _NAME = re.compile(

@@ -1,6 +1,5 @@
 """Which images point at the same stored object, however their locations spell the way to it."""
 
-import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,13 +8,14 @@ from urllib.parse import unquote
 
 from glance_core import ports
 from glance_core.errors import DataNotFound, StoreUnavailable
+from glance_core.log import get_logger
 from glance_core.model.image import Image, Location
 from glance_core.model.lease import Work
 from glance_core.model.locations import FILE_SCHEMES, is_unreadable, scheme_of
 from glance_core.ports.repository import Copy
 from glance_core.work.call import Call
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 

@@ -1,6 +1,5 @@
 """Writing one stream to several stores, each of which may fail on its own."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -9,12 +8,13 @@ from typing import Self
 
 from glance_core import ports
 from glance_core.errors import GlanceError
+from glance_core.log import get_logger
 from glance_core.model.image import Image, Location
 from glance_core.runtime.leases import Hold
 from glance_core.runtime.stream import Consumer
 from glance_core.work.call import Call
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class StoreWriters:

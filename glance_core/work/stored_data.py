@@ -1,6 +1,5 @@
 """Reading an image's data: choosing a copy, verifying it, and marking those that fail."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -9,6 +8,7 @@ from functools import partial
 
 from glance_core import ports
 from glance_core.errors import DataNotFound, GlanceError, Invalid, StoreUnavailable, one_line
+from glance_core.log import get_logger
 from glance_core.model.image import Image, Location
 from glance_core.model.integrity import FastDigest, copy_key, damage_of, hash_source
 from glance_core.model.store_reports import Kind
@@ -17,7 +17,7 @@ from glance_core.work.call import Call
 from glance_core.work.ingest import declared_formats
 from glance_core.work.verify import DamagedData, VerifiedReader, Verifier
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 Around = Callable[[ports.Read, Callable[[], ports.Reader]], ports.Reader | None]
 

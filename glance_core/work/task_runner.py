@@ -3,7 +3,6 @@
 A use case calls `new_task`, `save_task`, `lock_image` if the image exists, and `run_in_background`, in this order.
 """
 
-import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from typing import Self
 
 from glance_core import ports
 from glance_core.errors import Conflict, GlanceError, Invalid, NotFound, Unavailable, one_line
+from glance_core.log import get_logger
 from glance_core.model import import_lock, imports, values
 from glance_core.model.image import Image
 from glance_core.model.lease import LeaseLost, Work, refuse_during_removal
@@ -30,7 +30,7 @@ from glance_core.work.call import Call
 from glance_core.work.store_writers import StoreWriters
 from glance_core.work.undo import undo, undo_legacy_task
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 MAX_MESSAGE_LENGTH = 4000
 REPORT_SECONDS = 1
 IMAGE_DELETED = "The image was deleted."

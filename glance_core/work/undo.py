@@ -4,7 +4,6 @@
 are finished rather than undone, and a legacy task's image is deleted (`undo_legacy_task`).
 """
 
-import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from glance_core import ports
 from glance_core.errors import GlanceError, NotFound, StoreUnavailable
+from glance_core.log import get_logger
 from glance_core.model import import_lock, imports, state_machine
 from glance_core.model.image import Image, Location, Status
 from glance_core.model.lease import WITH_TASK, Lease, LeaseLost, Work
@@ -20,7 +20,7 @@ from glance_core.work.call import Call
 from glance_core.work.shared_data import delete_unless_shared
 from glance_core.work.store_writers import StoreWriters
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 TAKEOVERS_BEFORE_GIVING_UP_ON_A_STORE = 5
 
 

@@ -1,10 +1,9 @@
 """The store port, on the claims of one prefix in one namespace."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from glance_core import Location, PluginContext
+from glance_core import Location, PluginContext, get_logger
 from glance_core.errors import DataNotFound, StoreUnavailable
 from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_k8s.csi.cdi import Cdi
@@ -18,7 +17,7 @@ from glance_k8s.csi.reader import CsiReader
 from glance_k8s.csi.volumes import Volumes
 from glance_k8s.csi.writer import CsiWriter, WriterTools
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class CsiStore:

@@ -1,8 +1,8 @@
 """The life of a claim: made, committed, published, removed."""
 
-import logging
 from collections.abc import Iterator
 
+from glance_core import get_logger
 from glance_core.errors import StoreUnavailable
 from glance_k8s.csi.failures import already_stored, deleted_meanwhile
 from glance_k8s.csi.kube import (
@@ -24,7 +24,7 @@ from glance_k8s.csi.options import Options
 from glance_k8s.csi.pods import Pods
 from glance_k8s.csi.waiting import Deadline, DeadlineExceeded
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 REMOVAL_SECONDS = 30
 
 

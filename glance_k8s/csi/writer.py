@@ -1,14 +1,13 @@
 """Writing one image to a new volume, which counts only once it has been read back."""
 
 import hashlib
-import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
-from glance_core import Location
+from glance_core import Location, get_logger
 from glance_core.errors import DataNotFound, GlanceError, Invalid, StoreFull, StoreUnavailable, is_disk_full
 from glance_core.ports import Write
 from glance_k8s.csi.cdi import HEAD, Cdi, keeps_unchanged
@@ -19,7 +18,7 @@ from glance_k8s.csi.pods import Pods
 from glance_k8s.csi.volumes import Volumes
 from glance_k8s.csi.wire import Exchange
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 BOOTABLE = {("raw", "bare"), ("iso", "bare")}
 
 

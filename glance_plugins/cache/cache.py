@@ -1,6 +1,5 @@
 """The cache of one node. Its whole state is in the folder and the index, which the workers share."""
 
-import logging
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
-from glance_core import Image, PluginContext
+from glance_core import Image, PluginContext, get_logger
 from glance_core.errors import GlanceError
 from glance_core.ports import Read, Reader
 from glance_plugins.cache.folder import CacheFolder, is_image_id, mark_in_use, remove_if_abandoned
@@ -18,7 +17,7 @@ from glance_plugins.cache.readers import CachedReader, CachingReader
 from glance_plugins.cache.room import Room
 from glance_plugins.cache.writer import CacheWriter
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 _CLOCK_SKEW_SECONDS = 300
 
 

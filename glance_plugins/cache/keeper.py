@@ -1,6 +1,5 @@
 """The cache's background work: fetching queued images, pruning and cleaning."""
 
-import logging
 import queue
 import threading
 import time
@@ -8,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from glance_core import Glance, Image, PerProcess, Status
+from glance_core import Glance, Image, PerProcess, Status, get_logger
 from glance_core.errors import GlanceError, Invalid, NotFound, Unavailable
 from glance_plugins.cache.cache import Cache, logging_failure
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 ROUND_SECONDS = 60.0
 _STOP_SECONDS = 10
 

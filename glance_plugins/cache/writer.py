@@ -1,7 +1,6 @@
 """Writing one image into the cache: by one writer at a time, and unseen until it is verified."""
 
 import hashlib
-import logging
 import os
 import uuid
 from collections.abc import Callable
@@ -9,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from glance_core import Image
+from glance_core import Image, get_logger
 from glance_plugins.cache.folder import CacheFolder, mark_in_use
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class CacheWriter:

@@ -1,19 +1,18 @@
 """glance-scrubber: remove the data that delayed delete has kept, or restore its image."""
 
 import argparse
-import logging
 import signal
 import threading
 from collections.abc import Sequence
 
 from oslo_config import cfg
 
-from glance_core import Glance
+from glance_core import Glance, get_logger
 from glance_core.errors import Unavailable, one_line
 from glance_core.ports import add_config_arguments
 from glance_plugins.cli.common import open_context, reporting_errors
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 OPTS = [
     cfg.BoolOpt("daemon", default=False, help="glance-scrubber keeps running, as with --daemon."),

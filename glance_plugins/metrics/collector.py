@@ -1,7 +1,6 @@
 """What a scrape gets: the sums of the ledger, and the values that are read from the database and the stores."""
 
 import itertools
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -9,12 +8,12 @@ from functools import partial
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from glance_core import Glance, Probe
+from glance_core import Glance, Probe, get_logger
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports import Series
 from glance_plugins.metrics.ledger import SUM, Ledger
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 WAIT_SECONDS = 5  # Prometheus gives a scrape 10
 UNREADABLE = Series(

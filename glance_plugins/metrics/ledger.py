@@ -13,7 +13,6 @@ import errno
 import fcntl
 import itertools
 import json
-import logging
 import os
 import threading
 from collections import defaultdict
@@ -23,9 +22,9 @@ from typing import NamedTuple
 
 from prometheus_client.mmap_dict import MmapedDict
 
-from glance_core import PerProcess
+from glance_core import PerProcess, get_logger
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 SUM = -1
 # For some 8,000 keys. It is allocated at once, because a write through a mapping to a full disk kills the process.

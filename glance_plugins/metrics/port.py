@@ -1,6 +1,5 @@
 """The metrics' port. Every worker answers on it, with threads that the API's requests cannot use up."""
 
-import logging
 import socket
 import socketserver
 import sys
@@ -10,10 +9,10 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
-from glance_core import PerProcess
+from glance_core import PerProcess, get_logger
 from glance_plugins.metrics.collector import Collector
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 _CONNECTIONS = 16  # at once, in each process
 _STALL_SECONDS = 10

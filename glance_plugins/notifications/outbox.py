@@ -1,16 +1,15 @@
 """A bounded queue between the requests and the broker, so that no request waits for it."""
 
-import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from glance_core import PerProcess
+from glance_core import PerProcess, get_logger
 from glance_plugins.notifications.payloads import Notification
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 RECONNECT_SECONDS = 1
 
 Send = Callable[[Notification], None]

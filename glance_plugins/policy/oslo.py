@@ -1,20 +1,19 @@
 """The `oslo` policy engine: the default rules under the operator's overrides, reloaded when they change."""
 
-import logging
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oslo_policy import policy
 
-from glance_core import Caller, PluginContext
+from glance_core import Caller, PluginContext, get_logger
 from glance_core.errors import ConfigError
 from glance_plugins.policy.core_rules import ADMIN
 from glance_plugins.policy.defaults import default_rules
 from glance_plugins.policy.overrides import SECTION, Overrides, Stamp
 from glance_plugins.policy.rulebook import Rulebook
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 # The former defaults allowed anyone and left ownership to Glance's code. Here it stays in the rules.
 _OWNERSHIP = {

@@ -4,7 +4,6 @@ oslo.policy needs 0.4 ms for a decision. Most rules read two or three keys of th
 thousand images asks only a handful of different questions.
 """
 
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
@@ -13,9 +12,9 @@ from typing import Any
 
 from oslo_policy import policy
 
-from glance_core import Caller
+from glance_core import Caller, get_logger
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 MEMO_SIZE = 20_000
 
 _CREDENTIALS = [field.name for field in fields(Caller) if field.compare]

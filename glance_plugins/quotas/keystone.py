@@ -1,17 +1,16 @@
 """Reading limits from Keystone. oslo.limit would do it with the global config, and one connection per process."""
 
-import logging
 from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote
 
 from keystoneauth1 import adapter, exceptions, loading
 
-from glance_core import PluginContext
+from glance_core import PluginContext, get_logger
 from glance_core.errors import Unavailable
 from glance_plugins.quotas.options import OPTS, SECTION
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 _DEFAULTS = {"timeout": 10, "service_type": "identity", "version": "3", "connect_retries": 1}
 

@@ -1,7 +1,6 @@
 """Castellan, on the service's own config, with its failures turned into the service's errors."""
 
 import json
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,11 +9,11 @@ from castellan.common.exception import Forbidden, ManagedObjectNotFoundError
 from castellan.common.objects.x_509 import X509
 from oslo_config import cfg
 
-from glance_core import Caller
+from glance_core import Caller, get_logger
 from glance_core.errors import GlanceError, Invalid, Unavailable
 from glance_plugins.signatures.credentials import RequestContext, is_set
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class KeyManager:

@@ -3,7 +3,6 @@
 Castellan and cryptography are imported only when an image needs them.
 """
 
-import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from oslo_config import cfg
 
-from glance_core import Caller, Image, PluginContext, Status
+from glance_core import Caller, Image, PluginContext, Status, get_logger
 from glance_core.errors import GlanceError, Invalid, Unavailable
 from glance_core.ports import Event, StreamTap, hookimpl
 from glance_plugins.signatures.properties import Signature, is_signed, key_to_delete
@@ -19,7 +18,7 @@ from glance_plugins.signatures.properties import Signature, is_signed, key_to_de
 if TYPE_CHECKING:
     from glance_plugins.signatures.key_manager import KeyManager
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 _MAX_HELD_CERTIFICATES = 1024  # an import that fails before its data arrives never collects its own
 

@@ -1,6 +1,5 @@
 """Checking a signature against a stream, in constant memory."""
 
-import logging
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -11,10 +10,11 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import dsa, ec, padding, rsa
 from cryptography.hazmat.primitives.asymmetric.utils import Prehashed
 
+from glance_core import get_logger
 from glance_core.errors import Invalid
 from glance_plugins.signatures.properties import HASH_METHOD, KEY_TYPE, Signature
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 Choice = TypeVar("Choice")
 PublicKey = rsa.RSAPublicKey | dsa.DSAPublicKey | ec.EllipticCurvePublicKey

@@ -2,12 +2,12 @@
 
 import logging
 
-from glance_core import PluginContext
+from glance_core import PluginContext, get_logger
 from glance_core.ports import AnsweredRequest, hookimpl
 from glance_plugins.wsgi.exchange import UNEXPECTED
 from glance_plugins.wsgi.middleware.reporting import ApiRequest
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 _LINE = '%s %s %s%s %d in %.3f s, received %d, sent %d, agent "%s"%s'
 

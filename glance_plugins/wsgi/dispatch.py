@@ -1,13 +1,12 @@
 """The innermost application: admit the caller, run one handler, and answer whatever happens."""
 
-import logging
 from collections.abc import Iterable
 from functools import partial
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from webob import Request, Response
 
-from glance_core import Glance
+from glance_core import Glance, get_logger
 from glance_core.errors import GlanceError, Invalid
 from glance_plugins.wsgi.auth.gate import Gate
 from glance_plugins.wsgi.exchange import Exchange
@@ -17,7 +16,7 @@ from glance_plugins.wsgi.http.json_room import JsonRoom
 from glance_plugins.wsgi.http.routing import Router, no_route
 from glance_plugins.wsgi.v2.site import SITE_KEY, Site
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class Api:

@@ -1,11 +1,11 @@
 """The format rules: what may be stored under a declared disk format."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oslo_utils.imageutils.format_inspector import ALL_FORMATS
 
+from glance_core import get_logger
 from glance_core.errors import InvalidImageData
 from glance_core.ports import Findings, Inspect
 from glance_plugins.archives import signatures
@@ -16,7 +16,7 @@ from glance_plugins.inspectors.oslo.safety import SafetyInspection
 from glance_plugins.inspectors.oslo.sample import HEAD_SIZE, Sample, Sampler
 from glance_plugins.inspectors.oslo.strictness import Strictness
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 MAX_VIRTUAL_SIZE = 2**63 - 1  # The catalog's column is a signed 64-bit integer.
 

@@ -1,18 +1,17 @@
 """Putting a batch of questions to OPA as one query."""
 
 import json
-import logging
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import fields
 from datetime import datetime
 
 from oslo_config import cfg
 
-from glance_core import Caller, PluginContext
+from glance_core import Caller, PluginContext, get_logger
 from glance_plugins.policy.opa.server import SECTION, OpaServer
 from glance_plugins.policy.overrides import Overrides
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 QUERY_OPTS = [
     cfg.ListOpt("target_keys", help="Send only these keys of a target, which is faster. By default all are sent."),

@@ -1,7 +1,6 @@
 """Transactions, each retried as a whole, with the drivers' errors turned into ours."""
 
 import itertools
-import logging
 import math
 import random
 import sqlite3
@@ -18,7 +17,7 @@ from oslo_config import cfg
 from oslo_db.options import database_opts
 from sqlalchemy import Connection
 
-from glance_core import PerProcess, PluginContext
+from glance_core import PerProcess, PluginContext, get_logger
 from glance_core.errors import Unavailable
 from glance_core.ports.repository import served_project
 from glance_plugins.sql.connection import failures
@@ -27,7 +26,7 @@ from glance_plugins.sql.connection.reserve import Reserve
 from glance_plugins.sql.connection.turns import URGENT, Turn, Turns
 from glance_plugins.sql.connection.watchdog import Watchdog
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 RETRY_SECONDS = 30
 QUEUE_SECONDS = 60  # unless pool_timeout is set
 OPTS = [

@@ -1,7 +1,6 @@
 """Changing tables while servers use them, one upgrade at a time."""
 
 import fcntl
-import logging
 import os
 import random
 import re
@@ -12,10 +11,11 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, text
 
+from glance_core import get_logger
 from glance_core.errors import Unavailable
 from glance_plugins.sql.connection import failures
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 # Requests queue behind a statement that waits for a table, so it gives way soon. MySQL counts whole seconds.
 _SHORT_WAIT = {"postgresql": "SET lock_timeout = '500ms'", "mysql": "SET SESSION lock_wait_timeout = 1"}

@@ -1,16 +1,16 @@
 """A driver's iterator, as a reader of one range."""
 
-import logging
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from glance_core import get_logger
 from glance_core.errors import GlanceError, StoreUnavailable, one_line
 from glance_core.ports import Read
 
 if TYPE_CHECKING:
     from glance_plugins.stores.bridge.adapters.base import Adapter
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class BridgeReader:

@@ -1,18 +1,17 @@
 """The store port, over the adapter of one driver. It can be imported where glance_store is absent."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from weakref import WeakValueDictionary
 
-from glance_core import Location, PluginContext
+from glance_core import Location, PluginContext, get_logger
 from glance_core.errors import ConfigError, DataNotFound
 from glance_core.ports import Access, Read, Stat, Write
 from glance_plugins.stores.bridge.reader import BridgeReader
 from glance_plugins.stores.bridge.writer import BridgeWriter
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 _STOCK_DRIVERS = ("cinder", "rbd", "swift", "vmware")  # those of glance_store that have no native plugin
 
 

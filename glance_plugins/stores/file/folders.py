@@ -1,6 +1,5 @@
 """A store's folders: making them, and telling which of their files a location means."""
 
-import logging
 import os
 import shutil
 import tempfile
@@ -8,13 +7,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from glance_core import PluginContext
+from glance_core import PluginContext, get_logger
 from glance_core.errors import ConfigError, StoreUnavailable, is_disk_full
 from glance_plugins.sql import Database, recorded_locations
 from glance_plugins.stores.file.writer import sync_folder
 from glance_plugins.stores.names import is_image_id
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class Folders(tuple[Path, ...]):

@@ -1,13 +1,12 @@
 """Finding, reading and deleting image files."""
 
-import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from glance_core import Location, PluginContext
+from glance_core import Location, PluginContext, get_logger
 from glance_core.errors import DataNotFound, StoreFull
 from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_plugins.stores.file.failures import translated
@@ -17,7 +16,7 @@ from glance_plugins.stores.file.options import Options
 from glance_plugins.stores.file.removal import remove, remove_deleting_folder, stop_late_removals
 from glance_plugins.stores.file.writer import FileWriter, already_stored, partial_path, sync_folder
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class FileReader:

@@ -1,6 +1,5 @@
 """One multipart upload, with a bounded number of parts on their way."""
 
-import logging
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -8,12 +7,12 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO
 
-from glance_core import Budget
+from glance_core import Budget, get_logger
 from glance_core.errors import GlanceError, StoreUnavailable
 from glance_plugins.stores.s3.bucket import Answer, Bucket
 from glance_plugins.stores.s3.options import Options
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 MOST_PARTS = 10_000
 LARGEST_REQUEST = 5 << 30

@@ -1,9 +1,8 @@
 """The store port, on one bucket."""
 
-import logging
 from collections.abc import Iterator, Mapping
 
-from glance_core import Budget, Location, PluginContext
+from glance_core import Budget, Location, PluginContext, get_logger
 from glance_core.errors import DataNotFound, StoreUnavailable
 from glance_core.ports import Access, Entry, Read, Stat, Write
 from glance_plugins.stores.s3.address import parse
@@ -16,7 +15,7 @@ from glance_plugins.stores.s3.reader import S3Reader, head_of, open_object, size
 from glance_plugins.stores.s3.removal import delete_object
 from glance_plugins.stores.s3.writer import S3Writer, token_of, written_by
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class S3Store:

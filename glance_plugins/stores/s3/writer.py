@@ -1,12 +1,11 @@
 """Writing one object, so that it appears whole or not at all, and replaces nothing."""
 
-import logging
 import uuid
 from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from glance_core import Budget, Location
+from glance_core import Budget, Location, get_logger
 from glance_core.errors import GlanceError, StoreUnavailable
 from glance_core.ports import Write
 from glance_plugins.stores.s3.bucket import Answer, Bucket
@@ -14,7 +13,7 @@ from glance_plugins.stores.s3.failures import Refused, already_stored, translate
 from glance_plugins.stores.s3.multipart import LARGEST_REQUEST, Multipart, part_size
 from glance_plugins.stores.s3.options import Options
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 # The object names the attempt that wrote it. If the answer to a commit is lost, that tells whose it is.
 _ATTEMPT = "glance-attempt"

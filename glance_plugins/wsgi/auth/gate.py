@@ -1,6 +1,5 @@
 """Asking the authenticators who sent a request, and deciding whether it is let in."""
 
-import logging
 import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,7 +9,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from oslo_config import cfg
 from webob import Request
 
-from glance_core import Caller, PluginContext
+from glance_core import Caller, PluginContext, get_logger
 from glance_core.errors import GlanceError, Unauthenticated, Unavailable, one_line
 from glance_plugins.wsgi.auth.flavor import KEYSTONE, TRUSTED
 from glance_plugins.wsgi.auth.headers import IDENTITY_KEYS, NO_VALID_TOKEN, confirmed_caller
@@ -19,7 +18,7 @@ from glance_plugins.wsgi.exchange import Exchange
 from glance_plugins.wsgi.http.responses import HttpError
 from glance_plugins.wsgi.http.routing import Router
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 OPTS = [
     cfg.BoolOpt(

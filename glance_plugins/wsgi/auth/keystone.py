@@ -1,6 +1,5 @@
 """The `keystone` authenticator: keystonemiddleware turns tokens into the identity headers that `headers.py` reads."""
 
-import logging
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -9,11 +8,11 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from oslo_config import cfg
 from webob import Request
 
-from glance_core import Caller, PluginContext
+from glance_core import Caller, PluginContext, get_logger
 from glance_core.errors import ConfigError, Unauthenticated, Unavailable
 from glance_plugins.wsgi.auth.headers import NO_VALID_TOKEN, confirmed_caller
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 SECTION = "keystone_authtoken"
 _DEFAULTS = {"http_connect_timeout": 10, "service_type": "image"}

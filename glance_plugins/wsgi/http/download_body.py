@@ -1,15 +1,14 @@
 """Image data as the body of a response, which breaks off if the data fails on the way."""
 
-import logging
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from glance_core import Download
+from glance_core import Download, get_logger
 from glance_core.errors import GlanceError, one_line
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 class DownloadBody:

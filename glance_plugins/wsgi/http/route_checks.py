@@ -1,15 +1,15 @@
 """Refusing at start-up a route that could never match or run, or that would take a built-in one's requests."""
 
-import logging
 import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
+from glance_core import get_logger
 from glance_core.errors import ConfigError, GlanceError
 from glance_plugins.wsgi.http.routing import Route, in_matching_order, pattern
 from glance_plugins.wsgi.http.signatures import call_fault
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 _BUILT_IN = 0  # the first of the lists of routes
 _METHOD = re.compile("[A-Z][A-Z_-]*")

@@ -1,6 +1,5 @@
 """OSProfiler: a trace point around each request that carries a signed X-Trace-Info."""
 
-import logging
 import socket
 from collections.abc import Iterable
 from typing import Any, cast
@@ -8,10 +7,10 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from oslo_config import cfg
 
-from glance_core import PerProcess, PluginContext
+from glance_core import PerProcess, PluginContext, get_logger
 from glance_core.errors import ConfigError
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 SECTION = "profiler"
 _SWITCH = cfg.BoolOpt("enabled", default=False, deprecated_name="profiler_enabled")

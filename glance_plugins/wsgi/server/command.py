@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from glance_core import Glance, PluginContext
+from glance_core import Glance, PluginContext, get_logger
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports.commands import add_config_arguments
 from glance_plugins.wsgi.auth import flavor, local
@@ -14,7 +14,7 @@ from glance_plugins.wsgi.pipeline import assemble, make_app
 from glance_plugins.wsgi.server import capacity, gunicorn
 from glance_plugins.wsgi.server.logging import logging_opts, set_up_logging
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 _WELCOME = """\
 Serving the images in {folder} at {url}
@@ -66,7 +66,7 @@ def _configured_server(arguments: argparse.Namespace) -> gunicorn.Server:
 
 def _local_server(arguments: argparse.Namespace) -> gunicorn.Server:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
-    logging.getLogger("glance_plugins.wsgi").setLevel("INFO")
+    logging.getLogger("glance.plugins.wsgi").setLevel("INFO")
     listener = gunicorn.listen(local.ADDRESS, 9292 if arguments.port is None else arguments.port)
     glance = Glance.open(arguments.local)
     app = assemble(glance, [flavor.LOCAL])

@@ -1,7 +1,6 @@
 """One process of glance-api: it holds only as many connections as fit, and drains and rolls back at shutdown."""
 
 import errno
-import logging
 import select
 import socket
 import threading
@@ -15,11 +14,12 @@ from gunicorn.http.message import Request
 from gunicorn.util import close_graceful
 from gunicorn.workers.gthread import _DEFER, TConn, ThreadWorker
 
+from glance_core import get_logger
 from glance_plugins.wsgi.server.capacity import connections_that_fit
 from glance_plugins.wsgi.server.documents import Documents
 from glance_plugins.wsgi.server.threads import Threads
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 _HEAD_BYTES = 96 << 10
 _HEAD_SECONDS = 30

@@ -1,12 +1,12 @@
 """A nightly job: delete the images whose property expires_on is a day in the past."""
 
-import logging
 from datetime import UTC, date, datetime
 
+from glance_core import get_logger
 from glance_core.errors import Forbidden, NotFound
 from glance_core.ports import Periodic, hookimpl
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 
 
 def expired(images):

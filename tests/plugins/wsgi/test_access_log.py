@@ -28,7 +28,7 @@ def line_of(caplog):
         (line,) = (each.getMessage() for each in caplog.records if each.name.endswith("access_log"))
         return line
 
-    caplog.set_level(logging.INFO, "glance_plugins.wsgi")
+    caplog.set_level(logging.INFO, "glance.plugins.wsgi")
     return line_of
 
 

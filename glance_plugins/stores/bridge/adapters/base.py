@@ -1,7 +1,6 @@
 """The adapter for any driver. A subclass adds what it knows about its backend."""
 
 import json
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,13 +10,13 @@ from glance_store import exceptions, location
 from glance_store.capabilities import BitMasks
 from oslo_context.context import RequestContext
 
-from glance_core import Location, PerProcess, PluginContext
+from glance_core import Location, PerProcess, PluginContext, get_logger
 from glance_core.errors import StoreUnavailable
 from glance_core.ports import Access, Read, Write
 from glance_plugins.stores.bridge.failures import Failures
 from glance_plugins.stores.bridge.pipe import Pipe
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 UNUSED_HASH = "sha1"  # drivers insist on one; the core has its own, so this is the cheapest
 RETRY_SECONDS = 30
 

@@ -5,7 +5,6 @@ A small image is one atomic PUT. A large one is segments under the attempt's nam
 
 import configparser
 import json
-import logging
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
@@ -20,14 +19,14 @@ from urllib.parse import urlsplit
 from glance_store import exceptions
 from oslo_config import cfg
 
-from glance_core import Caller, Location
+from glance_core import Caller, Location, get_logger
 from glance_core.errors import StoreUnavailable
 from glance_core.ports import Access, Read, Write
 from glance_plugins.stores.bridge.adapters.base import CallerContext, Opened, PerAttemptAdapter, added, attempt_name
 from glance_plugins.stores.bridge.pipe import PIECE_SIZE, Pipe
 from glance_plugins.stores.names import is_image_id
 
-LOG = logging.getLogger(__name__)
+LOG = get_logger(__name__)
 MANIFEST = "x-object-manifest"
 # Each new driver and location reads the accounts file into one global parser, which is torn meanwhile.
 _ACCOUNTS = threading.Lock()

@@ -42,7 +42,7 @@ def serve(make_glance_service, caplog):
         return Client(make_app(glance), {}), heard
 
     heard = Listener()
-    caplog.set_level(logging.INFO, "glance_plugins.wsgi")
+    caplog.set_level(logging.INFO, "glance.plugins.wsgi")
     return make
 
 
@@ -97,7 +97,7 @@ def test_a_crash_of_middleware_is_reported(serve):
 def test_the_line_is_logged_under_the_requests_ids(serve, caplog, monkeypatch):
     api, ids = serve()[0], []
     note = lambda record: ids.append((get_current().request_id, get_current().project_id))  # noqa: E731
-    monkeypatch.setattr(logging.getLogger("glance_plugins.wsgi.access_log"), "filters", [note])
+    monkeypatch.setattr(logging.getLogger("glance.plugins.wsgi.access_log"), "filters", [note])
 
     api.get("/v2/images", MEMBER | {"X-OpenStack-Request-ID": "req-mine"})
 
