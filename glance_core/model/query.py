@@ -21,6 +21,7 @@ COMPARISONS = ("eq", "neq", "gt", "gte", "lt", "lte")
 # SQLite refuses deeper expressions and more parameters somewhere above these.
 MAX_CONDITIONS = 256
 MAX_CHOICES = 5000
+MAX_SEARCHES = 16  # PostgreSQL keeps 32 patterns compiled, and would compile more anew for each row
 
 Item = TypeVar("Item")
 Order = Sequence[tuple[str, str]]  # pairs of a key and "asc" or "desc"
@@ -29,13 +30,14 @@ Sort = str | Sequence[str] | Sequence[tuple[str, str]] | Sequence[str | tuple[st
 
 @dataclass(frozen=True)
 class Filter:
-    """A condition on one field. Text takes `eq` and `in`, flags `eq`, numbers and times all but `in`.
+    """A condition on one field. Text takes `eq` and `in`, flags `eq`, numbers and times `eq` to `lte`.
 
+    `name` also takes `contains`, which ignores case and minds accents.
     Times compare by whole seconds, as the API shows them. A time with no zone is in UTC.
     """
 
     field: str
-    op: Literal["eq", "neq", "gt", "gte", "lt", "lte", "in"]
+    op: Literal["eq", "neq", "gt", "gte", "lt", "lte", "in", "contains"]
     value: object
 
 
@@ -101,13 +103,19 @@ class ImageQuery:
         choices = sum(len(each.value) for each in self.filters if isinstance(each.value, list))
         if conditions > MAX_CONDITIONS or choices > MAX_CHOICES:
             raise Invalid(f"A query may have {MAX_CONDITIONS} conditions and {MAX_CHOICES} values for 'in'.")
+        if sum(each.op == "contains" for each in self.filters) > MAX_SEARCHES:
+            raise Invalid(f"A query may have {MAX_SEARCHES} conditions with 'contains'.")
 
 
 def checked_filter(condition: Filter) -> Filter:
     field, op, value = condition.field, condition.op, condition.value
     what = f"The filter on {field}"
     if field in TEXT_FIELDS:
-        values.one_of(f"The operator for {field}", op, ("eq", "in"))
+        values.one_of(f"The operator for {field}", op, ("eq", "in", "contains") if field == "name" else ("eq", "in"))
+        if op == "contains":
+            if not isinstance(value, str):
+                raise Invalid(f"{what} needs a string, not {quoted(value)}.")
+            return Filter(field, op, str(value))
         wanted = value if op == "in" else [value]
         if field == "id" and isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes):
             wanted = list(map(id_of_image, wanted))

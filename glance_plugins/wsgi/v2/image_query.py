@@ -45,6 +45,8 @@ def _filter(name: str, text: str) -> Filter | None:
     """Return the filter that a parameter stands for, or None if it names a property."""
     if name == "status":  # as in Glance, an unknown one matches nothing
         return Filter(name, "in", [each for each in _choices(name, text) if each in list(Status)])
+    if name == "name" and text.startswith("contains:"):  # an image whose name is the whole text contains the rest
+        return Filter(name, "contains", text.removeprefix("contains:"))
     if name in _WITH_OPERATOR:
         return Filter(name, "in", _choices(name, text))
     if name in _EXACT:

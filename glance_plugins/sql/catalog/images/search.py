@@ -19,11 +19,27 @@ _JOINED_DETAILS = 3
 
 
 def search(connection: Connection, query: ImageQuery, viewer: Viewer, after: Image | None) -> list[Image]:
-    template, values = search_filters.split(query, viewer, after)
+    template, values = search_filters.split(connection.dialect.name, query, viewer, after)
+    # No index finds a text within names. Scanning one in order is fast if many match, and otherwise several times
+    # slower than reading the whole table. So it is tried only up to a horizon.
+    if template.searches_names and search_indexed.can_scan_indexes(near := template._replace(has_horizon=True)):
+        values["horizon"] = connection.scalar(_horizon(near), values)
+        if values["horizon"] is not None and len(found := _page(connection, near, values, query.limit)) == query.limit:
+            return found
+    return _page(connection, template, values, query.limit)
+
+
+def _page(connection: Connection, template: QueryTemplate, values: dict[str, object], limit: int) -> list[Image]:
+    cutoff = None
     if search_indexed.may_have_cutoff(template):
-        values["cutoff"] = connection.scalar(_cutoff(template), values | {"last": query.limit - 1})
-    statement = _images(template, values.get("cutoff") is not None, should_aggregate(connection, query.limit))
-    return images_from_rows(connection, connection.execute(statement, values).all())
+        cutoff = connection.scalar(_cutoff(template), values | {"last": limit - 1})
+    statement = _images(template, cutoff is not None, should_aggregate(connection, limit))
+    return images_from_rows(connection, connection.execute(statement, values | {"cutoff": cutoff}).all())
+
+
+@lru_cache(CACHED_TEMPLATES)
+def _horizon(template: QueryTemplate) -> Select[Any]:
+    return search_indexed.horizon(template)
 
 
 @lru_cache(CACHED_TEMPLATES)
@@ -50,7 +66,7 @@ def _sorted_page(template: QueryTemplate) -> Subquery:
     keys, details = search_filters.sort_keys(template), search_filters.required_details(template)
     return (
         select(*(key.label(name) for (key, _), (name, _) in zip(keys, template.order, strict=True)))
-        .where(live(images), _listed(template), *search_filters.row_conditions(template))
+        .where(*search_filters.row_conditions(template), live(images), _listed(template))
         .where(
             *(rows.exists() for rows in details[:_JOINED_DETAILS]),
             *map(search_filters.exists_per_row, details[_JOINED_DETAILS:]),

@@ -24,6 +24,7 @@ from sqlalchemy import (
 from glance_core import Image, Status
 from glance_core.ports.repository import ImageQuery, Viewer, is_storable, shown_time_bounds
 from glance_plugins.sql.baseline import image_members, image_properties, image_tags, images
+from glance_plugins.sql.catalog.images.search_text import name_contains, patterns
 from glance_plugins.sql.connection.expressions import Key, following, is_exactly, live
 
 Condition = ColumnElement[bool]
@@ -47,6 +48,7 @@ _UPDATED_AT = func.coalesce(images.c.updated_at, images.c.created_at)
 class QueryTemplate(NamedTuple):
     """Everything that a listing's SQL depends on, without the values of its parameters."""
 
+    dialect: str
     tests: tuple[tuple[str, str], ...]  # a field and an operator; for a flag, "true" or "false"
     tags: int
     properties: int
@@ -55,9 +57,20 @@ class QueryTemplate(NamedTuple):
     order: tuple[tuple[str, str], ...]
     is_admin: bool
     has_marker: bool
+    has_horizon: bool = False  # a time of creation beyond which the listing does not look
+
+    @property
+    def searches_names(self) -> bool:
+        return ("name", "contains") in self.tests
+
+    @property
+    def reads_whole_table(self) -> bool:
+        return self.searches_names and not self.has_horizon
 
 
-def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[QueryTemplate, dict[str, object]]:
+def split(
+    dialect: str, query: ImageQuery, viewer: Viewer, after: Image | None
+) -> tuple[QueryTemplate, dict[str, object]]:
     """Return the template, and the values of the parameters that its conditions name."""
     values: dict[str, object] = {"project": _matchable(viewer.project_id or None), "limit": query.limit}
     tests = []
@@ -66,6 +79,8 @@ def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[Query
         tests.append((condition.field, str(value).lower() if isinstance(value, bool) else condition.op))
         if isinstance(value, datetime):
             values[f"start{number}"], values[f"end{number}"] = shown_time_bounds(value)
+        elif condition.op == "contains":
+            values |= patterns(dialect, f"test{number}", str(value))
         else:
             values[f"test{number}"] = list(filter(is_storable, value)) if isinstance(value, list) else value
     for number, tag in enumerate(query.tags):
@@ -75,6 +90,7 @@ def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[Query
     if after is not None:
         values |= {f"after_{name}": _sort_value(after, name) for name, _ in query.order}
     template = QueryTemplate(
+        dialect=dialect,
         tests=tuple(tests),
         tags=len(query.tags),
         properties=len(query.properties),
@@ -89,10 +105,17 @@ def split(query: ImageQuery, viewer: Viewer, after: Image | None) -> tuple[Query
 
 def row_conditions(template: QueryTemplate) -> list[Condition]:
     """Return the conditions on the image's own row, apart from being live and visible."""
-    conditions = [images.c.status != str(Status.KILLED), *(_test(n, *test) for n, test in enumerate(template.tests))]
-    if template.has_marker:
-        conditions.append(following(sort_keys(template), [bindparam(f"after_{name}") for name, _ in template.order]))
-    return conditions
+    conditions = [_test(template.dialect, number, *test) for number, test in enumerate(template.tests)]
+    conditions.append(images.c.status != str(Status.KILLED))
+    if template.has_horizon:
+        created_at, horizon = images.c.created_at, bindparam("horizon")
+        conditions.append(created_at >= horizon if ("created_at", "desc") in template.order else created_at <= horizon)
+    return [*conditions, *after_marker(template)]
+
+
+def after_marker(template: QueryTemplate) -> list[Condition]:
+    marker = [bindparam(f"after_{name}") for name, _ in template.order]
+    return [following(sort_keys(template), marker)] if template.has_marker else []
 
 
 def required_details(template: QueryTemplate) -> list[Select[Any]]:
@@ -132,7 +155,10 @@ def sort_keys(template: QueryTemplate) -> list[Key]:
     def key(name: str) -> ColumnElement[Any]:
         if name in _IN_PLACE_OF_NULL:
             return func.coalesce(images.c[name], _IN_PLACE_OF_NULL[name])
-        return _UPDATED_AT if name == "updated_at" else images.c[name]
+        if name == "updated_at":
+            return _UPDATED_AT
+        column = images.c[name]  # within a function, it leads no planner to its index
+        return func.coalesce(column, column) if template.reads_whole_table else column
 
     return [(key(name), direction) for name, direction in template.order]
 
@@ -143,10 +169,12 @@ def _rows(table: Table, *conditions: Condition) -> Select[Any]:
     )
 
 
-def _test(number: int, field: str, op: str) -> Condition:
+def _test(dialect: str, number: int, field: str, op: str) -> Condition:
     column = _UPDATED_AT if field == "updated_at" else images.c[field]
     if op == "in":
         return column.in_(bindparam(f"test{number}", expanding=True))
+    if op == "contains":
+        return name_contains(dialect, f"test{number}")
     if op in ("true", "false"):
         return column.is_(true()) if op == "true" else column.is_not(true())
     if field in ("created_at", "updated_at"):

@@ -17,6 +17,7 @@ from glance_plugins.sql.catalog.images.search_filters import (
     PROJECT,
     Condition,
     QueryTemplate,
+    after_marker,
     asked_visibility,
     exists_per_row,
     membership,
@@ -29,6 +30,7 @@ from glance_plugins.sql.connection.expressions import ordered
 
 MANY_MEMBERSHIPS = 250
 MANY_UNDER_A_FILTER = 1000  # a tag or a property moves the cutoff back, and the scan up to it costs more
+HORIZON = 1000  # images
 
 _ORDERS = {(("created_at", direction), ("id", direction)) for direction in ("asc", "desc")}
 _SELECTIVE = {"id", "name", "owner", "checksum", "os_hash_value"}  # their own indexes lead to fewer rows
@@ -38,9 +40,9 @@ _CUTOFF = bindparam("cutoff", type_=images.c.created_at.type)
 
 
 def can_scan_indexes(template: QueryTemplate) -> bool:
-    fields = {field for field, _ in template.tests}
+    fields = {field for field, op in template.tests if op != "contains"}
     is_simple = fields.isdisjoint(_SELECTIVE) and template.tags + template.properties <= _MAX_DETAILS
-    return template.order in _ORDERS and "os_hidden" in fields and is_simple
+    return template.order in _ORDERS and "os_hidden" in fields and is_simple and not template.reads_whole_table
 
 
 def may_have_cutoff(template: QueryTemplate) -> bool:
@@ -58,6 +60,18 @@ def cutoff(template: QueryTemplate) -> Select[Any]:
     public = _index_scan(template, _BY_VISIBILITY, images.c.visibility == "public")
     times = public.with_only_columns(images.c.created_at)
     return select(times.limit(literal_column("1")).offset(bindparam("last")).scalar_subquery()).where(has_many)
+
+
+def horizon(template: QueryTemplate) -> Select[Any]:
+    """Select the creation time of the image that is HORIZON places on, whoever may see it. There may be none."""
+    return (
+        select(images.c.created_at)
+        .where(*_listable(template), *after_marker(template))
+        .with_hint(images, f"FORCE INDEX ({_BY_TIME})", "mysql")
+        .order_by(*ordered(sort_keys(template)))
+        .limit(literal_column("1"))
+        .offset(literal_column(str(HORIZON)))
+    )
 
 
 def indexed_page(template: QueryTemplate, *, has_cutoff: bool) -> Subquery:
@@ -87,13 +101,18 @@ def indexed_page(template: QueryTemplate, *, has_cutoff: bool) -> Subquery:
 
 
 def _index_scan(template: QueryTemplate, index: str, *conditions: Condition) -> Select[Any]:
-    hidden = true() if ("os_hidden", "true") in template.tests else false()
     return (
-        _matching(template, images.c.deleted == false(), images.c.os_hidden == hidden, *conditions)
+        _matching(template, *_listable(template), *conditions)
         .with_hint(images, f"FORCE INDEX ({index})", "mysql")
         .order_by(*ordered(sort_keys(template)))
         .limit(LIMIT)
     )
+
+
+def _listable(template: QueryTemplate) -> list[Condition]:
+    """Return the conditions on the columns that precede the time in each index."""
+    hidden = true() if ("os_hidden", "true") in template.tests else false()
+    return [images.c.deleted == false(), images.c.os_hidden == hidden]
 
 
 def _from_memberships(template: QueryTemplate) -> Select[Any]:
