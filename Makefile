@@ -5,6 +5,7 @@ TOOLS := $(VENV)/tools
 CATALOG ?= catalog
 PORT ?= 9292
 K8S := ./glance_k8s/csi ./glance_k8s/operator
+OSC := ./glance_plugins/osc
 
 # Tests start hundreds of processes, and without bytecode files each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -14,6 +15,7 @@ keystone_REQUIRES := --no-compile keystone==30.0.0 gunicorn
 barbican_REQUIRES := --no-compile barbican==23.0.0 gunicorn
 reference_REQUIRES := glance==33.0.0 pyuwsgi pymysql psycopg2-binary python-memcached python-swiftclient
 tempest_REQUIRES := --no-compile tempest==47.0.0 glance-tempest-plugin==0.17.0
+ansible_REQUIRES := --no-compile 'ansible-core==2.19.*' openstacksdk
 seaweedfs_CONDA := seaweedfs
 kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
 opa_CONDA := opa
@@ -66,7 +68,7 @@ format: $(VENV)/dev.stamp
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-tools: $(foreach name,keystone barbican tempest reference,$(TOOLS)/$(name).stamp) \
+tools: $(foreach name,keystone barbican tempest reference ansible,$(TOOLS)/$(name).stamp) \
        $(foreach name,seaweedfs kubernetes opa,$(TOOLS)/$(name).conda)
 
 test-install: wheels
@@ -82,7 +84,7 @@ reference: $(VENV)/dev.stamp
 
 wheels: $(VENV)/runtime.stamp
 	rm -rf build dist
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist . ./glance_plugins/wsgi $(K8S)
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist . ./glance_plugins/wsgi $(OSC) $(K8S)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
@@ -94,13 +96,23 @@ $(VENV)/runtime.stamp: setup.cfg entry_points.txt glance_plugins/wsgi/pyproject.
 	$(BIN)/pip install --quiet -e . -e ./glance_plugins/wsgi
 	touch $@
 
-$(VENV)/dev.stamp: $(VENV)/runtime.stamp requirements-dev.txt $(K8S:%=%/pyproject.toml)
-	$(BIN)/pip install --quiet -e '.[all]' -e './glance_plugins/wsgi[all]' $(K8S:%=-e %) -r requirements-dev.txt
+$(VENV)/dev.stamp: $(VENV)/runtime.stamp requirements-dev.txt $(OSC)/pyproject.toml $(K8S:%=%/pyproject.toml)
+	$(BIN)/pip install --quiet -e '.[all]' -e './glance_plugins/wsgi[all]' -e $(OSC) $(K8S:%=-e %) -r requirements-dev.txt
 	touch $@
 
 $(TOOLS)/%.stamp: | $(BIN)/pip
 	$(PYTHON) -m venv --clear $(TOOLS)/$*
 	$(TOOLS)/$*/bin/pip install --quiet $($*_REQUIRES)
+	touch $@
+
+# The package ansible has 21,000 files, of which the collection openstack.cloud is a hundred.
+$(TOOLS)/ansible.stamp: | $(BIN)/pip
+	$(PYTHON) -m venv --clear $(TOOLS)/ansible
+	$(TOOLS)/ansible/bin/pip install --quiet $(ansible_REQUIRES)
+	$(TOOLS)/ansible/bin/pip download --quiet --no-deps --dest $(TOOLS)/ansible ansible==12.3.0
+	cd $(TOOLS)/ansible && bin/python -c "import sys, zipfile; wheel = zipfile.ZipFile(sys.argv[1]); \
+	  wheel.extractall(members=[n for n in wheel.namelist() if n.startswith('ansible_collections/openstack/')])" *.whl
+	rm $(TOOLS)/ansible/*.whl
 	touch $@
 
 $(TOOLS)/%.conda: | $(BIN)/pip

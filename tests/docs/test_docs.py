@@ -64,4 +64,4 @@ def test_the_distributions_share_one_version():
 
     assert f"glance-core=={version}" in metadata.requires("glance-wsgi")
     assert f"glance_wsgi-{metadata.version('glance-wsgi')}-py3" in PAGES[0].read_text()
-    assert metadata.version("glance-wsgi") == version
+    assert metadata.version("glance-wsgi") == metadata.version("glance-osc") == version

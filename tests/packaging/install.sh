@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Run the README's two install commands in a new environment, and use what each installs from outside the checkout.
-# Then build the manual's plugins against the wheels. This needs a package index, so it is not part of `make test`.
+# Then build the manual's plugins against the wheels, and install the client's commands with no server beside them.
+# This needs a package index, so it is not part of `make test`.
 set -euo pipefail
 checkout=$PWD
 work=$(mktemp -d)
@@ -18,6 +19,12 @@ install_from() {
 install_from git+file
 pip uninstall --yes glance-core glance-wsgi
 install_from dist/
+
+"${PYTHON:-python3}" -m venv --without-pip "$work/client"
+command=$(grep "^pip install .*dist/" docs/client.md)
+echo "$command"
+PIP_PYTHON="$work/client/bin/python" eval "$command"
+(cd "$work" && client/bin/python "$checkout/tests/packaging/client.py" "$work/venv/bin/glance-api")
 
 cd "$work"
 python "$checkout/tests/packaging/tutorial.py"

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-from importlib import metadata, resources
+from importlib import metadata, resources, util
 
 import glance_core
 
@@ -14,6 +14,7 @@ assert glance_core.__file__.startswith(sys.prefix), f"{glance_core.__file__} is 
 assert metadata.version("glance-core") == metadata.version("glance-wsgi")
 for package in ("glance_core", "glance_plugins.sql", "glance_plugins.wsgi"):
     assert resources.files(package).joinpath("py.typed").is_file(), package
+assert util.find_spec("glance_plugins.osc") is None, "the client's commands are a distribution of their own"
 for distribution in ("glance-core", "glance-wsgi"):
     for entry_point in metadata.distribution(distribution).entry_points:
         if entry_point.group != "pytest11":  # that needs the extra `testing`
