@@ -16,6 +16,7 @@ from glance_core.model.image import Image, Location, Status, Visibility
 from glance_core.model.job import JobInfo
 from glance_core.model.member import Member, MemberStatus
 from glance_core.model.query import Filter, Page
+from glance_core.model.redaction import redacted_document
 from glance_core.model.release import Release
 from glance_core.model.store_reports import Meter, ProjectUsage, StagingUsage, StoreFinding, StoreUsage
 from glance_core.model.task import Task, TaskStatus
@@ -66,5 +67,6 @@ __all__ = [
     "checked_property",
     "errors",
     "get_logger",
+    "redacted_document",
     "reserve_memory",
 ]

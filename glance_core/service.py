@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 from glance_core.errors import ConfigError, GlanceError
@@ -17,6 +17,7 @@ from glance_core.locations.api import Locations
 from glance_core.members import Members
 from glance_core.model.caller import Caller
 from glance_core.model.image import Image
+from glance_core.model.member import Member
 from glance_core.monitor import Monitor
 from glance_core.ports import AnsweredRequest, Periodic
 from glance_core.ports.repository import served_project
@@ -84,11 +85,15 @@ class Session:
             target = self.policy_target(target)
         self._call.access.require(action, {"project_id": self.caller.project_id} if target is None else target)
 
+    def allows(self, action: str, image: Image) -> bool:
+        """Return whether the policy rule allows this for the image."""
+        return self._call.allows(action, image)
+
     def policy_target(self, image: Image) -> Mapping[str, object]:
         """Return an image as policy rules see it, for `decide`."""
         return self._call.access.target(image)
 
-    def announce(self, name: str, subject: Mapping[str, object]) -> None:
+    def announce(self, name: str, subject: Mapping[str, object] | Image | Member) -> None:
         """Tell the hooks of something that has been committed. It is for plugins with use cases of their own."""
         self._call.announce(name, subject)
 
@@ -109,6 +114,8 @@ class Glance:
             context.shared(Downloader)  # now, so that a bad option of its own stops start-up
             self._built = assembly = Assembly.build(context)
             assembly.hooks.register(context.load_all(hooks.GROUP))
+            nobody = Call(assembly, Caller(), unrestricted=False)
+            assembly.repository.attach(partial(assembly.hooks.call, "write_image"), nobody)
             of_core = core_jobs(self._operator(), loader.own(Presence(assembly)))
             of_plugins = _jobs_of_plugins(assembly)
             self._jobs = loader.own(Scheduler(assembly, self, [*of_core, *of_plugins]))
@@ -161,9 +168,12 @@ class Glance:
         served_project.set(caller.project_id)
         return Session(Call(self._assembly, caller, unrestricted=False, while_waiting=while_waiting))
 
-    def as_admin(self, project_id: str = "admin") -> Session:
-        """Act as the operator, whom no policy rule restricts. New images belong to `project_id`."""
-        return Session(self._operator(project_id))
+    def as_admin(self, project_id: str = "admin", *, user_id: str = "admin") -> Session:
+        """Act as the operator, whom no policy rule restricts. New images belong to `project_id`.
+
+        `user_id` is whom tasks and notifications name.
+        """
+        return Session(self._operator(project_id, user_id))
 
     def recover(self) -> int:
         """Undo the uploads and imports, and finish the deletes, of workers that died. Return how many there were."""
@@ -215,8 +225,8 @@ class Glance:
             raise ConfigError("a plugin's factory asks for the jobs, which are known only once every plugin is made")
         return self._jobs
 
-    def _operator(self, project_id: str = "admin") -> Call:
-        caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
+    def _operator(self, project_id: str = "admin", user_id: str = "admin") -> Call:
+        caller = Caller(project_id=project_id, user_id=user_id, roles={"admin", "member", "reader"})
         return Call(self._assembly, caller, unrestricted=True)
 
 

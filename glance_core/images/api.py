@@ -1,7 +1,7 @@
 """`session.images`: the public methods. Each use case is a function in the file that its import names."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Unpack
 from uuid import UUID
 
@@ -137,6 +137,9 @@ class Images:
         """
         return save_image(self._call, image_id, path, progress)
 
-    def delete(self, image_id: ImageId) -> None:
-        """Delete the record and every copy of the data. If a store refuses, the image stays."""
-        delete_image(self._call, image_id)
+    def delete(self, image_id: ImageId, *, only_if: Callable[[Image], bool] | None = None) -> None:
+        """Delete the record and every copy of the data. If a store refuses, the image stays.
+
+        `only_if` is a pure test of the record, in the transaction that begins the delete. False raises `Conflict`.
+        """
+        delete_image(self._call, image_id, only_if)

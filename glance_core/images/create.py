@@ -38,6 +38,6 @@ def create_image(
     check_quotas(call, image, before=None)
     call.ask_vetoes("check_create", image=image)
 
-    call.repository.images.add(image, usage_limits(call, image))
+    image = call.repository.images.add(image, usage_limits(call, image), call)
     call.announce("image.create", image)
     return call.shown(image)

@@ -1,10 +1,10 @@
 """Deleting an image and its data, and finishing the delete of a worker that died."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from glance_core.errors import DataInUse, GlanceError, NotFound
+from glance_core.errors import Conflict, DataInUse, GlanceError, NotFound
 from glance_core.log import get_logger
 from glance_core.model import import_lock, imports, state_machine
 from glance_core.model.image import Image, ImageId, Location, Status
@@ -19,22 +19,27 @@ from glance_core.work.undo import has_staged_file, tolerating_a_dead_store
 LOG = get_logger(__name__)
 
 
-def delete_image(call: Call, image_id: ImageId) -> None:
-    image = call.access.image_to_change(image_id, "delete_image")
-    state_machine.check_deletable(image)
+def delete_image(call: Call, image_id: ImageId, only_if: Callable[[Image], bool] | None = None) -> None:
+    def if_deletable(current: Image) -> Image:
+        state_machine.check_deletable(current)
+        if only_if is not None and not only_if(current):
+            raise Conflict(f"Image {current.id} has changed, and is no longer to be deleted.")
+        return current
+
+    image = if_deletable(call.access.image_to_change(image_id, "delete_image"))
     call.ask_vetoes("check_delete", image=image)
     task_id, tasks = import_lock.holder(image), call.assembly.task_pool.get()
 
     if call.settings.delayed_delete:
-        removed = _delete_later(call, image, task_id)
+        removed = _delete_later(call, image, task_id, if_deletable)
     else:
         try:
-            removed = _delete_now(call, image)
+            removed = _delete_now(call, image, if_deletable)
         except DataInUse:  # Ceph keeps what is open, and the image's own task may be reading it
             reason = "A request to delete the image stopped this task."
             if not (task_id and tasks.stop(task_id, reason, even_if_waiting=False)):
                 raise
-            removed = _delete_now(call, call.access.image(image.id, "delete_image"))
+            removed = _delete_now(call, call.access.image(image.id, "delete_image"), if_deletable)
 
     if task_id:  # only now: had a store refused, the image would have stayed, and its import with it
         tasks.stop(task_id, IMAGE_DELETED)
@@ -51,26 +56,21 @@ def resume_delete(call: Call, hold: Hold) -> None:
         _after_delete(call, _delete_data_and_record(call, hold, image))
 
 
-def _delete_later(call: Call, image: Image, task_id: str | None) -> Image:
+def _delete_later(call: Call, image: Image, task_id: str | None, if_deletable: Callable[[Image], Image]) -> Image:
     """Delete the record, and leave the data to the scrubber."""
-    update, terms = call.repository.images.update, Terms(frees_space=True)
+    update, terms = call.repository.images.update, Terms(frees_space=True, actor=call)
     if task_id and image.status in state_machine.WITH_DATA:  # or a restore would bring the lock back
-        update(image.id, lambda current: imports.without_task(_if_deletable(current), task_id), None, terms)
-    return update(image.id, lambda current: state_machine.remove(_if_deletable(current), keep_data=True), None, terms)
+        update(image.id, lambda current: imports.without_task(if_deletable(current), task_id), None, terms)
+    return update(image.id, lambda current: state_machine.remove(if_deletable(current), keep_data=True), None, terms)
 
 
-def _delete_now(call: Call, image: Image) -> Image:
+def _delete_now(call: Call, image: Image, if_deletable: Callable[[Image], Image]) -> Image:
     for location in image.locations:
         call.stores.holder(location)  # refuse before anything is lost
     # From this transaction on, the image cannot be made protected.
-    hold, image = call.leases.take_with(Work.DELETE, image.id, lambda current, _: _if_deletable(current))
+    hold, image = call.leases.take_with(Work.DELETE, image.id, lambda current, _: if_deletable(current))
     with hold:
         return _delete_data_and_record(call, hold, image)
-
-
-def _if_deletable(image: Image) -> Image:
-    state_machine.check_deletable(image)
-    return image
 
 
 def _delete_data_and_record(call: Call, hold: Hold, image: Image) -> Image:
@@ -96,7 +96,7 @@ def _delete_data_and_record(call: Call, hold: Hold, image: Image) -> Image:
                 raise
             gone.append(location)
         try:
-            removed = hold.finish(remove)
+            removed = hold.finish(remove, Terms(actor=None if hold.lease.takeovers else call))
             break
         except _MoreCopies as more:
             image = more.image

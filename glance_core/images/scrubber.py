@@ -44,7 +44,7 @@ class Scrubber:
         """Make a `pending_delete` image active again, with its properties, tags and members."""
         call = self._call
         call.access.require_admin("scrub or restore images")
-        call.repository.pending.restore(id_of_image(image_id))
+        call.repository.pending.restore(id_of_image(image_id), call)
         image = call.access.image(image_id)
         if task_id := import_lock.holder(image):  # the deletion ended that task, which could not say so
             image = call.repository.images.update(image.id, partial(imports.without_task, task_id=task_id))

@@ -54,6 +54,7 @@ def without_s3_keys(url: str) -> str:
 
 
 def redacted_document(node: Any) -> Any:
+    """Hide the credentials and queries of URLs, and values whose names end in password, secret or token."""
     if isinstance(node, Mapping):
         return {key: "***" if _SECRET.search(str(key)) else redacted_document(value) for key, value in node.items()}
     if isinstance(node, list | tuple):

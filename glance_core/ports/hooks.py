@@ -6,7 +6,7 @@ may leave out the arguments that it does not need, and later releases may add mo
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import pluggy
 
@@ -114,6 +114,14 @@ class HookSpecs(Protocol):
     @_hookspec
     def check_share(self, caller: Caller, image: Image, member_id: str, usage: Callable[[str], Usage]) -> None:
         """Veto: the project `member_id` is about to become a member of the image."""
+
+    @_hookspec
+    def write_image(self, transaction: Any, old: Image | None, new: Image) -> None:
+        """Take part in the `glance_plugins.sql.Transaction` that is about to store `new`. Any error rolls it back.
+
+        `old` is None for a new image. A delete has the status `deleted` or `pending_delete`. It may run more than once,
+        so it has no effect outside the transaction. It holds up every write, so it returns at once where it can.
+        """
 
     @_hookspec(firstresult=True)
     def open_download(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> Reader | None:

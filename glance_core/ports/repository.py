@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
+from glance_core.model.caller import Caller
 from glance_core.model.image import RESERVED_PREFIX, Image, Location, Status
 from glance_core.model.integrity import Damage, FastDigest, Integrity
 from glance_core.model.job import JobInfo
@@ -30,6 +31,7 @@ __all__ = [
     "REMOVED",
     "RESERVED_PREFIX",
     "Action",
+    "Actor",
     "Copy",
     "Damage",
     "FastDigest",
@@ -60,6 +62,17 @@ __all__ = [
 served_project: ContextVar[str | None] = ContextVar("served_project", default=None)
 
 
+class Actor(Protocol):
+    """Whom a transaction is for. A `Session` is one."""
+
+    @property
+    def caller(self) -> Caller: ...
+
+    def allows(self, action: str, image: Image, /) -> bool: ...
+
+    def announce(self, name: str, subject: Mapping[str, object] | Image | Member, /) -> None: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Terms:
     """What else the transaction that changes an image checks and writes. A check refuses by raising, and is pure."""
@@ -68,6 +81,7 @@ class Terms:
     limits: Sequence[UsageLimit] = ()  # on that project, whose changes with limits take turns
     check_leases: Callable[[Sequence[Lease]], None] | None = None  # gets those of the image
     digest: FastDigest | None = None
+    actor: Actor | None = None  # for the hook write_image; None where the service acts by itself
     frees_space: bool = False  # so it must work on a full disk
 
 
@@ -75,8 +89,8 @@ NO_TERMS = Terms()
 
 
 class ImageRepository(Protocol):
-    def add(self, image: Image, limits: Sequence[UsageLimit] = ()) -> None:
-        """Store a new image, within the limits on its owner. Raise `Conflict` if the id was ever used."""
+    def add(self, image: Image, limits: Sequence[UsageLimit] = (), actor: Actor | None = None) -> Image:
+        """Store and return a new image, within its owner's limits. Raise `Conflict` if the id was ever used."""
 
     def get(self, image_id: str, *, or_deleted: bool = False) -> Image | None: ...
 
@@ -137,7 +151,7 @@ class PendingDeletes(Protocol):
     def forget(self, key: int) -> None:
         """Record that a copy is gone. The image stays due until all of them are."""
 
-    def restore(self, image_id: str) -> None:
+    def restore(self, image_id: str, actor: Actor) -> None:
         """Make the image active again. Raise `NotFound`, or `Conflict` unless the image is `pending_delete`."""
 
 
@@ -282,6 +296,9 @@ class Repository(Protocol):
 
     @property
     def servers(self) -> Servers: ...
+
+    def attach(self, hook: Callable[..., object], nobody: Actor) -> None:
+        """Call `hook`, which is `write_image`, in each write of an image. `nobody` acts where there is no actor."""
 
     def now(self) -> datetime:
         """Return the present time, no finer than the database keeps it."""

@@ -1,6 +1,7 @@
 """`Call`: one caller's use of the service. Every use case takes one as its first argument."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from glance_core.errors import LimitExceeded
 from glance_core.model import values
@@ -28,13 +29,16 @@ class Call:
         event = Event(name=name, caller=self.caller, subject=subject, details=details, error=error)
         self.hooks.tell("on_event", event=event)
 
+    def allows(self, action: str, image: Image) -> bool:
+        return self.access.allows(action, self.access.target(image))
+
     def ask_vetoes(self, hook: str, **arguments: object) -> None:
         """Call a `check_` hook, which raises if a plugin refuses."""
         self.hooks.ask(hook, caller=self.caller, usage=self.repository.images.usage, **arguments)
 
     def change(self, image: Image, change: Callable[[Image], Image], terms: Terms = NO_TERMS) -> Image:
         """Apply a pure function to the image's present record, and announce the result."""
-        changed = self.repository.images.update(image.id, change, None, terms)
+        changed = self.repository.images.update(image.id, change, None, replace(terms, actor=self))
         self.announce("image.update", changed)
         return changed
 

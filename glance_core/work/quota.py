@@ -39,7 +39,7 @@ class Allowance:
     def __init__(self, call: Call, image: Image, *, copies: int) -> None:
         self._cap, self._copies = size_cap(call), copies
         self._staged = (image.size or 0) if imports.counts_as_staged(image) else 0
-        self.terms = Terms(project_id=image.owner, limits=usage_limits(call, image))
+        self.terms = Terms(project_id=image.owner, limits=usage_limits(call, image), actor=call)
         self._usage = call.repository.images.usage(image.owner) if image.owner and self.terms.limits else None
 
     def check(self, size: int) -> None:

@@ -13,6 +13,7 @@ from glance_plugins.wsgi.http.queries import Query
 from glance_plugins.wsgi.http.responses import HttpError, accepted, created, json_response, no_content
 from glance_plugins.wsgi.http.routing import Route
 from glance_plugins.wsgi.pipeline import make_app
+from glance_plugins.wsgi.v2.data import download as image_file
 from glance_plugins.wsgi.v2.images import image_view
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "accepted",
     "caller_of",
     "created",
+    "image_file",
     "image_view",
     "json_response",
     "make_app",

@@ -28,26 +28,17 @@ class SqlMembers:
     def get(self, image_id: str, member_id: str) -> Member | None:
         if not is_storable(member_id):
             return None
-        return next(iter(self._read(image_id, member_id)), None)
+        return next(iter(self._database.read(lambda connection: read_members(connection, image_id, member_id))), None)
 
     def find(self, image_id: str) -> Sequence[Member]:
-        return self._read(image_id, None)
+        return self._database.read(lambda connection: read_members(connection, image_id))
 
     def add(self, member: Member, *, check_count: Callable[[int], None]) -> None:
-        key = {"image": member.image_id, "project": member.member_id}
-        row = {"member": member.member_id, "status": str(member.status), "deleted": False, "deleted_at": None}
-        times = {"created_at": member.created_at, "updated_at": member.updated_at}
-
         def work(connection: Connection) -> None:
             lock_image(connection, member.image_id)  # sharing does not count as a change, so updated_at stays
-            check_count(len(connection.execute(_LIVE, key).all()) + 1)
-            earlier = connection.execute(_ONE_EVER, key).all()
-            if any(not each.deleted for each in earlier):
+            check_count(len(read_members(connection, member.image_id)) + 1)
+            if not insert_member(connection, member):
                 raise Conflict("The image is already shared with that project.")
-            if earlier:  # a second row would clash with it, if both were deleted within a second
-                connection.execute(update(members).where(members.c.id == earlier[0].id), row | times)
-            else:
-                connection.execute(insert(members), {**row, **times, "image_id": member.image_id, "can_share": False})
 
         self._database.write(work, locks=[("images", member.image_id)])
 
@@ -60,20 +51,37 @@ class SqlMembers:
         self._update(member, deletion(self._database.now()))
 
     def _update(self, member: Member, values: dict[str, object]) -> None:
-        values = {"image": member.image_id, "project": member.member_id, **values}
         locks = [("images", member.image_id)]
-        if not self._database.write(lambda connection: connection.execute(_UPDATE, values).rowcount, locks=locks):
+        if not self._database.write(lambda connection: change_member(connection, member, values), locks=locks):
             raise NotFound("The image is no longer shared with that project.")
 
-    def _read(self, image_id: str, member_id: str | None) -> list[Member]:
-        statement, key = _LIVE if member_id is None else _ONE, {"image": image_id, "project": member_id}
-        return [
-            Member(
-                image_id=row.image_id,
-                member_id=row.member,
-                status=MemberStatus(row.status),
-                created_at=row.created_at,
-                updated_at=row.updated_at or row.created_at,
-            )
-            for row in self._database.read(lambda connection: connection.execute(statement, key).all())
-        ]
+
+def read_members(connection: Connection, image_id: str, member_id: str | None = None) -> list[Member]:
+    return [
+        Member(
+            image_id=row.image_id,
+            member_id=row.member,
+            status=MemberStatus(row.status),
+            created_at=row.created_at,
+            updated_at=row.updated_at or row.created_at,
+        )
+        for row in connection.execute(_LIVE if member_id is None else _ONE, {"image": image_id, "project": member_id})
+    ]
+
+
+def insert_member(connection: Connection, member: Member) -> bool:
+    """Add a member to an image that is locked. Return False if it is one already."""
+    row = {"member": member.member_id, "status": str(member.status), "deleted": False, "deleted_at": None}
+    times = {"created_at": member.created_at, "updated_at": member.updated_at}
+    earlier = connection.execute(_ONE_EVER, {"image": member.image_id, "project": member.member_id}).all()
+    if any(not each.deleted for each in earlier):
+        return False
+    if earlier:  # a second row would clash with it, if both were deleted within a second
+        connection.execute(update(members).where(members.c.id == earlier[0].id), row | times)
+    else:
+        connection.execute(insert(members), {**row, **times, "image_id": member.image_id, "can_share": False})
+    return True
+
+
+def change_member(connection: Connection, member: Member, values: dict[str, object]) -> bool:
+    return bool(connection.execute(_UPDATE, {"image": member.image_id, "project": member.member_id, **values}).rowcount)

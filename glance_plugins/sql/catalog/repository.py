@@ -14,6 +14,7 @@ from glance_plugins.sql.catalog.members import SqlMembers
 from glance_plugins.sql.catalog.pending_deletes import SqlPendingDeletes
 from glance_plugins.sql.catalog.servers import SqlServers
 from glance_plugins.sql.catalog.tasks import SqlTasks
+from glance_plugins.sql.catalog.transaction import Transactions, Triggers
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
 from glance_plugins.sql.upgrade.history import installed_schemas, read_histories
@@ -23,13 +24,15 @@ class SqlRepository:
     def __init__(self, context: PluginContext) -> None:
         cipher, self._database = context.shared(UrlCipher), context.shared(Database)
         self._schemas = context.shared(installed_schemas)
-        self.images = SqlImages(self._database, cipher)
+        transactions, triggers = context.shared(Transactions), Triggers()
+        self.attach = triggers.attach
+        self.images = SqlImages(self._database, cipher, transactions, triggers)
         self.integrity = SqlIntegrity(self._database)
         self.inventory = SqlInventory(self._database, cipher)
         self.jobs = SqlJobs(self._database)
         self.leases = SqlLeases(self._database, cipher)
         self.members = SqlMembers(self._database)
-        self.pending = SqlPendingDeletes(self._database, cipher)
+        self.pending = SqlPendingDeletes(self._database, cipher, transactions, triggers)
         self.servers = SqlServers(self._database, {name: each.release for name, each in self._schemas.items()})
         self.tasks = SqlTasks(self._database)
 

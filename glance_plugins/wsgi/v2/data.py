@@ -24,7 +24,7 @@ def upload(request: Request, session: Session, image_id: str) -> Response:
 
 
 def download(request: Request, session: Session, image_id: str) -> Response:
-    """Answer a GET or a HEAD."""
+    """Answer a GET or a HEAD of an image's data, with its ranges and conditions."""
     prefer = [name.strip() for name in (Query(request).take("prefer") or "").split(",") if name.strip()]
     try:
         may_be_partial = True

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import Connection
-
 from glance_core import Image
 from glance_core.errors import Conflict
 from glance_core.ports import Usage, UsageLimit
-from glance_core.ports.repository import NO_TERMS, ImageQuery, LeaseWrite, Terms, Viewer, is_storable
+from glance_core.ports.repository import NO_TERMS, Actor, ImageQuery, LeaseWrite, Terms, Viewer, is_storable
 from glance_plugins.sql.catalog.images.read import read_image
 from glance_plugins.sql.catalog.images.search import search
 from glance_plugins.sql.catalog.images.write import insert_image, lock_image, write_changes
 from glance_plugins.sql.catalog.integrity import write_digest
 from glance_plugins.sql.catalog.leases import frees_space, read_leases, write_lease
+from glance_plugins.sql.catalog.transaction import Transaction, Transactions, Triggers
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.catalog.usage import measure, quota_lock, within_limits
 from glance_plugins.sql.connection.database import Database
@@ -22,16 +21,18 @@ _SAME_NAMES = "This database takes property names that differ only in case, acce
 
 
 class SqlImages:
-    def __init__(self, database: Database, cipher: UrlCipher) -> None:
-        self._database, self._cipher = database, cipher
+    def __init__(self, database: Database, cipher: UrlCipher, transactions: Transactions, triggers: Triggers) -> None:
+        self._database, self._cipher, self._transactions, self._triggers = database, cipher, transactions, triggers
 
-    def add(self, image: Image, limits: Sequence[UsageLimit] = ()) -> None:
-        def work(connection: Connection) -> None:
-            with within_limits(connection, image.owner, limits):
-                insert_image(connection, image, self._cipher)
+    def add(self, image: Image, limits: Sequence[UsageLimit] = (), actor: Actor | None = None) -> Image:
+        def work(transaction: Transaction) -> Image:
+            with within_limits(transaction.connection, image.owner, limits):
+                new = self._triggers.fire(transaction, None, image)
+                insert_image(transaction.connection, new, self._cipher)
+            return new
 
         try:
-            self._database.write(work, locks=quota_lock(image.owner, limits))
+            return self._transactions.run(actor or self._triggers.nobody, work, locks=quota_lock(image.owner, limits))
         except DuplicateKey:
             is_taken = self.get(image.id, or_deleted=True) is not None
             raise Conflict(f"Image ID {image.id} already exists." if is_taken else _SAME_NAMES) from None
@@ -49,24 +50,27 @@ class SqlImages:
     def update(
         self, image_id: str, change: Callable[[Image], Image], lease: LeaseWrite | None = None, terms: Terms = NO_TERMS
     ) -> Image:
-        def work(connection: Connection) -> Image:
+        def work(transaction: Transaction) -> Image:
+            connection = transaction.connection
             with within_limits(connection, terms.project_id, terms.limits):
-                lock_image(connection, image_id, updated_at=self._database.now())
+                lock_image(connection, image_id, updated_at=transaction.now)
                 if terms.check_leases is not None:
                     terms.check_leases(read_leases(connection, image_id, self._cipher))
                 old = read_image(connection, image_id)
                 assert old is not None  # it is locked
                 if lease is not None:
                     write_lease(connection, lease, self._cipher)
-                new = change(old := self._cipher.decrypted(old))
+                old = self._cipher.decrypted(old)
+                new = self._triggers.fire(transaction, old, change(old))
                 write_changes(connection, old, new, self._cipher)
             if terms.digest is not None:
                 write_digest(connection, new.id, terms.digest)
             return new
 
         locks = [("images", image_id), *quota_lock(terms.project_id, terms.limits)]
+        actor = terms.actor or self._triggers.nobody
         try:
-            return self._database.write(work, frees_space=terms.frees_space or frees_space(lease), locks=locks)
+            return self._transactions.run(actor, work, frees_space=terms.frees_space or frees_space(lease), locks=locks)
         except DuplicateKey:
             raise Conflict(_SAME_NAMES) from None
 

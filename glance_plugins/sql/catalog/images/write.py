@@ -57,8 +57,7 @@ def write_changes(connection: Connection, old: Image, new: Image, cipher: UrlCip
     if new.status in REMOVED:
         _remove(connection, new)
         return
-    if changed := {name: _plain(new, name) for name in FIELDS if getattr(new, name) != getattr(old, name)}:
-        connection.execute(_UPDATE_IMAGE, {"image": old.id, **changed})
+    write_fields(connection, old, new)
     if new.properties != old.properties:
         _write_properties(connection, old, new)
     if new.tags != old.tags:
@@ -67,6 +66,11 @@ def write_changes(connection: Connection, old: Image, new: Image, cipher: UrlCip
         _write_locations(connection, old, new, cipher)
     if old.locations:
         refresh_store_column(connection, new.id)
+
+
+def write_fields(connection: Connection, old: Image, new: Image) -> None:
+    if changed := {name: _plain(new, name) for name in FIELDS if getattr(new, name) != getattr(old, name)}:
+        connection.execute(_UPDATE_IMAGE, {"image": old.id, **changed})
 
 
 def deletion(now: datetime) -> dict[str, object]:
