@@ -15,6 +15,7 @@ _MODULES = {
     ],
     "backend_defaults": ["stores.file.options", "stores.http", "stores.s3.options"],
     "database": ["sql.connection.database"],
+    "families": ["families.subscription"],
     "glance_download_properties": ["imports.glance_download"],
     "image_conversion": ["imports.conversion"],
     "image_format": ["inspectors.oslo"],

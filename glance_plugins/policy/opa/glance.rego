@@ -111,6 +111,9 @@ allow(action, target) if {
 	takes_part_in(target)
 }
 
+# The service itself keeps a family from those who cannot see its current build.
+allow("get_family", _) if has_role("reader")
+
 allow("modify_member", target) if {
 	has_role("member")
 	is_member_of(target)
@@ -126,7 +129,7 @@ allow(action, target) if {
 
 # No token for the system or for a domain is allowed any of these.
 project_actions := union({
-	{"get_image", "modify_member"}, open_actions, service_actions, creations, owner_writes, owner_reads,
+	{"get_image", "get_family", "modify_member"}, open_actions, service_actions, creations, owner_writes, owner_reads,
 	downloads, member_reads, metadef_reads, admin_actions, metadef_writes,
 })
 
@@ -139,10 +142,10 @@ creations := {"add_image", "add_image_location"}
 
 owner_writes := {
 	"modify_image", "delete_image", "upload_image", "communitize_image", "deactivate", "reactivate",
-	"set_image_location", "add_member", "delete_member",
+	"set_image_location", "add_member", "delete_member", "modify_family", "delete_family", "check_family",
 }
 
-owner_reads := {"get_images", "get_image_location", "get_metadef_namespaces"}
+owner_reads := {"get_images", "get_families", "get_image_location", "get_metadef_namespaces"}
 
 downloads := {"download_image", "download_from_store"}
 
@@ -157,6 +160,7 @@ metadef_reads := {
 admin_actions := {
 	"publicize_image", "copy_image", "delete_image_location", "tasks_api_access", "manage_image_cache",
 	"list_cached_nodes", "cache_image", "cache_list", "cache_delete", "cache_clean", "cache_prune",
+	"set_family_source",
 }
 
 metadef_writes := {
