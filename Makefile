@@ -15,7 +15,8 @@ keystone_REQUIRES := --no-compile keystone==30.0.0 gunicorn
 barbican_REQUIRES := --no-compile barbican==23.0.0 gunicorn
 reference_REQUIRES := glance==33.0.0 pyuwsgi pymysql psycopg2-binary python-memcached python-swiftclient
 tempest_REQUIRES := --no-compile tempest==47.0.0 glance-tempest-plugin==0.17.0
-ansible_REQUIRES := --no-compile 'ansible-core==2.19.*' openstacksdk
+# The collection openstack.cloud reads openstack.version, which the newest SDK does not import.
+ansible_REQUIRES := --no-compile 'ansible-core==2.19.*' openstacksdk==4.8.0
 seaweedfs_CONDA := seaweedfs
 kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
 opa_CONDA := opa

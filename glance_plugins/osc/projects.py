@@ -21,10 +21,7 @@ def project_id(clients: Any, arguments: Namespace) -> str | None:
     project: str | None = arguments.project
     if project == "":  # as from a variable that is not set
         raise CommandError("--project is empty.")
-    # An id needs no right to look it up, and works also after its project is deleted.
-    if project is None or re.fullmatch("[0-9a-f]{32}", project):
-        return project
-    if not isinstance(clients.session.auth, BaseIdentityPlugin):
+    if project is None or not isinstance(clients.session.auth, BaseIdentityPlugin):
         return project
     if project == clients.auth_ref.project_name and not arguments.project_domain:
         return str(clients.auth_ref.project_id)
@@ -33,7 +30,10 @@ def project_id(clients: Any, arguments: Namespace) -> str | None:
         domain = arguments.project_domain and identity.find_domain(arguments.project_domain, ignore_missing=False)
         within = {"domain_id": domain.id} if domain else {}
         return str(identity.find_project(project, ignore_missing=False, **within).id)
-    except ForbiddenException:
-        raise CommandError(f"You may not look up the project {printable(project)}; give its ID.") from None
-    except NotFoundException:
+    except (ForbiddenException, NotFoundException) as error:
+        # An id needs no right to look it up, and works also after its project is deleted.
+        if re.fullmatch("[0-9a-f]{32}", project) and not arguments.project_domain:
+            return project
+        if isinstance(error, ForbiddenException):
+            raise CommandError(f"You may not look up the project {printable(project)}; give its ID.") from None
         raise CommandError(f"No project {printable(project)} was found.") from None

@@ -10,6 +10,8 @@ from glance_plugins.osc.families import source_options
 from glance_plugins.osc.families.api import Families, add_family_arguments
 from glance_plugins.osc.families.view import Fields, fields
 
+_SETTINGS: tuple[str, ...] = ("promote", "keep", "keep_days", "visibility")
+
 
 class SetFamily(command.ShowOne):
     """Make or change an image family; what is not given stays as it is"""
@@ -51,7 +53,7 @@ class SetFamily(command.ShowOne):
 
     def take_action(self, arguments: Namespace) -> Fields:
         name, given = arguments.name, vars(arguments)
-        changes = {key: given[key] for key in ("promote", "keep", "keep_days", "visibility") if key in given}
+        changes = {key: given[key] for key in _SETTINGS if key in given}
         families = Families(self.app.client_manager, arguments)
         # A dry run reads the project's own family, where a GET would fall back on another project's.
         changes |= source_options.changes(arguments, lambda: families.put(name, changes, dry_run=True)["source"])
