@@ -8,7 +8,7 @@ from tests.support.programs import tool
 
 
 class Ansible:
-    """`login` has the OS_ variables, as from `Keystone.environment`. A call takes about two seconds."""
+    """`login` has the OS_ variables, as from `Keystone.environment`. A call takes about three seconds."""
 
     def __init__(self, workdir, login):
         self._program, self._home = tool("ansible", "ansible"), Path(workdir, "ansible")

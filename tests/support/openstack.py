@@ -1,9 +1,11 @@
 """The `openstack` command. One process imports it and forks for each call, since the imports take most of its time."""
 
+import gc
 import json
 import os
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -36,6 +38,9 @@ class Openstack:
 def _serve():
     from openstackclient.shell import main
 
+    for module in ("openstackclient.image.v2.image", "cliff.formatters.table", "cliff.formatters.yaml_format"):
+        import_module(module)
+    gc.freeze()
     for line in sys.stdin:
         login, arguments = json.loads(line)
         if not (child := os.fork()):

@@ -25,7 +25,7 @@ def openstack(tmp_path_factory):
         yield command
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def local(tmp_path_factory):
     """A server in local mode."""
     folder = tmp_path_factory.mktemp("local")

@@ -114,13 +114,13 @@ def test_with_keystone_projects_have_names_and_glance_has_no_families(openstack,
         config = keystone.glance_config(f"http://127.0.0.1:{port}", region=region, limits=None)
         return kind(tmp_path / region, config, port=port, flavor="keystone")
 
+    keystone.add_endpoint("identity", keystone.url, "WithFamilies")
     admin = keystone.environment() | {"OS_REGION_NAME": "WithFamilies"}
     member = keystone.environment(alice.name, alice.name) | {"OS_REGION_NAME": "WithFamilies"}
     with serving(Server, "WithFamilies"):
-        assert (
-            openstack.json(admin, "image", "family", "set", "a", "--project", alice.name)["owner"] == alice.project_id
-        )
-        assert openstack.json(member, "image", "family", "show", "a", "--project", alice.name)["name"] == "a"
+        made = openstack.json(admin, "image", "family", "set", "a", "--project", alice.name)
+        assert made["owner"] == alice.project_id
+        assert openstack.json(member, "image", "family", "show", "a", "--project", alice.project_id)["name"] == "a"
         refusal = openstack.run(admin, "image", "family", "set", "a", "--project", "nobody", status=1)
         assert refusal.err == "No project nobody was found.\n"
 

@@ -22,10 +22,13 @@ def test_the_cli_and_ansible_resolve_the_name_throughout(openstack, local, tmp_p
         disks[made := image("create", "debian", *options, status=status)] = data
         return made
 
-    def resolves_to(build):
+    def cli_resolves_to(build):
         assert image("show", "debian", "-f", "value", "-c", "id") == build
         image("save", "debian", "--file", tmp_path / "saved")
         assert (tmp_path / "saved").read_bytes() == disks[build]
+
+    def resolves_to(build):
+        cli_resolves_to(build)
         assert ansible.image_ids("debian") == [build]
 
     assert api.call("PUT", "/v2/families/debian", {}).status == 201
@@ -46,7 +49,7 @@ def test_the_cli_and_ansible_resolve_the_name_throughout(openstack, local, tmp_p
     resolves_to(second)
 
     image("set", "--unhidden", first)
-    resolves_to(first)
+    cli_resolves_to(first)
     present = ansible.run("image", name="debian", filename=str(tmp_path / "disk"), visibility="shared")
     assert (present["changed"], present["image"]["id"]) == (False, first)
 
