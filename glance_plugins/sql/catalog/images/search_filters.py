@@ -108,13 +108,13 @@ def row_conditions(template: QueryTemplate) -> list[Condition]:
     conditions = [_test(template.dialect, number, *test) for number, test in enumerate(template.tests)]
     conditions.append(images.c.status != str(Status.KILLED))
     if template.has_horizon:
-        created_at, horizon = images.c.created_at, bindparam("horizon")
+        created_at, horizon = images.c.created_at, bindparam("horizon", type_=images.c.created_at.type)
         conditions.append(created_at >= horizon if ("created_at", "desc") in template.order else created_at <= horizon)
     return [*conditions, *after_marker(template)]
 
 
 def after_marker(template: QueryTemplate) -> list[Condition]:
-    marker = [bindparam(f"after_{name}") for name, _ in template.order]
+    marker: list[object] = [bindparam(f"after_{name}") for name, _ in template.order]
     return [following(sort_keys(template), marker)] if template.has_marker else []
 
 
