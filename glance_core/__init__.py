@@ -6,8 +6,10 @@ The public names are these, and those of `glance_core.errors`, `glance_core.port
 from importlib import metadata
 
 from glance_core import errors
+from glance_core.fetch.checksums import ChecksumList
 from glance_core.fetch.downloader import Downloader, RemoteFile
 from glance_core.fetch.fetcher import Fetched, Fetcher, Transport
+from glance_core.fetch.fetcher import beside as url_beside
 from glance_core.images.download import Download
 from glance_core.log import get_logger
 from glance_core.model.caller import Caller
@@ -32,6 +34,7 @@ __version__ = metadata.version("glance-core")
 __all__ = [
     "Budget",
     "Caller",
+    "ChecksumList",
     "Download",
     "Downloader",
     "Edit",
@@ -67,4 +70,5 @@ __all__ = [
     "errors",
     "get_logger",
     "reserve_memory",
+    "url_beside",
 ]

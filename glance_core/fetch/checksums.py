@@ -60,23 +60,49 @@ class _Line(NamedTuple):
     digest: Digest
 
 
+class ChecksumList:
+    """A checksum list, read as it is for `#sums=`. All paths are those of URLs. No signature is verified.
+
+    Raises `Invalid` if it holds no digest.
+    """
+
+    def __init__(self, data: bytes, path: str) -> None:
+        text, self._name = _text(data), _url_parts(path)[-1]
+        self._is_web_page = text.lstrip().startswith("<")
+        self._entries = list(_entries(text, _algorithm_in(self._name)))
+        if not self._entries:
+            self._refuse_web_page()
+            raise Invalid(f"The checksum list {quoted(self._name)} holds no digests in a known form.")
+
+    def names(self, digest: str | None = None) -> list[str]:
+        """Return the listed names, with any folders before them; or only those that have this digest."""
+        paths = (entry.path for entry in self._entries if entry.path and digest in (None, entry.digest.value))
+        return ["/".join(path) for path in dict.fromkeys(paths)]
+
+    def digests(self, *paths: str) -> dict[str, str]:
+        """Return the digests of the first of `paths` that is listed, by hashlib's names, best first.
+
+        Raise `Invalid` if none is listed, or its entries conflict.
+        """
+        files = [_url_parts(path) for path in paths]
+        for file in [*files, *map(_in_latin_1, files)]:
+            if found := _named(self._entries, file):
+                return _by_algorithm(found, file[-1])
+        name, listed = files[0][-1], {entry.path for entry in self._entries}
+        # The list beside a "latest" link names the build that the link points to.
+        if listed == {()} or (len(listed) == 1 and self._name.startswith(f"{name}.")):
+            return _by_algorithm(self._entries, name)
+        self._refuse_web_page()
+        raise NotListed(f"The checksum list {quoted(self._name)} has no entry for {quoted(name)}.")
+
+    def _refuse_web_page(self) -> None:
+        if self._is_web_page:
+            raise Invalid(f"The checksum list {quoted(self._name)} is a web page, not a list of digests.")
+
+
 def find_digest(data: bytes, list_path: str, file_paths: Sequence[str]) -> Digest:
     """Return the best digest for the first of `file_paths` that is listed. All paths are those of URLs."""
-    text, list_name = _text(data), _url_parts(list_path)[-1]
-    entries = list(_entries(text, _algorithm_in(list_name)))
-    files = [_url_parts(path) for path in file_paths]
-    for file in [*files, *map(_in_latin_1, files)]:
-        if found := _named(entries, file):
-            return _best(found, file[-1])
-    name, listed = files[0][-1], {entry.path for entry in entries}
-    # The list beside a "latest" link names the build that the link points to.
-    if listed == {()} or (len(listed) == 1 and list_name.startswith(f"{name}.")):
-        return _best(entries, name)
-    if text.lstrip().startswith("<"):
-        raise Invalid(f"The checksum list {quoted(list_name)} is a web page, not a list of digests.")
-    if not entries:
-        raise Invalid(f"The checksum list {quoted(list_name)} holds no digests in a known form.")
-    raise NotListed(f"The checksum list {quoted(list_name)} has no entry for {quoted(name)}.")
+    return Digest(*next(iter(ChecksumList(data, list_path).digests(*file_paths).items())))
 
 
 def _text(data: bytes) -> str:
@@ -161,7 +187,7 @@ def _named(entries: Sequence[_Line], file: tuple[str, ...]) -> list[_Line]:
     return [entry for rank, entry in ranked if rank == best]
 
 
-def _best(entries: Sequence[_Line], name: str) -> Digest:
+def _by_algorithm(entries: Sequence[_Line], name: str) -> dict[str, str]:
     values: dict[str, str] = {}
     for digest in (entry.digest for entry in entries):
         if (other := values.setdefault(digest.algorithm, digest.value)) != digest.value:
@@ -169,4 +195,4 @@ def _best(entries: Sequence[_Line], name: str) -> Digest:
                 f"The checksum list has conflicting {digest.algorithm} digests for {quoted(name)}: "
                 f"{other} and {digest.value}."
             )
-    return next(Digest(algorithm, values[algorithm]) for algorithm in HEX_LENGTHS if algorithm in values)
+    return {algorithm: values[algorithm] for algorithm in HEX_LENGTHS if algorithm in values}

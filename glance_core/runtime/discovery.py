@@ -25,12 +25,16 @@ PUBLIC_GROUPS = (
     "glance_wsgi.authenticators",
     "glance_wsgi.routes",
     "glance_wsgi.middleware",
+    "glance_families.sources",
     "glance_k8s.backends",
 )
+# A plugin that hosts a group names its Protocol here, under the group's name, since the core cannot import it.
+HOSTED_PORTS = "glance_core.hosted_ports"
 PRIVATE_GROUPS = (
     "glance_core.repositories",
     "glance_core.staging_stores",
     "glance_core.upgrade_checks",
+    HOSTED_PORTS,
 )
 
 Resource = TypeVar("Resource")
@@ -64,7 +68,8 @@ class Loader:
             raise
         except (Exception, SystemExit) as error:
             raise ConfigError(f"plugin {name} of {group} failed to start: {error!r}") from error
-        if fault := plugin_checks.fault(group, plugin):
+        hosted_port = factory(HOSTED_PORTS, group) if group in names(HOSTED_PORTS) else None
+        if fault := plugin_checks.fault(group, plugin, hosted_port):
             raise ConfigError(f"plugin {name} of {group} {fault}")
         return plugin
 

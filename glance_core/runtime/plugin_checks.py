@@ -28,9 +28,9 @@ def members(port: type) -> list[str]:
     return [name for name in vars(port) if not name.startswith("_")]
 
 
-def fault(group: str, plugin: Any) -> str | None:
+def fault(group: str, plugin: Any, hosted_port: type | None = None) -> str | None:
     """Say what is wrong with the plugin, as the end of a sentence. Return None if it fits."""
-    if group != HOOKS and group not in PORTS:
+    if group != HOOKS and group not in PORTS and not hosted_port:
         return None
     if isinstance(plugin, type):
         return f"has a factory that returns the class {plugin.__name__}, not an instance of it"
@@ -38,7 +38,7 @@ def fault(group: str, plugin: Any) -> str | None:
         return next(filter(None, (_hook_fault(plugin, name) for name in members(ports.HookSpecs))), None)
     if plugin is None:
         return "has a factory that returns nothing"
-    claimed = _claimed(PORTS[group], plugin)
+    claimed = _claimed(hosted_port or PORTS[group], plugin)
     wanted = {name: port for port in claimed for name in members(port)}
     for name, port in wanted.items():
         if not hasattr(plugin, name):

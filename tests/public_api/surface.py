@@ -19,6 +19,7 @@ MODULES = (
     "glance_core.ports",
     "glance_core.testing",
     "glance_plugins.cli.testing",
+    "glance_plugins.families",
     "glance_plugins.sql",
     "glance_plugins.sql.testing",
     "glance_plugins.wsgi",

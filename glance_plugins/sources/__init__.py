@@ -1,0 +1,1 @@
+"""The built-in sources of image families: each reads one kind of upstream, and says what its newest build is."""
