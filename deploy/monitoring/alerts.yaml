@@ -80,6 +80,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The work of a dead worker cannot be cleaned up. The log says why.
+      - alert: GlanceSubscriptionStale
+        expr: time() - max by (job, family, project) (glance_subscription_last_success_timestamp_seconds) > 2 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Family {{ $labels.family }} is not kept current. Its last_error says why."
       - alert: GlanceNotificationsDropped
         expr: sum by (job) (increase(glance_notifications_dropped_total[15m])) > 0
         labels: {severity: warning}

@@ -42,7 +42,7 @@ class Sources:
     """The kinds of source. Each is loaded when a family first needs it."""
 
     def __init__(self, context: PluginContext) -> None:
-        self._context, self._lock = context, threading.Lock()
+        self._context, self._lock, self._reading = context, threading.Lock(), threading.Lock()
         self._plugins: dict[str, Source] = {}
 
     def check(self, source: object) -> None:
@@ -77,7 +77,13 @@ class Sources:
         return Upstream(type=kind, settings=own, disk_format=disk_format, properties=properties, **sizes)
 
     def latest(self, upstream: Upstream, checkpoint: Callable[[], None]) -> Published:
-        published = self._plugin(upstream.type).latest(upstream.settings, checkpoint)
+        """Return the newest build. A process reads one source at a time, since a feed may take much memory."""
+        while not self._reading.acquire(timeout=0.5):
+            checkpoint()
+        try:
+            published = self._plugin(upstream.type).latest(upstream.settings, checkpoint)
+        finally:
+            self._reading.release()
         length = _DIGEST_LENGTHS.get(published.algorithm)
         if not length or not re.fullmatch(f"[0-9a-f]{{{length}}}", published.digest) or "#" in published.url:
             raise Unavailable(f"Source {upstream.type} gave a malformed digest or URL.")

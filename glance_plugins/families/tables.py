@@ -56,7 +56,7 @@ def _create(op: "Operations") -> None:
 
 def schema(context: PluginContext) -> Schema:
     return Schema(
-        name="families",
+        name="glance-core.families",
         release=Release.current(),
         tables=[families, builds, history],
         revisions=[Revision(name="tables", release=Release(2027, 1), phase=Phase.EXPAND, upgrade=_create)],

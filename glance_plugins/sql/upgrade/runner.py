@@ -52,7 +52,8 @@ class AlembicRunner:
         return SchemaState(
             version=versions.pop(CORE, None) or self._database.read(glance_version) or None,
             pending=[phase for phase in Phase if phase in pending],
-            plugin_versions=versions,
+            # The plugins that come with the core have its version.
+            plugin_versions={owner: each for owner, each in versions.items() if not owner.startswith(f"{CORE}.")},
         )
 
     def run(self, phase: Phase, /) -> None:

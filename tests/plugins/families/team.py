@@ -20,7 +20,7 @@ class Team:
     def admin(self):
         return self.acting_as(OWN_ADMIN)
 
-    def set(self, **settings):
+    def set(self, /, **settings):
         answer = self.client.call("PUT", PATH, settings)
         assert answer.status in (200, 201), answer.text
         return answer.json
