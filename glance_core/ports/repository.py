@@ -151,7 +151,7 @@ class PendingDeletes(Protocol):
     def forget(self, key: int) -> None:
         """Record that a copy is gone. The image stays due until all of them are."""
 
-    def restore(self, image_id: str, actor: Actor) -> None:
+    def restore(self, image_id: str, actor: Actor | None = None) -> None:
         """Make the image active again. Raise `NotFound`, or `Conflict` unless the image is `pending_delete`."""
 
 

@@ -209,6 +209,7 @@ def test_a_process_can_pass_up_scheduled_runs_but_not_one_by_name(make_glance_se
 
 def test_the_cores_own_work_is_among_the_jobs(glance):
     assert [(each.name, each.scope) for each in glance.jobs.list()] == [
+        *((f"family-{name}", "cluster") for name in ("checks", "repair", "retention")),
         ("heal", "cluster"),
         ("presence", "process"),
         ("recovery", "process"),

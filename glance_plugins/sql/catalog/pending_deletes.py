@@ -51,7 +51,7 @@ class SqlPendingDeletes:
         statement = update(locations).where(locations.c.id == key).values(status="deleted")
         self._database.write(lambda connection: connection.execute(statement), frees_space=True)
 
-    def restore(self, image_id: str, actor: Actor) -> None:
+    def restore(self, image_id: str, actor: Actor | None = None) -> None:
         def work(transaction: Transaction) -> None:
             connection, now = transaction.connection, transaction.now
             image = connection.execute(select(images).where(equals(images.c.id, image_id))).first()
@@ -72,4 +72,4 @@ class SqlPendingDeletes:
             new = self._triggers.fire(transaction, replace(restored, status=Status.PENDING_DELETE), restored)
             write_fields(connection, restored, new)
 
-        self._transactions.run(actor, work)
+        self._transactions.run(actor or self._triggers.nobody, work)

@@ -209,6 +209,10 @@ class Listener:
         self.seen["check_update"] = (caller, image.name, [edit.value for edit in edits])
 
     @hookimpl
+    def write_image(self, transaction, old, new):
+        self.seen["write_image"] = transaction.caller, old and old.status, new.status
+
+    @hookimpl
     def check_share(self, caller, image, member_id, usage):
         self.seen["check_share"] = (caller, member_id)
 
@@ -278,7 +282,7 @@ def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
         hold.save(replace(hold.lease, seconds=-1))
     glance.recover()
     Client(make_app(glance)).get(f"/v2/images/{image}")
-    glance.monitor.record(*glance.monitor.series(), "a", value=2)
+    glance.monitor.record(*(each for each in glance.monitor.series() if each.name == "own_total"), "a", value=2)
     glance.readiness()
 
     assert set(listener.seen) == set(members(HookSpecs))
@@ -294,6 +298,7 @@ def test_every_hook_is_called_with_what_it_is_promised(make_glance_service):
         "on_event": threading.current_thread(),
         "check_update": (MEMBER, None, ["new"]),
         "check_share": (MEMBER, "p2"),
+        "write_image": (MEMBER, "active", "deleted"),
         "check_delete": (MEMBER, "active", 4),
         "on_request": ("/v2/images/{image_id}", 404, "p1"),
         "on_request_end": (404, True),

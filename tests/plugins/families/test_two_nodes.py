@@ -1,11 +1,11 @@
 """Two servers on one database, while a client looks the name up without a pause."""
 
-import contextlib
 import hashlib
 import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from http.client import HTTPException
 
@@ -13,10 +13,12 @@ import pytest
 
 from tests.plugins.families.team import NAME, OWN_ADMIN, PATH, Team
 from tests.support import disks
+from tests.support.ansible import Ansible
 from tests.support.client import identity, until
 from tests.support.config import STORES
 from tests.support.mirror import Mirror
-from tests.support.origin import LOOPBACK_ALLOWED
+from tests.support.openstack import Openstack
+from tests.support.origin import LOOPBACK_ALLOWED, Origin, reply
 from tests.support.servers import Server
 
 pytestmark = [pytest.mark.slow, pytest.mark.programs]
@@ -32,11 +34,11 @@ def disk(number):
 def nodes(tmp_path, new_database):
     config = {STORES[0]: {"filesystem_store_datadir": tmp_path / "images"}, "recovery": {"lease_seconds": 4}}
     options = {"database": new_database(), "stores": STORES[:1], "workers": 2}
-    with contextlib.ExitStack() as stack:
+    with ExitStack() as stack:
         yield [stack.enter_context(Server(tmp_path / name, LOOPBACK_ALLOWED | config, **options)) for name in "ab"]
 
 
-@contextlib.contextmanager
+@contextmanager
 def looking_up(nodes, names):
     """Require that each answer has exactly one image, an active one. Only a killed worker may give none."""
     ended, seen = threading.Event(), set()
@@ -44,7 +46,7 @@ def looking_up(nodes, names):
     def look():
         while not ended.wait(0.005):
             for node, name in ((node, name) for node in nodes for name in names):
-                with contextlib.suppress(ConnectionError, HTTPException):
+                with suppress(ConnectionError, HTTPException):
                     found = node.client.get(f"/v2/images?name={name}", identity("p2")).json["images"]
                     assert [each["status"] for each in found] == ["active"]
                     seen.add(found[0]["id"])
@@ -58,20 +60,53 @@ def looking_up(nodes, names):
         loop.result()
 
 
+@contextmanager
+def stock_clients_looking_up(node, name, workdir):
+    """Have the CLI and Ansible resolve the name again and again. A proxy logs them in, as trusted-auth expects."""
+
+    def forward(handler):
+        answer = node.client.get(handler.path, identity("p2") | {"Host": handler.headers["Host"]})
+        reply(handler, answer.body, answer.status, {"Content-Type": answer.headers["Content-Type"]})
+
+    class Everything(dict):
+        def get(self, path):
+            return forward
+
+    def look():
+        while True:
+            assert cli.json(login, "image", "show", name)["status"] == "active"
+            found = ansible.run("image_info", name=name)["images"]
+            assert [each["status"] for each in found] == ["active"]
+            if ended.wait(1):
+                return
+
+    with closing(Origin()) as proxy, closing(Openstack(workdir)) as cli, ThreadPoolExecutor() as pool:
+        proxy.routes, login = Everything(), {"OS_AUTH_TYPE": "none", "OS_ENDPOINT": proxy.url}
+        ansible, ended = Ansible(workdir, login), threading.Event()
+        loop = pool.submit(look)
+        try:
+            yield
+        finally:
+            ended.set()
+        loop.result()
+
+
 def kill_workers(node):
     for pid in node.pids()[1:]:
         os.kill(pid, signal.SIGKILL)
 
 
-def test_the_name_resolves_throughout_uploads_races_and_kills(nodes):
+def test_the_name_resolves_throughout_uploads_races_and_kills(nodes, tmp_path):
     a, b = teams = [Team(each.client.acting_as(OWN_ADMIN)) for each in nodes]
     a.set()
     a.share(first := a.publish(), "p2", "accepted")
 
-    with looking_up(nodes, [NAME]) as seen, ThreadPoolExecutor(8) as pool:
+    stock_clients = stock_clients_looking_up(nodes[1], NAME, tmp_path)
+    with looking_up(nodes, [NAME]) as seen, stock_clients, ThreadPoolExecutor(8) as pool:
         builds = list(pool.map(Team.publish, teams * 4))
         current = a.current()
-        assert b.client.upload(failed := b.client.create("qcow2", name=NAME), disks.noise(5000)).status == 415
+        failed = b.client.create("qcow2", name=NAME)
+        assert b.client.upload(failed, disks.noise(5000)).status == 415
         nodes[0].half_upload(failed, disk(1)).close()
         until(lambda: b.client.show(failed)["status"] == "queued")
         assert b.current() == current
@@ -80,7 +115,7 @@ def test_the_name_resolves_throughout_uploads_races_and_kills(nodes):
         assert set(pool.map(promote, teams * 20, builds * 5)) == {200}
 
         def promote_until_killed(image):
-            with contextlib.suppress(ConnectionError, HTTPException):
+            with suppress(ConnectionError, HTTPException):
                 for _ in range(20):
                     promote(a, image), promote(a, first)
 
@@ -103,7 +138,7 @@ def test_the_name_resolves_throughout_uploads_races_and_kills(nodes):
     assert len(seen) > 3
 
 
-def test_each_preset_goes_through_three_releases_a_corrupt_one_and_a_rollback(nodes, origin):
+def test_each_preset_goes_through_three_releases_a_corrupt_one_and_a_rollback(nodes, origin, tmp_path):
     a, b = (each.client.acting_as(OWN_ADMIN) for each in nodes)
     mirrors = {name: Mirror(origin, name) for name in PRESETS}
 
@@ -129,7 +164,7 @@ def test_each_preset_goes_through_three_releases_a_corrupt_one_and_a_rollback(no
         assert a.call("PUT", f"/v2/families/{name}", {"source": mirror.source, "visibility": "public"}).status == 201
     release(1, expected=1, downloads={0, 1}, asking=())
 
-    with looking_up(nodes, PRESETS) as seen:
+    with looking_up(nodes, PRESETS) as seen, stock_clients_looking_up(nodes[1], PRESETS[0], tmp_path):
         second = release(2, expected=2, downloads={1})
         release(3, expected=2, downloads={1, 2}, corrupt=True, asking=[a])
         release(4, expected=4, downloads={1})

@@ -200,6 +200,21 @@ tests:
           - exp_labels: {job: glance, severity: warning}
             exp_annotations:
               summary: The work of a dead worker cannot be cleaned up. The log says why.
+  - name: a source that has failed for two days, beside one that works
+    interval: 5m
+    input_series:
+      - series: 'glance_subscription_last_success_timestamp_seconds{job="glance", family="old", project="p"}'
+        values: 0x620
+      - series: 'glance_subscription_last_success_timestamp_seconds{job="glance", family="fresh", project="p"}'
+        values: 0+300x620
+    alert_rule_test:
+      - {alertname: GlanceSubscriptionStale, eval_time: 47h}
+      - alertname: GlanceSubscriptionStale
+        eval_time: 50h
+        exp_alerts:
+          - exp_labels: {job: glance, family: old, project: p, severity: warning}
+            exp_annotations:
+              summary: Family old is not kept current. Its last_error says why.
   - name: the first notification that is dropped
     interval: 1m
     input_series:
