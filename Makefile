@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 TOOLS := $(VENV)/tools
 CATALOG ?= catalog
 PORT ?= 9292
+DATABASES ?= mysql pgbouncer
 K8S := ./glance_k8s/csi ./glance_k8s/operator
 
 # Tests start hundreds of processes, and without bytecode files each would compile all that it imports.
@@ -17,6 +18,8 @@ tempest_REQUIRES := --no-compile tempest==47.0.0 glance-tempest-plugin==0.17.0
 seaweedfs_CONDA := seaweedfs
 kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
 opa_CONDA := opa
+mysql_CONDA := mysql-server=8.4
+minio_CONDA := minio-server minio-client
 
 # Suites that need root or a special machine have targets of their own.
 APART := k8s plugins/stores/bridge/ceph plugins/stores/bridge/swift
@@ -24,7 +27,7 @@ PYTEST := $(BIN)/pytest --dist loadgroup $(APART:%=--ignore tests/%)
 MARKED := servers or programs or slow
 
 .PHONY: serve test test-all test-marked test-upgrade test-operator test-csi test-ceph test-swift bench
-.PHONY: test-install lint format tools conformance reference wheels clean
+.PHONY: test-databases test-install lint format tools conformance reference wheels clean
 
 serve: $(VENV)/runtime.stamp
 	$(BIN)/glance-api --local $(CATALOG) --port $(PORT)
@@ -45,6 +48,9 @@ test-operator: $(VENV)/dev.stamp $(TOOLS)/reference.stamp $(TOOLS)/kubernetes.co
 
 test-csi: $(VENV)/dev.stamp $(TOOLS)/kubernetes.conda
 	$(BIN)/pytest -n 2 --dist loadfile tests/k8s/csi tests/k8s/rig $(ARGS)
+
+test-databases: $(VENV)/dev.stamp $(TOOLS)/reference.stamp $(TOOLS)/mysql.conda
+	GLANCE_TEST_DATABASES="$(DATABASES)" $(PYTEST) -n 2 -m servers -k "$(subst $() , or ,$(DATABASES))" $(ARGS)
 
 test-ceph: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
 	$(BIN)/pytest tests/plugins/stores/bridge/ceph $(ARGS)
@@ -67,7 +73,7 @@ format: $(VENV)/dev.stamp
 	$(BIN)/ruff format .
 
 tools: $(foreach name,keystone barbican tempest reference,$(TOOLS)/$(name).stamp) \
-       $(foreach name,seaweedfs kubernetes opa,$(TOOLS)/$(name).conda)
+       $(foreach name,seaweedfs kubernetes opa mysql minio,$(TOOLS)/$(name).conda)
 
 test-install: wheels
 	PYTHON=$(PYTHON) bash tests/packaging/install.sh

@@ -1,4 +1,4 @@
-"""Real MariaDB and PostgreSQL servers, started on first use."""
+"""Real database servers, started on first use."""
 
 import contextlib
 import os
@@ -12,10 +12,12 @@ from pathlib import Path
 
 import sqlalchemy
 
-from tests.support.processes import Daemon, free_port
-from tests.support.programs import need
+from tests.support.processes import Daemon, free_port, listens
+from tests.support.programs import need, tool
 
-KINDS = ("sqlite", "mariadb", "postgresql")
+# By their fixtures. `make test-databases` names others.
+SERVER_KINDS = tuple(os.environ.get("GLANCE_TEST_DATABASES", "mariadb postgresql").split())
+KINDS = SERVER_KINDS if "GLANCE_TEST_DATABASES" in os.environ else ("sqlite", *SERVER_KINDS)
 
 
 def run_sql(url, *statements):
@@ -63,6 +65,7 @@ class DatabaseServer:
         """Stop the server's processes for a while. Its kernel still accepts connections and data."""
         main = self.daemon.process.pid
         os.kill(main, signal.SIGSTOP)
+        os.waitid(os.P_PID, main, os.WSTOPPED | os.WNOWAIT)  # its threads stop one by one
         children = list(map(int, Path(f"/proc/{main}/task/{main}/children").read_text().split()))
         try:
             _signal(children, signal.SIGSTOP)
@@ -102,6 +105,53 @@ class MariaDB(DatabaseServer):
         return ["--no-defaults", *folders, "--innodb-file-per-table=0", *fast]
 
 
+class GaleraNode(MariaDB):
+    """The first node of a cluster, or one that joins the node `beside`."""
+
+    def __init__(self, beside=None):
+        self.group_address, self._beside = f"127.0.0.1:{free_port()}", beside
+        super().__init__()
+
+    def init_command(self):
+        return ["mkdir", "data"] if self._beside else super().init_command()
+
+    def command(self):
+        need("rsync")
+        galera = f"gmcast.listen_addr=tcp://{self.group_address};ist.recv_addr=127.0.0.1:{free_port()};gcache.size=8M"
+        return [
+            *super().command(),
+            *("--wsrep-on", "--wsrep-provider=/usr/lib/galera/libgalera_smm.so", "--binlog-format=row"),
+            f"--wsrep-cluster-address=gcomm://{self._beside.group_address if self._beside else ''}",
+            *(f"--wsrep-node-address={self.group_address}", f"--wsrep-node-name=node{self.port}"),
+            *("--wsrep-sst-method=rsync", f"--wsrep-sst-receive-address=127.0.0.1:{free_port()}"),
+            *(f"--wsrep-provider-options={galera}", "--innodb-autoinc-lock-mode=2"),
+        ]
+
+    def _answers(self):
+        with contextlib.suppress(sqlalchemy.exc.OperationalError):
+            return run_sql(self.url(), "SHOW STATUS LIKE 'wsrep_local_state_comment'")[0][1] == "Synced"
+
+
+class MySQL(MariaDB):
+    """It refuses a table without a primary key, as Percona's cluster refuses to write to one."""
+
+    def init_command(self):
+        return [*self._program(), "--initialize-insecure"]
+
+    def command(self):
+        network = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket", "--mysqlx=OFF"]
+        network += ["--tls-version="]  # some tests read the traffic
+        return [*self._program(), *network, "--skip-log-bin", "--sql-require-primary-key=ON"]
+
+    def _program(self):
+        program = tool("mysql", "mysqld").resolve()
+        folders = [f"--basedir={program.parents[1]}", f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+        fast = ["--innodb-flush-log-at-trx-commit=0", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF"]
+        fast += ["--auto-generate-certs=OFF"]
+        small = ["--innodb-redo-log-capacity=16M", "--performance-schema=OFF", "--innodb-file-per-table=0"]
+        return [program, "--no-defaults", *folders, *fast, *small]
+
+
 class PostgreSQL(DatabaseServer):
     stop_signal = signal.SIGINT  # SIGTERM would wait for its clients
     USER_WITH_PASSWORD = "guarded"  # everyone else is trusted
@@ -122,3 +172,30 @@ class PostgreSQL(DatabaseServer):
 
     def _program(self, name):
         return need(name, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+
+
+class PgBouncer(PostgreSQL):
+    """A pooler in transaction mode before a server. It hands out the server's connections in rotation."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, server):
+        self.server = server
+        super().__init__()
+
+    def start(self):
+        options = {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": "", "auth_type": "any"}
+        options |= {"pool_mode": "transaction", "server_round_robin": 1, "max_client_conn": 300}
+        options |= {"server_idle_timeout": 5}  # each test has a database of its own, and so a pool
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self.server.port} user=glance", "[pgbouncer]"]
+        (self.folder / "ini").write_text("\n".join([*lines, *(f"{key} = {each}" for key, each in options.items()), ""]))
+        DatabaseServer.start(self)
+
+    def init_command(self):
+        return ["true"]
+
+    def command(self):
+        return [need("pgbouncer"), "ini"]
+
+    def _answers(self):
+        return listens(self.port)

@@ -5,9 +5,9 @@ from tests.support import databases
 pytest.register_assert_rewrite("tests.upgrade.traffic")
 
 
-@pytest.fixture(params=["mariadb", "postgresql"])
+@pytest.fixture(params=databases.SERVER_KINDS)
 def server_url(request):
-    """An empty database on each of the two servers."""
+    """An empty database on each server."""
     return request.getfixturevalue(request.param).new_database()
 
 

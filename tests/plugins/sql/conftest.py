@@ -7,6 +7,7 @@ from glance_core import PluginContext
 from glance_core.runtime.assembly import open_repository
 from glance_plugins.sql import Database, baseline
 from tests.support.config import sync, write_config
+from tests.support.databases import SERVER_KINDS
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,6 @@ def is_mysql(url):
     return url.startswith("mysql")
 
 
-@pytest.fixture(params=["mariadb", "postgresql"])
+@pytest.fixture(params=SERVER_KINDS)
 def server(request):
     return request.getfixturevalue(request.param)

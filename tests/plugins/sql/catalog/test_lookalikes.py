@@ -36,6 +36,8 @@ def glance(new_database, tmp_path_factory):
 def collated(glance, request):
     """The service, on MariaDB with each collation in turn."""
     if glance.url.startswith("mysql"):
+        if "uca1400" in request.param and "MariaDB" not in run_sql(glance.url, "SELECT VERSION()")[0][0]:
+            pytest.skip("only MariaDB has this collation")
         columns = {
             "image_properties": ["name VARCHAR(255)", "value TEXT"],
             "image_tags": ["value VARCHAR(255)"],

@@ -30,6 +30,8 @@ def _table_facts(inspector, table):
     for unique in inspector.get_unique_constraints(table):
         yield _constraint("unique", unique, unique["column_names"])
     for check in inspector.get_check_constraints(table):
+        if inspector.dialect.name == "mysql" and not inspector.dialect.is_mariadb:  # in MariaDB's spelling
+            check = {"name": check["name"].replace(f"{table}_chk", "CONSTRAINT"), "sqltext": check["sqltext"][1:-1]}
         yield _constraint("check", check, [check["sqltext"]])
     # The version table takes the server's own character set.
     if inspector.dialect.name == "mysql" and table != "alembic_version":

@@ -67,6 +67,8 @@ def test_sync_makes_the_baseline(url, etc):
 @pytest.mark.skipif(not CONTRACTS.exists(), reason="Glance's schema dumps are not beside the project")
 def test_a_dump_of_glance_has_the_pinned_schema_and_is_adopted(new_database, tmp_path):
     url = new_database()
+    if url.startswith("mysql") and "MariaDB" not in run_sql(url, "SELECT VERSION()")[0][0]:
+        pytest.skip("the dump is MariaDB's")
     dump = (CONTRACTS / f"schema-{make_url(url).get_backend_name()}.sql").read_text()
     code = "".join(line for line in dump.splitlines(keepends=True) if not line.startswith("--"))
     run_sql(url, *filter(str.strip, code.split(";\n")))
