@@ -3,7 +3,6 @@
 import itertools
 import math
 import random
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Hashable
@@ -20,7 +19,7 @@ from sqlalchemy import Connection
 from glance_core import PerProcess, PluginContext, get_logger
 from glance_core.errors import Unavailable
 from glance_core.ports.repository import served_project
-from glance_plugins.sql.connection import failures
+from glance_plugins.sql.connection import failures, sessions
 from glance_plugins.sql.connection.engines import BAD_PARAMETERS, SECTION, make_engine, pool_capacity
 from glance_plugins.sql.connection.reserve import Reserve
 from glance_plugins.sql.connection.turns import URGENT, Turn, Turns
@@ -164,12 +163,7 @@ class Database:
 
     def _transaction(self, work: Callable[[Connection], Result], *, writes: bool) -> Result:
         with self.engine.connect() as connection:
-            if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
-                # A writer takes its lock at once: one that began as a reader could not wait for it.
-                driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            elif not writes and connection.dialect.name == "postgresql":
-                # As on the others, all statements see one moment: no image comes without its properties.
-                connection.execution_options(isolation_level="REPEATABLE READ")
+            sessions.begin(connection, writes=writes, deadline_seconds=self._seconds)
             result = work(connection)
             if writes:
                 connection.commit()

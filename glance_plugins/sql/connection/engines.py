@@ -3,16 +3,15 @@
 import os
 import sqlite3
 from contextlib import suppress
-from functools import partial
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 from oslo_db.options import database_opts
 from sqlalchemy import URL, Engine, QueuePool, create_engine, event, make_url
-from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError
 
 from glance_core import PluginContext
+from glance_plugins.sql.connection import sessions
 
 SECTION = "database"
 # In place of the driver's own words, which might quote a secret.
@@ -20,8 +19,6 @@ BAD_PARAMETERS = "the driver does not accept the parameters after the ? or in co
 BUSY_SECONDS = 30
 BUSY_SECONDS_UNDER_A_DEADLINE = 0.5  # and then the transaction is tried again, if there is time
 UNLIMITED_POOL = 256
-FROZEN_SECONDS = 30  # after which the server frees the locks of a worker that froze or vanished in a transaction
-GROUP_CONCAT_BYTES = 1 << 20  # MariaDB's default; MySQL's is too small for most images' properties
 CACHE_KIB = 16 * 1024  # at most, for each connection; a filtered listing overflows SQLite's 2 MiB
 
 # For a URL that names no driver: SQLAlchemy's first choice, and the one that our extra installs.
@@ -80,42 +77,8 @@ def _server_engine(url: URL, options: SimpleNamespace, deadline_seconds: float) 
         url.render_as_string(hide_password=False), thread_checkin=False, max_retries=0, **chosen
     )
     engine.hide_parameters = True  # a location may hold credentials
-    event.listen(engine, "connect", _set_up_postgresql if engine.dialect.name == "postgresql" else _set_up_mysql)
-    if engine.dialect.name == "mysql" and options.mysql_wsrep_sync_wait is None:
-        event.listen(engine, "connect", _read_what_other_nodes_wrote)
-    if deadline_seconds:
-        event.listen(engine, "connect", partial(_end_abandoned_statements, engine.dialect.name, deadline_seconds + 2))
+    sessions.set_up(engine, deadline_seconds=deadline_seconds, sets_sync_wait=options.mysql_wsrep_sync_wait is None)
     return engine
-
-
-def _end_abandoned_statements(dialect: str, seconds: float, connection: DBAPIConnection, record: object) -> None:
-    """Have the server drop a statement soon after we have. It does not notice a hang-up while it waits for a lock."""
-    if dialect == "postgresql":
-        connection.cursor().execute(f"SET statement_timeout = {round(seconds * 1000)}")
-        connection.commit()
-    else:
-        connection.cursor().execute(f"/*M!100100 SET SESSION max_statement_time = {seconds:.3f} */")
-
-
-def _set_up_postgresql(connection: DBAPIConnection, record: object) -> None:
-    # It would spend seconds compiling a listing with many filters, which runs in milliseconds.
-    connection.cursor().execute("SET jit = off")
-    connection.cursor().execute(f"SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
-    connection.commit()
-
-
-def _set_up_mysql(connection: DBAPIConnection, record: object) -> None:
-    connection.cursor().execute(f"SET SESSION group_concat_max_len = {GROUP_CONCAT_BYTES}")
-    # Only MariaDB has this setting, and only MariaDB reads such a comment.
-    connection.cursor().execute(f"/*M!100300 SET SESSION idle_write_transaction_timeout = {FROZEN_SECONDS} */")
-
-
-def _read_what_other_nodes_wrote(connection: DBAPIConnection, record: object) -> None:
-    """Under Galera, have a read wait for what other nodes have confirmed, such as a revoked share or a new location."""
-    cursor = connection.cursor()
-    cursor.execute("SHOW VARIABLES LIKE 'wsrep_on'")
-    if [value for _, value in cursor.fetchall()] == ["ON"]:
-        cursor.execute("SET SESSION wsrep_sync_wait = @@wsrep_sync_wait | 1")
 
 
 def _sqlite_engine(url: URL, options: SimpleNamespace, busy_seconds: float) -> Engine:

@@ -9,11 +9,11 @@ from glance_core.errors import Conflict, GlanceError, Invalid, Unavailable
 
 DRIVER_ERRORS = (oslo.DBError, exc.DBAPIError, exc.TimeoutError, sqlite3.Error)
 
-# MySQL reports a Galera certification failure as a deadlock, 1213.
-_MYSQL_RETRYABLE = (1020, 1205, 1213)
+# MySQL reports a Galera certification failure as a deadlock, 1213. 1412 is a table that is newer than the snapshot.
+_MYSQL_RETRYABLE = (1020, 1205, 1213, 1412)
 _POSTGRESQL_RETRYABLE = ("40001", "40P01")
 # A table, column, index or constraint to be made is there, or one to be dropped is not.
-_MYSQL_ALREADY_DONE = (1050, 1051, 1060, 1061, 1091, 1826)
+_MYSQL_ALREADY_DONE = (1050, 1051, 1060, 1061, 1091, 1826, 3821, 3822, 3940)
 # A failure to connect has no SQLSTATE in psycopg.
 _POSTGRESQL_UNREACHABLE = (
     "Is the server running",

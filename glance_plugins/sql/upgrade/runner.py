@@ -24,21 +24,29 @@ from glance_plugins.sql.upgrade.history import (
     ledger,
     read_histories,
 )
+from glance_plugins.sql.upgrade.turn import take_turn
 
 OPTS = [
     cfg.IntOpt(
         "lock_wait_seconds",
         default=300,
         min=0,
-        help="For how long a change of a table keeps trying while another transaction has the table in use.",
-    )
+        help="For how long a change of a table keeps trying while another transaction has the table in use, "
+        "and for how long a schema command waits for another.",
+    ),
+    cfg.IntOpt(
+        "turn_seconds",
+        default=30,
+        min=1,
+        help="For how long a schema command that was killed or has frozen keeps others waiting.",
+    ),
 ]
 
 
 class AlembicRunner:
     def __init__(self, context: PluginContext) -> None:
         self._context = context
-        self._wait_seconds = context.options(OPTS, "upgrade").lock_wait_seconds
+        self._options = context.options(OPTS, "upgrade")
         self._schemas = context.shared(installed_schemas)
         self._database = context.shared(Database)
         self._database.wait_until_reachable()
@@ -56,7 +64,11 @@ class AlembicRunner:
         )
 
     def run(self, phase: Phase, /) -> None:
-        with self._upgrade_lock() as editor:
+        histories = self._histories()
+        if not any(history.pending(*list(Phase)[: _position(phase) + 1]) for history in histories):
+            self._move_late_rows(histories, phase)
+            return
+        with self._editor() as editor:
             histories = self._histories()
             for history in histories:
                 self._refuse_out_of_order(history, phase)
@@ -64,7 +76,11 @@ class AlembicRunner:
                 self._advance(editor, history.owner, phase)
 
     def sync(self) -> None:
-        with self._upgrade_lock() as editor:
+        histories = self._histories()
+        if not any(history.pending() for history in histories):
+            self._move_late_rows(histories, Phase.CONTRACT)
+            return
+        with self._editor() as editor:
             for owner in self._schemas:
                 self._advance(editor, owner, Phase.CONTRACT)
 
@@ -136,8 +152,14 @@ class AlembicRunner:
                 # Before contracting too: older servers wrote rows in the old form until they stopped.
                 self._move_all_rows(self._history(owner))
             self._apply(editor, history, step)
-        if phase_begun is None and last is not Phase.EXPAND:
-            self._move_all_rows(history)
+        if phase_begun is None:
+            self._move_late_rows([history], last)
+
+    def _move_late_rows(self, histories: Sequence[History], phase: Phase) -> None:
+        """Repeat a phase that has ended. Only rows can be left of it, and moving them takes no turn."""
+        if phase is not Phase.EXPAND:
+            for history in histories:
+                self._move_all_rows(history)
 
     def _apply(self, editor: ddl.SchemaEditor, history: History, step: Step) -> None:
         try:
@@ -166,8 +188,12 @@ class AlembicRunner:
         return next(each for each in self._histories() if each.owner == owner)
 
     @contextmanager
-    def _upgrade_lock(self) -> Iterator[ddl.SchemaEditor]:
-        with ddl.upgrade_lock(make_engine(self._context), self._wait_seconds) as editor:
+    def _editor(self) -> Iterator[ddl.SchemaEditor]:
+        wait_seconds = self._options.lock_wait_seconds
+        with (
+            take_turn(self._database, seconds=self._options.turn_seconds, wait_seconds=wait_seconds) as confirm,
+            ddl.editing(make_engine(self._context), confirm, wait_seconds) as editor,
+        ):
             yield editor
 
 

@@ -5,6 +5,7 @@ import pytest
 from sqlalchemy import event, select, text, update
 
 from glance_core.errors import Unavailable
+from glance_plugins.sql import Database
 from glance_plugins.sql.baseline import images
 from glance_plugins.sql.catalog.images.write import lock_image
 from tests.plugins.sql.records import add_image
@@ -116,6 +117,25 @@ def test_an_image_is_read_whole_while_another_writer_deletes_it(repository, data
     finally:
         event.remove(database.engine, "before_cursor_execute", delete_between_statements)
     assert repository.images.get(image.id) is None
+
+
+def test_a_read_sees_one_moment_whatever_the_servers_default(server, make_glance):
+    url = server.new_database()
+    if url.startswith("mysql"):
+        run_sql(url, "SET GLOBAL TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    try:
+        glance = make_glance(database=url)
+        glance.as_admin().images.create()
+
+        def read_twice(connection):
+            first = connection.scalar(select(images.c.min_ram))
+            run_sql(url, "UPDATE images SET min_ram = min_ram + 1")
+            return first, connection.scalar(select(images.c.min_ram))
+
+        assert [glance.context.shared(Database).read(read_twice) for _ in range(2)] == [(0, 0), (1, 1)]
+    finally:
+        if url.startswith("mysql"):
+            run_sql(url, "SET GLOBAL TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 
 
 def test_postgresql_does_not_compile_our_queries(database, url):

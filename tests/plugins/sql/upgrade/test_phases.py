@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 
 import pytest
-from sqlalchemy import Column, Integer, MetaData, String, Table, select
+from sqlalchemy import Column, ForeignKey, Integer, MetaData, NullPool, String, Table, create_engine, select
+from sqlalchemy.exc import IntegrityError
 
 from glance_core import Glance, PluginContext, Release
 from glance_core.errors import ConfigError
@@ -221,6 +222,41 @@ def test_a_plugin_with_a_past_can_be_installed_by_phases(site):
     site.install(N2)
 
     assert [site.db(each) for each in ("check", "expand", "migrate", "contract", "check")] == [3, 0, 0, 0, 0]
+
+
+def test_a_column_can_lose_not_null_beside_cascading_keys(site):
+    def first(op):
+        op.create_table(
+            "marks",
+            Column("id", Integer, primary_key=True),
+            Column("note", Integer, ForeignKey("notes.id", ondelete="CASCADE")),
+            Column("order", String(20), nullable=False, server_default="a, NOT NULL"),
+            Column("other", Integer, nullable=False),
+        )
+        op.create_index("ix_marks_other", "marks", ["other"])
+
+    def relax(op):
+        op.alter_column(
+            "marks", "order", nullable=True, existing_type=String(20), existing_server_default="a, NOT NULL"
+        )
+        op.add_column("marks", Column("more", Integer))
+
+    steps = [(N, first), (N1, relax)]
+    more = [Revision(name="marks", release=release, phase=Phase.EXPAND, upgrade=upgrade) for release, upgrade in steps]
+    site.install(N, more=more[:1])
+    assert site.db("sync") == 0, site.said
+    marks = Table("marks", MetaData(), Column("order", String(20)), Column("other", Integer))
+    with create_engine(site.url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as running:
+        running.execute(marks.insert().values(other=1))
+        site.install(N1, more=more)
+
+        assert site.db("sync") == 0, site.said
+
+        running.execute(marks.insert(), [{"order": None, "other": 2}])
+        running.execute(marks.insert().values(other=3))
+        assert running.scalars(select(marks).order_by("other")).all() == ["a, NOT NULL", None, "a, NOT NULL"]
+        with pytest.raises(IntegrityError):
+            running.execute(marks.insert().values(other=None))
 
 
 def test_a_statement_that_fails_is_named_and_the_revision_resumes_there(site):

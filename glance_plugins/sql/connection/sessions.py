@@ -1,0 +1,79 @@
+"""How a connection is set up, and how its transactions begin, whatever the server's defaults are.
+
+On PostgreSQL nothing is set for the session, because behind a pooler each transaction may have another.
+"""
+
+import math
+import sqlite3
+from functools import cache, partial
+from typing import Any
+
+from sqlalchemy import Connection, Engine, event
+from sqlalchemy.engine.interfaces import DBAPIConnection
+
+FROZEN_SECONDS = 30  # after which the server frees the locks of a worker that froze or vanished in a transaction
+GROUP_CONCAT_BYTES = 1 << 20  # MariaDB's default; MySQL's is too small for most images' properties
+# The server does not notice a hang-up while it waits for a lock, so it drops a statement this long after we have.
+_AFTER_THE_DEADLINE_SECONDS = 2
+
+
+def begin(connection: Connection, *, writes: bool, deadline_seconds: float = 0) -> None:
+    """Begin a transaction. All the statements of one that only reads see one moment."""
+    if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
+        # A writer takes its lock at once: one that began as a reader could not wait for it.
+        driver.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+    elif connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(_postgresql_settings(writes, deadline_seconds))
+
+
+def set_up(engine: Engine, *, deadline_seconds: float, sets_sync_wait: bool) -> None:
+    """Prepare the connections of a server's engine."""
+    if engine.dialect.driver == "psycopg":
+        event.listen(engine, "connect", _never_prepare)
+    if engine.dialect.name == "mysql":
+        event.listen(engine, "connect", partial(_set_up_mysql, deadline_seconds, sets_sync_wait))
+        # ProxySQL runs a SELECT outside any transaction unless one was started by name. As the pool's ping, which
+        # comes before each use of a connection but the first, that costs no round trip.
+        engine.dialect.do_ping = _start_transaction  # type: ignore[method-assign,assignment]
+
+
+@cache
+def _postgresql_settings(writes: bool, deadline_seconds: float) -> str:
+    settings = [
+        f"SET TRANSACTION ISOLATION LEVEL {'READ COMMITTED' if writes else 'REPEATABLE READ'}",
+        "SET LOCAL jit = off",  # it would spend seconds compiling a listing that runs in milliseconds
+        f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'",
+    ]
+    if deadline_seconds:
+        milliseconds = round((deadline_seconds + _AFTER_THE_DEADLINE_SECONDS) * 1000)
+        settings.append(f"SET LOCAL statement_timeout = {milliseconds}")
+    return "; ".join(settings)
+
+
+def _never_prepare(connection: Any, record: object) -> None:
+    connection.prepare_threshold = None  # a prepared statement belongs to the session
+
+
+def _set_up_mysql(deadline_seconds: float, sets_sync_wait: bool, connection: DBAPIConnection, record: object) -> None:
+    cursor = connection.cursor()
+    cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    cursor.execute(f"SET SESSION group_concat_max_len = {GROUP_CONCAT_BYTES}")
+    # Only MariaDB has these settings, and only MariaDB reads such a comment.
+    cursor.execute(f"/*M!100300 SET SESSION idle_write_transaction_timeout = {FROZEN_SECONDS} */")
+    if deadline_seconds:
+        seconds = deadline_seconds + _AFTER_THE_DEADLINE_SECONDS
+        cursor.execute(f"/*M!100100 SET SESSION max_statement_time = {seconds:.3f} */")
+        # MySQL's nearest: they end a SELECT, and any wait for a row. MariaDB skips a comment with this version.
+        limits = f"max_execution_time = {round(seconds * 1000)}, innodb_lock_wait_timeout = {math.ceil(seconds)}"
+        cursor.execute(f"/*!50708 SET SESSION {limits} */")
+    if sets_sync_wait:
+        # Under Galera a read must wait for what other nodes have confirmed, such as a revoked share or a new location.
+        cursor.execute("SHOW VARIABLES LIKE 'wsrep_on'")
+        if [value for _, value in cursor.fetchall()] == ["ON"]:
+            cursor.execute("SET SESSION wsrep_sync_wait = @@wsrep_sync_wait | 1")
+    _start_transaction(connection)
+
+
+def _start_transaction(connection: DBAPIConnection) -> bool:
+    connection.cursor().execute("START TRANSACTION")
+    return True
