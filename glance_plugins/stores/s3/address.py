@@ -33,10 +33,6 @@ class Address:
     host: str
     bucket: str
 
-    @property
-    def endpoint(self) -> str:
-        return f"{'https' if self.tls else 'http'}://{self.host}"
-
     def url(self, key: str) -> str:
         return f"{'s3+https' if self.tls else 's3'}://{self.host}/{self.bucket}/{key}"
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from glance_core import PerProcess
+from glance_core import PerProcess, get_logger
 from glance_core.errors import StoreUnavailable
 from glance_plugins.stores.s3.client import new_client
 from glance_plugins.stores.s3.failures import Refused, translated
 from glance_plugins.stores.s3.options import Options
+
+LOG = get_logger(__name__)
 
 Answer = dict[str, Any]
 _NO_IMAGE = "00000000-0000-0000-0000-000000000000"
@@ -30,9 +32,14 @@ class Bucket:
     def objects(self) -> Iterator[Answer]:
         return self._listed("list_objects_v2", "Contents", ["ContinuationToken"])
 
-    def uploads(self, prefix: str = "") -> Iterator[Answer]:
+    def uploads(self) -> Iterator[Answer]:
         """List the unfinished multipart uploads."""
-        return self._listed("list_multipart_uploads", "Uploads", ["KeyMarker", "UploadIdMarker"], Prefix=prefix)
+        # Without a prefix, some releases of MinIO list those of all buckets. So each key is asked for again.
+        for key in dict.fromkeys(upload["Key"] for upload in self._uploads("")):
+            yield from self.uploads_of(key)
+
+    def uploads_of(self, key: str) -> Iterator[Answer]:
+        return (upload for upload in self._uploads(key) if upload["Key"] == key)
 
     def abort(self, key: str, upload_id: str) -> None:
         self._call_or_none("abort_multipart_upload", "discard the upload", Key=key, UploadId=upload_id)
@@ -74,6 +81,20 @@ class Bucket:
     def close(self) -> None:
         if client := self._client.pop():
             client.close()
+
+    def _uploads(self, prefix: str) -> Iterator[Answer]:
+        try:
+            yield from self._listed("list_multipart_uploads", "Uploads", ["KeyMarker", "UploadIdMarker"], Prefix=prefix)
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+            self.require()  # it raises if the keys have no rights at all
+            LOG.warning(
+                "Parts of unfinished uploads%s may be left in bucket %s: finding them takes the right "
+                "s3:ListBucketMultipartUploads.",
+                f" of {prefix}" if prefix else "",
+                self._options.address.bucket,
+            )
 
     def _listed(self, operation: str, items: str, markers: list[str], **arguments: object) -> Iterator[Answer]:
         """Yield every page's items, or none if there is no bucket."""

@@ -55,7 +55,7 @@ def new_client(options: Options) -> Any:
     session = boto3.Session(botocore_session=botocore.session.Session(session_vars=_NO_AMBIENT_SETTINGS))
     client = session.client(
         "s3",
-        endpoint_url=options.address.endpoint,
+        endpoint_url=options.endpoint,
         region_name=options.region,
         aws_access_key_id=options.access_key,
         aws_secret_access_key=options.secret_key,

@@ -62,13 +62,14 @@ OPTS = [
 ]
 
 _HOST = re.compile(r"(?:(https?)://)?((?:[\w.-]+|\[[\da-fA-F:.]+\])(?::\d{1,5})?(?:/[\w.~-]+)*)/*", re.ASCII)
-_AMAZON_REGION = re.compile(r"s3[.-](?:dualstack\.)?([a-z]{2}(?:-[a-z]+)+-\d+)\.amazonaws\.com(?:\.cn)?(?::\d+)?")
+_AMAZON_REGION = re.compile(r"s3[.-](?:dualstack\.)?([a-z]{2}(?:-[a-z]+)+-\d+)\.(amazonaws\.com(?:\.cn)?)(?::\d+)?")
 _DNS_LABEL = r"[a-z\d][a-z\d-]{1,61}[a-z\d]"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     address: Address
+    endpoint: str
     region: str
     access_key: str = field(repr=False)
     secret_key: str = field(repr=False)
@@ -108,8 +109,12 @@ class Options:
             raise context.bad_option("s3_store_cacert", f"cannot read {options.s3_store_cacert}")
         protected = options.s3_store_enable_data_integrity_protection
         amazon = _AMAZON_REGION.fullmatch(host.lower())
+        # To Glance, s3-REGION.amazonaws.com only names a region. Amazon has no such host for some of them.
+        is_alias = host.lower().startswith("s3-") and not options.s3_store_region_name
+        server = f"s3.{amazon[1]}.{amazon[2]}" if amazon and is_alias else host
         return cls(
             address=Address(tls=scheme == "https", host=host, bucket=options.s3_store_bucket),
+            endpoint=f"{scheme or 'http'}://{server}",
             region=options.s3_store_region_name or (amazon[1] if amazon else "us-east-1"),
             access_key=options.s3_store_access_key,
             secret_key=options.s3_store_secret_key,

@@ -8,6 +8,7 @@ from glance_plugins.stores.s3.bucket import Answer, Bucket
 from glance_plugins.stores.s3.expiry import expiring
 from glance_plugins.stores.s3.failures import Refused
 from glance_plugins.stores.s3.reader import head_of
+from glance_plugins.stores.s3.versions import remove_hidden_version
 
 
 def delete_object(bucket: Bucket, key: str, fence: Fence | None) -> None:
@@ -22,12 +23,13 @@ def delete_object(bucket: Bucket, key: str, fence: Fence | None) -> None:
 def _delete(bucket: Bucket, key: str, fence: Fence | None) -> None:
     head = head_of(bucket, key)  # S3 deletes a missing object without complaint
     if fence is None:
-        bucket.call("delete_object", "delete the data", Key=key)
-        return
-    # The time is the server's, and from before the confirmation, so no skew of our clock lengthens the window.
-    with expiring(_server_time(head), fence.seconds):
-        fence.confirm()
-        bucket.call("delete_object", "delete the data", Key=key)
+        deleted = bucket.call("delete_object", "delete the data", Key=key)
+    else:
+        # The time is the server's, and from before the confirmation, so no skew of our clock lengthens the window.
+        with expiring(_server_time(head), fence.seconds):
+            fence.confirm()
+            deleted = bucket.call("delete_object", "delete the data", Key=key)
+    remove_hidden_version(bucket, key, head, deleted)
 
 
 def _server_time(answer: Answer) -> datetime:

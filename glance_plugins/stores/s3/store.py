@@ -54,9 +54,8 @@ class S3Store:
     def abandon(self, request: Write, /) -> list[Location]:
         key = request.image_id
         # S3 does not tell an unfinished upload's metadata, so all of the key's uploads go.
-        for upload in self._bucket.uploads(prefix=key):
-            if upload["Key"] == key:
-                self._bucket.abort(key, upload["UploadId"])
+        for upload in self._bucket.uploads_of(key):
+            self._bucket.abort(key, upload["UploadId"])
         head = self._head(key)
         return [Location(self._options.address.url(key), {})] if head and written_by(request.attempt_id, head) else []
 

@@ -8,6 +8,7 @@ import pytest
 from glance_core import PluginContext
 from glance_core.errors import ConfigError
 from glance_plugins.stores.s3 import S3Store
+from glance_plugins.stores.s3.client import new_client
 from glance_plugins.stores.s3.multipart import LARGEST_REQUEST, MOST_PARTS, part_size
 from glance_plugins.stores.s3.options import MIB, Options
 from tests.support.config import write_config
@@ -60,6 +61,25 @@ def test_the_host_gives_the_url_and_the_region(context, host, url, region):
 
     assert (options.address.url("id"), options.region) == (url, region)
     assert S3Store(context(host=host)).owns(url)
+
+
+@pytest.mark.parametrize(
+    ("host", "region", "endpoint"),
+    [
+        ("https://s3-us-east-1.amazonaws.com", "", "https://s3.us-east-1.amazonaws.com"),
+        ("S3-eu-north-1.amazonaws.com:80/", "", "http://s3.eu-north-1.amazonaws.com"),
+        ("https://s3-cn-north-1.amazonaws.com.cn", "", "https://s3.cn-north-1.amazonaws.com.cn"),
+        ("https://s3-eu-west-1.amazonaws.com", "eu-west-1", "https://s3-eu-west-1.amazonaws.com"),
+        ("https://s3.dualstack.eu-west-1.amazonaws.com", "", "https://s3.dualstack.eu-west-1.amazonaws.com"),
+        ("https://s3.amazonaws.com", "", "https://s3.amazonaws.com"),
+        ("s3-eu-west-1.amazonaws.com.test:9000", "", "http://s3-eu-west-1.amazonaws.com.test:9000"),
+    ],
+)
+def test_glances_names_for_amazons_regions_stay_in_locations_but_are_not_contacted(context, host, region, endpoint):
+    options = Options.read(context(host=host, region_name=region))
+
+    assert new_client(options).meta.endpoint_url == endpoint  # making a client sends nothing
+    assert f"//{host.rpartition('//')[2].strip('/')}/images/" in options.address.url("id")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,158 @@
+"""The S3 store on MinIO, which has users' rights and versions."""
+
+import contextlib
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from glance_core import Caller, PluginContext
+from glance_core.errors import DataNotFound, StoreUnavailable
+from glance_core.ports import Access, Write
+from glance_core.testing import StoreContract
+from glance_plugins.stores.s3 import S3Store
+from tests.plugins.stores.s3.test_store import SMALL_PARTS, begin, in_brief, read
+from tests.support.catalog import stored
+from tests.support.config import write_config
+from tests.support.disks import MIB
+from tests.support.s3 import ACCESS_KEY, MinIO, store_options
+
+ACCESS = Access(caller=Caller())
+ATTEMPT = Write(caller=Caller(), image_id="11111111-2222-3333-4444-555555555555", attempt_id="a")
+RIGHT_TO_LIST = "s3:ListBucketMultipartUploads"
+
+
+@pytest.fixture
+def make_store(minio, tmp_path):
+    def make(bucket, **options):
+        etc = write_config(tmp_path, {"DEFAULT": store_options(minio.port, bucket, **SMALL_PARTS | options)})
+        return stack.enter_context(contextlib.closing(S3Store(PluginContext.from_config(etc))))
+
+    with contextlib.ExitStack() as stack:
+        yield make
+
+
+class TestWithTheAdvisedRightsInAVersionedBucket(StoreContract):
+    @pytest.fixture
+    def bucket(self, minio):
+        return minio.new_bucket(versioned=True)
+
+    @pytest.fixture
+    def store(self, make_store, bucket):
+        return make_store(bucket)
+
+    @pytest.fixture
+    def contents(self, minio, bucket):
+        return lambda: minio.contents(bucket)
+
+
+class TestWithOnlyTheRightsThatGlanceNeeds(StoreContract):
+    @pytest.fixture
+    def bucket(self, minio):
+        return minio.new_bucket()
+
+    @pytest.fixture
+    def store(self, make_store, bucket):
+        return make_store(bucket, access_key=MinIO.LEAST_KEY)
+
+    @pytest.fixture
+    def contents(self, minio, bucket):
+        return lambda: minio.contents(bucket)
+
+    # These two promises take the right to list uploads. Without it the store goes on, and names the right.
+
+    def test_abandon_discards_unfinished_data(self, store, caplog):
+        (writer := store.create(ATTEMPT)).write(bytes(6 * MIB))
+
+        assert store.abandon(ATTEMPT) == []
+        assert RIGHT_TO_LIST in caplog.text
+        assert ATTEMPT.image_id in caplog.text
+        writer.abort()
+
+    def test_an_unfinished_attempt_is_listed_as_one_and_can_be_discarded(self, store, caplog):
+        (writer := store.create(ATTEMPT)).write(bytes(6 * MIB))
+
+        assert list(store.entries(ATTEMPT)) == []
+        assert RIGHT_TO_LIST in caplog.text
+        writer.abort()
+
+
+def test_wrong_keys_are_not_taken_for_a_missing_right(minio, make_store, caplog):
+    store = make_store(minio.new_bucket(), secret_key="mistaken")
+
+    with pytest.raises(StoreUnavailable, match="check the keys"):
+        store.abandon(ATTEMPT)
+    assert RIGHT_TO_LIST not in caplog.text
+
+
+@pytest.mark.parametrize(("key", "found"), [(MinIO.LEAST_KEY, []), (ACCESS_KEY, [("partial", "s3", "done")])])
+def test_a_check_finds_the_buckets_own_uploads_if_it_may(minio, make_glance, monkeypatch, key, found):
+    monkeypatch.setenv("OS_REPAIR__GRACE_SECONDS", "0")
+    ours, other = minio.new_bucket(), minio.new_bucket()
+    config = {"DEFAULT": {"enabled_backends": "store1:file,s3:s3"}}
+    glance = make_glance(config | {"s3": store_options(minio.port, ours, access_key=key)})
+    minio.client.create_multipart_upload(Bucket=ours, Key=stored(glance, "s3"))
+    minio.client.create_multipart_upload(Bucket=other, Key="another's")
+
+    assert in_brief(glance.as_admin().storage.check(verify=True, repair=True)) == found
+
+
+@pytest.mark.parametrize(("written", "deleted"), [(None, "Enabled"), ("Enabled", "Suspended"), ("Suspended",) * 2])
+def test_a_delete_frees_the_data_whenever_versioning_began_or_ended(minio, make_store, written, deleted):
+    store = make_store(bucket := minio.new_bucket())
+    if written:
+        minio.set_versioning(bucket, written)
+    url = begin(store, b"data").commit().url
+    minio.set_versioning(bucket, deleted)
+
+    store.delete(url, ACCESS)
+
+    assert minio.contents(bucket) == set()
+
+
+def test_a_version_that_someone_else_left_neither_goes_nor_reappears(minio, make_store):
+    store = make_store(bucket := minio.new_bucket(versioned=True))
+    older, _ = (minio.client.put_object(Bucket=bucket, Key="disk", Body=b"data")["VersionId"] for _ in range(2))
+
+    store.delete(url := f"s3://127.0.0.1:{minio.port}/{bucket}/disk", ACCESS)
+
+    assert minio.contents(bucket) == {("disk", older)}
+    with pytest.raises(DataNotFound):
+        read(store, url)
+
+
+@pytest.mark.parametrize(
+    ("rule", "kept"),
+    [({}, 1), ({"Status": "Disabled"}, 0), ({"Filter": {"Prefix": "logs/"}}, 0)],
+    ids=["for all", "disabled", "for other keys"],
+)
+def test_a_lifecycle_rule_for_old_versions_is_left_to_remove_them(minio, make_store, rule, kept):
+    store = make_store(bucket := minio.new_bucket(versioned=True))
+    rule = {
+        "ID": "undo",
+        "Status": "Enabled",
+        "Filter": {},
+        "NoncurrentVersionExpiration": {"NoncurrentDays": 7},
+    } | rule
+    minio.client.put_bucket_lifecycle_configuration(Bucket=bucket, LifecycleConfiguration={"Rules": [rule]})
+
+    store.delete(begin(store, b"data").commit().url, ACCESS)
+
+    assert len(minio.contents(bucket)) == kept
+
+
+@pytest.mark.parametrize("obstacle", ["a policy", "an object lock"])
+def test_a_version_that_must_stay_is_logged_and_the_delete_succeeds(minio, make_store, caplog, obstacle):
+    bucket = minio.new_bucket(ObjectLockEnabledForBucket=True)
+    store = make_store(bucket, access_key=MinIO.KEEPER_KEY if obstacle == "a policy" else ACCESS_KEY)
+    url = begin(store, b"data").commit().url
+    ((key, version),) = minio.contents(bucket)
+    if obstacle == "an object lock":
+        retention = {"Mode": "COMPLIANCE", "RetainUntilDate": datetime.now(UTC) + timedelta(days=1)}
+        minio.client.put_object_retention(Bucket=bucket, Key=key, Retention=retention)
+
+    store.delete(url, ACCESS)
+
+    assert minio.contents(bucket) == {(key, version)}
+    assert f"{key} stays in the bucket as version {version}" in caplog.text
+    with pytest.raises(DataNotFound):
+        read(store, url)
