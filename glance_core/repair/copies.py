@@ -128,8 +128,11 @@ def _write_copy(run: Run, image: Image, sources: Sequence[Location], writers: St
     assert image.recorded_hash is not None
     algorithm, expected = image.recorded_hash
     source = sources[0] if len(sources) == 1 else first_good_copy(run, image, sources)
+    caller = run.call.caller
+    if image.owner and not caller.token:  # a store may note whose data it is, and Cinder clones only the owner's
+        caller = replace(caller, project_id=image.owner)
     with writers:
-        if digest_of(run, source, algorithm, *writers.begin(image, image.size)) != expected:
+        if digest_of(run, source, algorithm, *writers.begin(image, image.size, caller=caller)) != expected:
             raise Conflict(f"The copy in {run.stores.id_of(source)} does not have the recorded {algorithm}.")
         writers.commit()
     if fault := fault_of(run, image, writers.committed[0], verify=True):

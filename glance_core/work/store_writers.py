@@ -9,6 +9,7 @@ from typing import Self
 from glance_core import ports
 from glance_core.errors import GlanceError
 from glance_core.log import get_logger
+from glance_core.model.caller import Caller
 from glance_core.model.image import Image, Location
 from glance_core.runtime.leases import Hold
 from glance_core.runtime.stream import Consumer
@@ -39,10 +40,10 @@ class StoreWriters:
             with suppress(GlanceError):
                 writer.abort()
 
-    def begin(self, image: Image, size: int | None) -> list[Consumer]:
+    def begin(self, image: Image, size: int | None, *, caller: Caller | None = None) -> list[Consumer]:
         """Return the consumers of the stream, one for each thread. Each writes to its share of the stores in turn."""
         request = ports.Write(
-            caller=self._call.caller,
+            caller=caller or self._call.caller,
             image_id=image.id,
             attempt_id=self._hold.lease.attempt_id,
             size=size,
