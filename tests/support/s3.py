@@ -106,9 +106,9 @@ class SeaweedFS:
 class MinIO:
     """Its users have one secret. ACCESS_KEY has the rights that the manual names, and `client` has all."""
 
-    LEAST_KEY, KEEPER_KEY = "GLANCETESTLEAST", "GLANCETESTKEEPER"  # Glance's rights; and no deleting of versions
+    LEAST_KEY = "GLANCETESTLEAST"  # with the rights that Glance needs
     _OF_GLANCE = ("ListBucket", "GetObject", "PutObject", "DeleteObject", "AbortMultipartUpload")
-    _ADVISED = ("ListBucketMultipartUploads", "DeleteObjectVersion", "GetLifecycleConfiguration")
+    _ADVISED = ("ListBucketMultipartUploads",)
 
     def __init__(self, folder):
         self.port, self._folder = free_port(), folder
@@ -123,7 +123,6 @@ class MinIO:
             self._mc("alias", "set", "here", f"http://127.0.0.1:{self.port}", "root", SECRET_KEY, "--api=s3v4")
             self._add_user(ACCESS_KEY, Allow=self._OF_GLANCE + self._ADVISED)
             self._add_user(self.LEAST_KEY, Allow=self._OF_GLANCE)
-            self._add_user(self.KEEPER_KEY, Allow=self._OF_GLANCE, Deny=["DeleteObjectVersion"])
         except BaseException:
             self.close()
             raise
@@ -131,22 +130,19 @@ class MinIO:
     def close(self):
         self.daemon.stop(signal.SIGKILL)
 
-    def new_bucket(self, *, versioned=False, **options):
-        self.client.create_bucket(Bucket=(name := f"glance-{uuid.uuid4().hex[:12]}"), **options)
+    def new_bucket(self, *, versioned=False):
+        self.client.create_bucket(Bucket=(name := f"glance-{uuid.uuid4().hex[:12]}"))
         if versioned:
-            self.set_versioning(name, "Enabled")
+            self.client.put_bucket_versioning(Bucket=name, VersioningConfiguration={"Status": "Enabled"})
         return name
 
-    def set_versioning(self, bucket, status):
-        self.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": status})
-
     def contents(self, bucket):
-        """(key, id) for each version that holds data, and for each unfinished multipart upload."""
+        """(key, id) for each object, and for each unfinished multipart upload."""
         versions = self.client.list_object_versions(Bucket=bucket).get("Versions", [])
         keys = {each["Key"] for each in self.client.list_multipart_uploads(Bucket=bucket).get("Uploads", [])}
         answers = [self.client.list_multipart_uploads(Bucket=bucket, Prefix=key) for key in keys]  # of this bucket
         uploads = {(each["Key"], each["UploadId"]) for answer in answers for each in answer.get("Uploads", [])}
-        return {(each["Key"], each["VersionId"]) for each in versions} | uploads
+        return {(each["Key"], each["VersionId"]) for each in versions if each["IsLatest"]} | uploads
 
     def _add_user(self, name, **rights):
         statements = [

@@ -3,12 +3,14 @@
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
+from glance_core import get_logger
 from glance_core.ports import Fence
 from glance_plugins.stores.s3.bucket import Answer, Bucket
 from glance_plugins.stores.s3.expiry import expiring
 from glance_plugins.stores.s3.failures import Refused
 from glance_plugins.stores.s3.reader import head_of
-from glance_plugins.stores.s3.versions import remove_hidden_version
+
+LOG = get_logger(__name__)
 
 
 def delete_object(bucket: Bucket, key: str, fence: Fence | None) -> None:
@@ -29,7 +31,9 @@ def _delete(bucket: Bucket, key: str, fence: Fence | None) -> None:
         with expiring(_server_time(head), fence.seconds):
             fence.confirm()
             deleted = bucket.call("delete_object", "delete the data", Key=key)
-    remove_hidden_version(bucket, key, head, deleted)
+    # A bucket is versioned so that deletes can be undone, so the version is not ours to destroy.
+    if deleted.get("DeleteMarker") and (version := head.get("VersionId")):
+        LOG.info("The data of %s stays in the bucket as version %s, until a lifecycle rule expires it.", key, version)
 
 
 def _server_time(answer: Answer) -> datetime:

@@ -12,7 +12,6 @@ from glance_plugins.stores.s3.bucket import Answer, Bucket
 from glance_plugins.stores.s3.failures import Refused, already_stored, translated
 from glance_plugins.stores.s3.multipart import LARGEST_REQUEST, Multipart, part_size
 from glance_plugins.stores.s3.options import Options
-from glance_plugins.stores.s3.versions import remove_hidden_version
 
 LOG = get_logger(__name__)
 
@@ -68,8 +67,7 @@ class S3Writer:
             self._multipart.abort()
         try:
             if self._may_be_published and (head := self._bucket.head(self._key)) and written_by(self._attempt, head):
-                deleted = self._bucket.call("delete_object", "discard the upload", Key=self._key)
-                remove_hidden_version(self._bucket, self._key, head, deleted)
+                self._bucket.call("delete_object", "discard the upload", Key=self._key)
         except GlanceError as error:
             LOG.warning("Data of image %s may be left in the bucket. %s", self._key, error)
 

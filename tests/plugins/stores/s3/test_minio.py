@@ -1,7 +1,6 @@
 """The S3 store on MinIO, which has users' rights and versions."""
 
 import contextlib
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -96,63 +95,14 @@ def test_a_check_finds_the_buckets_own_uploads_if_it_may(minio, make_glance, mon
     assert in_brief(glance.as_admin().storage.check(verify=True, repair=True)) == found
 
 
-@pytest.mark.parametrize(("written", "deleted"), [(None, "Enabled"), ("Enabled", "Suspended"), ("Suspended",) * 2])
-def test_a_delete_frees_the_data_whenever_versioning_began_or_ended(minio, make_store, written, deleted):
-    store = make_store(bucket := minio.new_bucket())
-    if written:
-        minio.set_versioning(bucket, written)
+def test_a_delete_in_a_versioned_bucket_can_be_undone_and_the_log_says_so(minio, make_store, caplog):
+    caplog.set_level("INFO", "glance")
+    store = make_store(bucket := minio.new_bucket(versioned=True))
     url = begin(store, b"data").commit().url
-    minio.set_versioning(bucket, deleted)
 
     store.delete(url, ACCESS)
 
-    assert minio.contents(bucket) == set()
-
-
-def test_a_version_that_someone_else_left_neither_goes_nor_reappears(minio, make_store):
-    store = make_store(bucket := minio.new_bucket(versioned=True))
-    older, _ = (minio.client.put_object(Bucket=bucket, Key="disk", Body=b"data")["VersionId"] for _ in range(2))
-
-    store.delete(url := f"s3://127.0.0.1:{minio.port}/{bucket}/disk", ACCESS)
-
-    assert minio.contents(bucket) == {("disk", older)}
     with pytest.raises(DataNotFound):
         read(store, url)
-
-
-@pytest.mark.parametrize(
-    ("rule", "kept"),
-    [({}, 1), ({"Status": "Disabled"}, 0), ({"Filter": {"Prefix": "logs/"}}, 0)],
-    ids=["for all", "disabled", "for other keys"],
-)
-def test_a_lifecycle_rule_for_old_versions_is_left_to_remove_them(minio, make_store, rule, kept):
-    store = make_store(bucket := minio.new_bucket(versioned=True))
-    rule = {
-        "ID": "undo",
-        "Status": "Enabled",
-        "Filter": {},
-        "NoncurrentVersionExpiration": {"NoncurrentDays": 7},
-    } | rule
-    minio.client.put_bucket_lifecycle_configuration(Bucket=bucket, LifecycleConfiguration={"Rules": [rule]})
-
-    store.delete(begin(store, b"data").commit().url, ACCESS)
-
-    assert len(minio.contents(bucket)) == kept
-
-
-@pytest.mark.parametrize("obstacle", ["a policy", "an object lock"])
-def test_a_version_that_must_stay_is_logged_and_the_delete_succeeds(minio, make_store, caplog, obstacle):
-    bucket = minio.new_bucket(ObjectLockEnabledForBucket=True)
-    store = make_store(bucket, access_key=MinIO.KEEPER_KEY if obstacle == "a policy" else ACCESS_KEY)
-    url = begin(store, b"data").commit().url
-    ((key, version),) = minio.contents(bucket)
-    if obstacle == "an object lock":
-        retention = {"Mode": "COMPLIANCE", "RetainUntilDate": datetime.now(UTC) + timedelta(days=1)}
-        minio.client.put_object_retention(Bucket=bucket, Key=key, Retention=retention)
-
-    store.delete(url, ACCESS)
-
-    assert minio.contents(bucket) == {(key, version)}
-    assert f"{key} stays in the bucket as version {version}" in caplog.text
-    with pytest.raises(DataNotFound):
-        read(store, url)
+    [version] = minio.client.list_object_versions(Bucket=bucket)["Versions"]
+    assert f"{version['Key']} stays in the bucket as version {version['VersionId']}" in caplog.text
