@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 TOOLS := $(VENV)/tools
 CATALOG ?= catalog
 PORT ?= 9292
+DATABASES ?= mysql pgbouncer
 K8S := ./glance_k8s/csi ./glance_k8s/operator
 OSC := ./glance_plugins/osc
 
@@ -20,6 +21,8 @@ ansible_REQUIRES := --no-compile 'ansible-core==2.19.*' openstacksdk==4.8.0
 seaweedfs_CONDA := seaweedfs
 kubernetes_CONDA := kubernetes-server=1.34 kubernetes-client=1.34
 opa_CONDA := opa
+mysql_CONDA := mysql-server=8.4
+minio_CONDA := minio-server minio-client
 
 # Suites that need root or a special machine have targets of their own.
 APART := k8s plugins/stores/bridge/ceph plugins/stores/bridge/swift
@@ -27,7 +30,7 @@ PYTEST := $(BIN)/pytest --dist loadgroup $(APART:%=--ignore tests/%)
 MARKED := servers or programs or slow
 
 .PHONY: serve test test-all test-marked test-upgrade test-operator test-csi test-ceph test-swift bench
-.PHONY: test-install lint format tools conformance reference wheels clean
+.PHONY: test-databases test-install lint format tools conformance reference wheels clean
 
 serve: $(VENV)/runtime.stamp
 	$(BIN)/glance-api --local $(CATALOG) --port $(PORT)
@@ -48,6 +51,9 @@ test-operator: $(VENV)/dev.stamp $(TOOLS)/reference.stamp $(TOOLS)/kubernetes.co
 
 test-csi: $(VENV)/dev.stamp $(TOOLS)/kubernetes.conda
 	$(BIN)/pytest -n 2 --dist loadfile tests/k8s/csi tests/k8s/rig $(ARGS)
+
+test-databases: $(VENV)/dev.stamp $(TOOLS)/reference.stamp $(TOOLS)/mysql.conda
+	GLANCE_TEST_DATABASES="$(DATABASES)" $(PYTEST) -n 2 -m servers -k "$(subst $() , or ,$(DATABASES))" $(ARGS)
 
 test-ceph: $(VENV)/dev.stamp $(TOOLS)/reference.stamp
 	$(BIN)/pytest tests/plugins/stores/bridge/ceph $(ARGS)
@@ -70,7 +76,7 @@ format: $(VENV)/dev.stamp
 	$(BIN)/ruff format .
 
 tools: $(foreach name,keystone barbican tempest reference ansible,$(TOOLS)/$(name).stamp) \
-       $(foreach name,seaweedfs kubernetes opa,$(TOOLS)/$(name).conda)
+       $(foreach name,seaweedfs kubernetes opa mysql minio,$(TOOLS)/$(name).conda)
 
 test-install: wheels
 	PYTHON=$(PYTHON) bash tests/packaging/install.sh
