@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 from glance_core.errors import ConfigError, GlanceError
 from glance_core.fetch.downloader import Downloader
@@ -26,8 +26,12 @@ from glance_core.repair.api import Storage
 from glance_core.runtime import hooks
 from glance_core.runtime.assembly import Assembly, open_repository, upgrade_runner
 from glance_core.runtime.context import PluginContext, loader_of
+from glance_core.runtime.review.findings import log_findings
+from glance_core.runtime.review.known import plugins_without_lists
 from glance_core.tasks import Tasks
 from glance_core.work.call import Call
+
+Service = TypeVar("Service", bound="Glance")
 
 
 class Session:
@@ -127,12 +131,12 @@ class Glance:
         with _closed_on_error(context):
             glance.recover()
             glance._assembly.repository.disconnect()
-        return glance
+        return _reviewed(glance)
 
     @classmethod
     def from_config(cls, *paths: str | os.PathLike[str]) -> Self:
         """Open a deployment from its config files or folders. This never changes the schema."""
-        return cls(PluginContext.from_config(*paths))
+        return _reviewed(cls(PluginContext.from_config(*paths)))
 
     @property
     def jobs(self) -> Jobs:
@@ -181,6 +185,10 @@ class Glance:
         self._assembly.check_open()
         self._scheduler.start()
 
+    def review_config(self) -> None:
+        """Log each option and section that nothing reads, once. A frontend calls it when it has made its plugins."""
+        self.context.shared(log_findings)
+
     def report_request(self, request: AnsweredRequest) -> None:
         """Tell the hooks of an answered request. It is for frontends."""
         self._assembly.hooks.tell("on_request", request=request)
@@ -218,6 +226,12 @@ class Glance:
     def _operator(self, project_id: str = "admin") -> Call:
         caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})
         return Call(self._assembly, caller, unrestricted=True)
+
+
+def _reviewed(glance: Service) -> Service:
+    if not plugins_without_lists("glance_wsgi."):  # what those read is known only once the frontend has made them
+        glance.review_config()
+    return glance
 
 
 def _jobs_of_plugins(assembly: Assembly) -> list[Periodic]:

@@ -20,7 +20,9 @@ OPTS = [
         max=36500,
         help="Read and verify every copy of every image once in so many days. 0 turns that off.",
     ),
-    cfg.FloatOpt("scrub_mib_per_second", default=20.0, min=0.001, help="How fast the scrub reads, in all."),
+    cfg.FloatOpt(
+        "scrub_mib_per_second", default=20.0, min=0.001, metavar="MIB", help="How fast the scrub reads, in all."
+    ),
 ]
 HEAL_SECONDS, SCRUB_SECONDS = 5, 3600
 

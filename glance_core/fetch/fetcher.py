@@ -30,7 +30,13 @@ from glance_core.runtime.context import PluginContext
 SECTION = "import_download"
 OPTS = [
     cfg.IntOpt("timeout", default=60, min=1, help="Seconds that a remote server may be silent, or behind min_rate."),
-    cfg.IntOpt("min_rate", default=4096, min=0, help="Bytes a second that a remote server must send; 0 is no limit."),
+    cfg.IntOpt(
+        "min_rate",
+        default=4096,
+        min=0,
+        metavar="BYTES",
+        help="Bytes a second that a remote server must send; 0 is no limit.",
+    ),
 ]
 MAX_REDIRECTS = 10
 MAX_URL_LENGTH = 8192

@@ -28,6 +28,7 @@ OPTS = [
     cfg.IntOpt(
         "memory_budget",
         min=SMALLEST_BUDGET,
+        metavar="BYTES",
         help="Bytes of memory that one worker gives to transfers and imports; further ones wait. By default the "
         "workers share half of the cgroup's limit; with no limit, each has up to 512 MiB.",
     ),

@@ -1,38 +1,24 @@
 """Reading config files and options, with errors that an operator can act on."""
 
-import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
 
-import webencodings
-from oslo_config import cfg, iniparser
+from oslo_config import cfg
 
 from glance_core.errors import ConfigError
+from glance_core.runtime.config_file import ConfigFile
+from glance_core.runtime.typed import values as typed
+from glance_core.runtime.typed.written import Unclear, Written
 
 PROJECT = "glance"
-MAX_FILE_BYTES = 4 << 20
+_PROGRAMS = ("glance-image-import", "glance-api")  # whose files every program reads
 
-Sections = dict[str, dict[str, list[str]]]
+Registered = dict[tuple[str, str], cfg.Opt]  # by section and name
 Values = Mapping[tuple[str, str], object]  # by section and name
-
-
-@dataclass(frozen=True)
-class ConfigFile:
-    """One parsed file. `folded` is `sections` with the sections' names as oslo.config looks them up."""
-
-    path: Path
-    text: str
-    sections: Sections
-    folded: Sections
-
-    @property
-    def options(self) -> set[tuple[str, str]]:
-        """The options that it sets, each as its section in lower case and its name."""
-        return {(section.lower(), name) for section, names in self.sections.items() for name in names}
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +28,7 @@ class Config:
     conf: cfg.ConfigOpts
     files: Sequence[ConfigFile]
     folders: Sequence[Path]
+    registered: Registered  # on `conf`, and on those that `with_own_conf` has made
     fixed: Values = field(default_factory=dict)
 
     @classmethod
@@ -49,15 +36,17 @@ class Config:
         """Read files, and the *.conf files of folders. Later ones win."""
         given = [Path(path).expanduser().absolute() for path in paths]
         folders = [path for path in given if path.is_dir()]
-        files = [_parse(file) for path in given for file in (_conf_files(path) if path in folders else [path])]
-        return cls(_ParsedConfigOpts(files, folders), files, folders)
+        found = [file for path in given for file in (_conf_files(path) if path in folders else [path])]
+        files = [ConfigFile.read(file) for file in reversed(dict.fromkeys(reversed(found)))]  # each once, where last
+        registered: Registered = {}
+        return cls(_ParsedConfigOpts(files, folders, registered), files, folders, registered)
 
     def with_fixed(self, values: Values) -> Self:
         return replace(self, fixed={**self.fixed, **values})
 
     def with_own_conf(self) -> Self:
         """Return the same config on a new `ConfigOpts`, on which no option is registered yet."""
-        return replace(self, conf=_ParsedConfigOpts(self.files, self.folders))
+        return replace(self, conf=_ParsedConfigOpts(self.files, self.folders, self.registered))
 
     def options(
         self, opts: Iterable[cfg.Opt], section: str = "DEFAULT", fallback: str | None = None
@@ -101,10 +90,9 @@ class Config:
         except (cfg.NoSuchOptError, cfg.TemplateSubstitutionError, RecursionError):
             cause = "a $ in the value starts the name of another option; write $$ for a dollar sign"
         except (cfg.Error, ValueError) as error:
-            cause = "the value is not valid" if opt.secret else str(error).partition(" is not valid: ")[2]
+            may_be_shown = isinstance(error.__context__, Unclear) or not opt.secret
+            cause = str(error).partition(" is not valid: ")[2] if may_be_shown else "the value is not valid"
         else:
-            if opt.multi and (variable := _variable(section, opt.dest)) in os.environ:
-                return [os.environ[variable]]  # oslo.config makes it a list of letters
             return opt.default if value is None else value  # an empty number is None
         raise self.bad_option(opt.dest, cause, section)
 
@@ -113,48 +101,41 @@ class Config:
         return where is None or where.location is cfg.Locations.opt_default
 
     def _files_setting(self, section: str, name: str) -> list[str]:
-        return [str(file.path) for file in self.files if (section.lower(), name) in file.options]
-
-
-def read_text(path: str | os.PathLike[str]) -> str:
-    """Read a file that an operator wrote: UTF-8, or what its byte-order mark says, with any line ends."""
-    try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise ConfigError(f"{path}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    try:
-        text, _ = webencodings.decode(data, "utf-8", errors="strict")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
-    if "\0" in text:
-        raise ConfigError(f"{path}: is not text; save the file as UTF-8")
-    return io.StringIO(text, newline=None).read()
+        return [str(file.path) for file in self.files if name in file.by_section().get(section.lower(), ())]
 
 
 def default_paths(*programs: str) -> list[str]:
     """Return where a Glance deployment keeps the API's config, and after it that of any other program."""
-    if folder := os.environ.get("OS_GLANCE_CONFIG_DIR", "").strip():
-        optional = Path(folder, "glance-image-import.conf")
-        return [*([str(optional)] if optional.exists() else []), str(Path(folder, "glance-api.conf"))]
-    programs = ("glance-image-import", "glance-api", *programs)
-    finders = (cfg.find_config_files, cfg.find_config_dirs)
-    return list(dict.fromkeys(path for find in finders for name in programs for path in find(PROJECT, name)))
+    folders = _found(cfg.find_config_dirs, programs)
+    if not (folder := os.environ.get("OS_GLANCE_CONFIG_DIR", "").strip()):
+        return [*_found(cfg.find_config_files, programs), *folders]
+    files = {name: os.path.join(folder, f"{name}.conf") for name in (*_PROGRAMS, *programs)}
+    return [*(path for name, path in files.items() if name == "glance-api" or os.path.exists(path)), *folders]
+
+
+def command_paths(given: Sequence[str | os.PathLike[str]], *programs: str) -> list[str | os.PathLike[str]]:
+    """Return what a command reads. As in oslo.config, files replace only the default files, and folders the folders."""
+    if not given:
+        return [*default_paths(*programs)]
+    are_folders = [os.path.isdir(os.path.expanduser(path)) for path in given]
+    files = _found(cfg.find_config_files, programs) if all(are_folders) else []
+    return [*files, *([] if any(are_folders) else _found(cfg.find_config_dirs, programs)), *given]
+
+
+def _found(find: Callable[[str, str], list[str]], programs: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(path for name in (*_PROGRAMS, *programs) for path in find(PROJECT, name)))
 
 
 class _ParsedConfigOpts(cfg.ConfigOpts):
-    """A `ConfigOpts` over files that are already parsed.
+    """A `ConfigOpts` over files that are already parsed, which reads values as people type them, for libraries too.
 
     Left alone, oslo.config opens files itself, in the locale's encoding, and fails at a byte-order mark. This class
-    and `_parse` use three of its private names, which is why setup.cfg gives it an upper bound.
+    and the parser use some of its private names, which is why setup.cfg gives it an upper bound.
     """
 
-    def __init__(self, files: Sequence[ConfigFile], folders: Sequence[Path]) -> None:
+    def __init__(self, files: Sequence[ConfigFile], folders: Sequence[Path], registered: Registered) -> None:
+        self._parsed_files, self._registered = files, registered
         super().__init__()
-        self._parsed_files = files
         try:
             self([], project=PROJECT, prog="glance-api", default_config_files=[], default_config_dirs=[])
         except cfg.Error as error:
@@ -163,23 +144,26 @@ class _ParsedConfigOpts(cfg.ConfigOpts):
         self.set_override("config_file", [str(file.path).replace("$", "$$") for file in files])
         self.config_dirs.extend(map(str, folders))
 
+    def register_opt(self, opt: cfg.Opt, group: Any = None, cli: bool = False, **more: Any) -> bool:
+        is_new: bool = super().register_opt(opt, group, cli, **more)
+        if opt.dest not in ("config_dir", "config_file") or group:  # these two work only as flags
+            self._registered[getattr(group, "name", group) or "DEFAULT", opt.dest] = opt
+        return is_new
+
+    def _substitute(self, value: Any, group: Any = None, namespace: Any = None) -> Any:
+        result = super()._substitute(value, group, namespace)
+        if isinstance(value, Written):
+            return Written.of(str(result), super()._substitute(value.raw, group, namespace))
+        return result
+
+    def _convert_value(self, value: Any, opt: cfg.Opt) -> Any:
+        return typed.read(opt, value)
+
     def _parse_config_files(self) -> Any:
         namespace = super()._parse_config_files()
         for file in self._parsed_files:
             namespace._add_parsed_config_file(str(file.path), file.sections, file.folded)
         return namespace
-
-
-def _parse(path: Path) -> ConfigFile:
-    file = ConfigFile(path, read_text(path), {}, {})
-    parser = cfg.ConfigParser(str(path), file.sections)
-    parser._add_normalized(file.folded)
-    try:
-        iniparser.BaseParser.parse(parser, file.text.split("\n"))
-    except iniparser.ParseError as error:
-        # Do not quote the line, which may hold a password.
-        raise ConfigError(f"{path}: line {error.lineno}: {error.msg}") from None
-    return file
 
 
 def _conf_files(folder: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """`PluginContext`: what a plugin's factory is given. The functions below it are for the core and its commands."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, Self, TypeVar
@@ -10,7 +10,8 @@ from oslo_config import cfg
 
 from glance_core.errors import ConfigError
 from glance_core.runtime import local
-from glance_core.runtime.config import Config, default_paths, read_text
+from glance_core.runtime.config import Config, command_paths, default_paths
+from glance_core.runtime.config_file import read_text
 from glance_core.runtime.discovery import Loader, not_installed
 from glance_core.runtime.settings import Settings, read_settings
 
@@ -55,6 +56,14 @@ class PluginContext:
         return cls(Config.read(paths or default_paths()))
 
     @classmethod
+    def from_command_line(cls, paths: Sequence[str | os.PathLike[str]] | None, *programs: str) -> Self:
+        """Read the --config-file and --config-dir of a command, and Glance's usual files or folders if it has none.
+
+        Those include the files of `programs`, such as glance-manage.conf for `glance-manage`.
+        """
+        return cls(Config.read(command_paths(paths or (), *programs)))
+
+    @classmethod
     def local(cls, folder: str | os.PathLike[str]) -> Self:
         """Use SQLite and a file store in `folder`, with the options of any *.conf file there."""
         return cls(local.config_in(folder))
@@ -70,7 +79,9 @@ class PluginContext:
 
     def peek(self, opts: Iterable[cfg.Opt], section: str) -> SimpleNamespace:
         """Return the values of options that a library will register itself, without taking their place in `conf`."""
-        return self._config.options(opts, section.upper())  # files ignore a section's case, and registering does not
+        # Files ignore a section's case, and registering does not. DEFAULT alone has no other spelling.
+        config = self._config.with_own_conf() if section.upper() == "DEFAULT" else self._config
+        return config.options(opts, section.upper())
 
     def bad_option(self, name: str, cause: str, section: str | None = None) -> ConfigError:
         """Return the error to raise for an option's value. It names the file that set the option."""

@@ -49,6 +49,12 @@ def config_in(folder: str | os.PathLike[str]) -> Config:
     return config
 
 
+def overrides(config: Config, section: str, name: str) -> bool:
+    """Return whether the config is a local catalog's, which decides this option for itself."""
+    is_local = ("DEFAULT", "enabled_backends") in config.fixed
+    return is_local and any((each.lower(), option) == (section, name) for each, option in [*config.fixed, *_SUPERSEDED])
+
+
 def prepare(folder: Path) -> dict[tuple[str, str], object]:
     """Make the folder, close it to other users, and return the options that nothing may override.
 

@@ -1,6 +1,5 @@
 """The core's own options, read once at start-up."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +12,9 @@ _NO_LIMIT = "A negative number means no limit."
 
 OPTS = [
     cfg.StrOpt("hashing_algorithm", default="sha512", help="The hashlib algorithm behind os_hash_value."),
-    cfg.IntOpt("image_size_cap", default=1 << 40, min=1, max=MAX_INT64 + 1, help="Largest image, in bytes."),
+    cfg.IntOpt(
+        "image_size_cap", default=1 << 40, min=1, max=MAX_INT64 + 1, metavar="BYTES", help="Largest image, in bytes."
+    ),
     cfg.IntOpt("image_member_quota", default=128, help=f"Members that one image may have. {_NO_LIMIT}"),
     cfg.IntOpt("image_property_quota", default=128, help=f"Properties that one image may have. {_NO_LIMIT}"),
     cfg.IntOpt("image_location_quota", default=10, help=f"Locations that one image may have. {_NO_LIMIT}"),
@@ -21,7 +22,8 @@ OPTS = [
     cfg.StrOpt(
         "user_storage_quota",
         default="0",
-        help="Bytes that one project may store, over all copies; may end in KB, MB, GB or TB. 0 means no limit.",
+        metavar="BYTES",
+        help="Bytes that one project may store, over all copies. 0 means no limit.",
     ),
     cfg.BoolOpt(
         "use_keystone_limits",
@@ -123,11 +125,10 @@ def read_settings(config: Config) -> Settings:
     if not is_usable_hash(options.hashing_algorithm):
         cause = f"{options.hashing_algorithm!r} is not a fixed-length hash that hashlib offers"
         raise config.bad_option("hashing_algorithm", cause)
-    quota = re.fullmatch(r"([0-9]{1,30}) *(?:([KMGT]?)B)?", options.user_storage_quota or "0", re.I)
-    if not quota:
-        raise config.bad_option("user_storage_quota", "must be a whole number, then B, KB, MB, GB or TB")
-    quota_bytes = int(quota[1]) << 10 * " KMGT".index((quota[2] or " ").upper())
-    options.user_storage_quota = None if options.use_keystone_limits else quota_bytes or None
+    quota = options.user_storage_quota or "0"
+    if not quota.isdecimal() or len(quota) > 50:
+        raise config.bad_option("user_storage_quota", "must be a whole number, or a number and a unit such as GiB")
+    options.user_storage_quota = None if options.use_keystone_limits else int(quota) or None
     return Settings(
         **vars(options),
         **vars(config.options(TASK_OPTS, "task")),

@@ -21,6 +21,7 @@ OPTS = [
     cfg.IntOpt(
         "staging_max_size",
         min=1,
+        metavar="BYTES",
         help="Bytes that staged data and imports' scratch files may take on one node. "
         "Whether or not it is set, they leave 5% of their file system free, or 512 MiB if that is less.",
     )

@@ -12,7 +12,11 @@ OPTS = [
         help="Where hits and times of use are kept.",
     ),
     cfg.IntOpt(
-        "image_cache_max_size", default=10 << 30, min=0, help="Bytes that the cache may take, partial files included."
+        "image_cache_max_size",
+        default=10 << 30,
+        min=0,
+        metavar="BYTES",
+        help="Bytes that the cache may take, partial files included.",
     ),
     cfg.IntOpt(
         "image_cache_stall_time",

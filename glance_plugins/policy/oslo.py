@@ -12,6 +12,7 @@ from glance_plugins.policy.core_rules import ADMIN
 from glance_plugins.policy.defaults import default_rules
 from glance_plugins.policy.overrides import SECTION, Overrides, Stamp
 from glance_plugins.policy.rulebook import Rulebook
+from glance_plugins.policy.unused import unused_overrides
 
 LOG = get_logger(__name__)
 
@@ -25,7 +26,7 @@ _OWNERSHIP = {
 
 class OsloPolicy:
     def __init__(self, context: PluginContext) -> None:
-        self._conf = context.conf
+        self._context = context
         self._overrides = Overrides(context)
         self._defaults = {rule.name: rule for rule in default_rules(context)}
         self._reloading = threading.Lock()
@@ -53,12 +54,14 @@ class OsloPolicy:
 
     def _load(self, stamps: Sequence[Stamp]) -> Rulebook:
         overrides = self._overrides.read(stamps)
+        for finding in unused_overrides(self._context, overrides, self._defaults):
+            LOG.warning("%s: %s", ", ".join(path for path, _ in stamps), finding)
         checks: dict[str, Any] = {name: rule.check for name, rule in self._defaults.items()}
         try:
             checks |= policy.Rules.from_dict(overrides)
             if not self._overrides.options.enforce_new_defaults:
                 self._allow_former_defaults(checks, overrides)
-            enforcer = policy.Enforcer(self._conf, rules=checks, use_conf=False)
+            enforcer = policy.Enforcer(self._context.conf, rules=checks, use_conf=False)
             enforcer.registered_rules = self._defaults  # for their scopes
             enforcer.check_rules()  # warns of undefined and circular rules
             return Rulebook(enforcer)

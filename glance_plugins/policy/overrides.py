@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import yaml
@@ -75,9 +76,12 @@ def _holds_rules(entry: os.DirEntry[str]) -> bool:
 def _parsed(path: str, text: str) -> dict[str, Any]:
     try:
         try:
-            document = json.loads(text)  # first, because YAML refuses JSON that is indented with tabs
+            # First, because YAML refuses JSON that is indented with tabs.
+            document = json.loads(text, object_pairs_hook=partial(_each_once, path))
         except ValueError:
             document = yaml.safe_load(text)
+            if isinstance(top := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
+                _each_once(path, [(name.value, _plain(check)) for name, check in top.value])
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise ConfigError(f"{path}: {line}neither YAML nor JSON: {error.problem}") from None
@@ -94,6 +98,22 @@ def _parsed(path: str, text: str) -> dict[str, Any]:
         if not language.parses(check):
             raise ConfigError(f"{path}: the check of rule {name!r} is not in the policy language")
     return document
+
+
+def _each_once(path: str, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse a rule that one file gives two checks. Parsers keep the last, and the first may be the stricter."""
+    rules: dict[str, Any] = {}
+    for name, check in pairs:
+        if rules.setdefault(name, check) != check:
+            raise ConfigError(f"{path}: rule {name[:100]!r} is given twice, with different checks; keep one")
+    return rules
+
+
+def _plain(node: yaml.Node, depth: int = 2) -> object:
+    """Return a check as text or lists. Deeper nesting is refused later, and aliases could make it endless."""
+    if isinstance(node, yaml.SequenceNode) and depth:
+        return [_plain(each, depth - 1) for each in node.value]
+    return node.value if isinstance(node, yaml.ScalarNode) else None
 
 
 def _is_list_form(check: object) -> bool:

@@ -31,7 +31,9 @@ OPTS = [
         default=False,
         help="Never read a file outside the store's folders, whatever path a location has.",
     ),
-    cfg.IntOpt("filesystem_store_chunk_size", default=65536, min=1, help="Shown in the store's details only."),
+    cfg.IntOpt(
+        "filesystem_store_chunk_size", default=65536, min=1, metavar="BYTES", help="Shown in the store's details only."
+    ),
 ]
 
 

@@ -32,12 +32,15 @@ OPTS = [
         choices=["auto", "path", "virtual"],
         help="Where requests name the bucket: virtual puts it before the host's name, auto and path after it.",
     ),
-    cfg.IntOpt("s3_store_large_object_size", default=100, min=0, help="Images of fewer MiB go in one request."),
+    cfg.IntOpt(
+        "s3_store_large_object_size", default=100, min=0, metavar="MIB", help="Images of fewer MiB go in one request."
+    ),
     cfg.IntOpt(
         "s3_store_large_object_chunk_size",
         default=10,
         min=5,
         max=_LARGEST_REQUEST_MIB,
+        metavar="MIB",
         help="MiB in each part of an image that is larger, or of unknown size.",
     ),
     cfg.IntOpt("s3_store_thread_pools", default=10, min=1, help="How many parts of one upload travel at once."),

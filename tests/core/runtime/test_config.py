@@ -162,3 +162,27 @@ def test_a_peek_leaves_the_option_to_the_library_that_declares_it(tmp_path):
 
     assert context.peek([cfg.StrOpt("value")], "sample").value == "7"
     assert context.options([cfg.IntOpt("value")], "sample").value == 7
+
+
+@pytest.mark.parametrize(
+    ("given", "variable", "read"),
+    [
+        ([], None, "glance api manage common.d api.d"),
+        (["file.conf"], None, "common.d api.d file"),
+        (["folder"], None, "glance api manage folder"),
+        (["folder", "file.conf"], None, "folder file"),
+        ([".glance"], None, "api manage glance"),
+        ([], "folder", "folder common.d api.d"),
+    ],
+)
+def test_a_command_finds_the_files_that_glance_would(tmp_path, monkeypatch, given, variable, read):
+    files = {"glance": "glance", "glance-api": "api", "glance-manage": "manage", "../file": "file"}
+    files |= {"glance.conf.d/a": "common.d", "glance-api.conf.d/a": "api.d", "../folder/glance-api": "folder"}
+    for name, word in files.items():
+        write(tmp_path / f".glance/{name}.conf", word)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("OS_GLANCE_CONFIG_DIR", str(tmp_path / variable) if variable else "")
+
+    context = PluginContext.from_command_line([tmp_path / each for each in given], "glance-manage")
+
+    assert context.options([cfg.MultiStrOpt("value")], "sample").value == read.split()

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from glance_core.runtime.review.harmless import WITHOUT_EFFECT
 from glance_plugins.cli.status import main as status
-from glance_plugins.cli.status.options import WITHOUT_EFFECT
 from tests.plugins.sql.upgrade.test_sync import make_as_glance
 from tests.support.config import sync, write_config
 from tests.support.databases import run_sql
@@ -81,10 +81,10 @@ def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
     ("given", "code", "words"),
     [
         ({"config": {"DEFAULT": {"enabled_backends": "store1:file,old:sheepdog"}}}, 2, "old has the type sheepdog"),
-        ({"config": {"DEFAULT": {"image_size_capp": 1}}}, 1, "capp would be ignored. Did you mean image_size_cap?"),
-        ({"config": {"store1": {"filesystem_store_timeout": 1}}}, 1, "[store1] filesystem_store_timeout would be"),
-        ({"config": {"store4": {"filesystem_store_datadir": "/x"}}}, 1, "[store4] filesystem_store_datadir would"),
-        ({"config": {"database": {"slave_connection": "sqlite://s3cret"}}}, 1, "slave_connection has no effect"),
+        ({"config": {"DEFAULT": {"image_size_capp": 1}}}, 1, "nothing reads it. Did you mean image_size_cap?"),
+        ({"config": {"store1": {"filesystem_store_timeout": 1}}}, 1, "[store1] filesystem_store_timeout has no"),
+        ({"config": {"store4": {"filesystem_store_datadir": "/x"}}}, 1, "[store4] is ignored, with filesystem"),
+        ({"config": {"database": {"conection": "sqlite://s3cret"}}}, 1, "Did you mean connection?"),
         ({"config": {"DEFAULT": {"image_size_cap": "big"}}}, 2, "[DEFAULT] image_size_cap"),
         ({"config": {"database": {"connection": "oracle://s3cret"}}}, 2, "must be a sqlite, mysql or postgresql"),
         ({"flavor": None}, 2, "open to all"),
