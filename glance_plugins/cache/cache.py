@@ -143,9 +143,11 @@ class Cache:
         return [victims[image_id] for image_id in removed]
 
     def _oldest_first(self) -> list[str]:
+        # Not `entries`, which would list every file under the host name of a cron job's container.
+        used_at = {image_id: status.st_mtime for image_id, status in self.folder.cached.contents().items()}
         with logging_failure("read its index"):
-            return [entry["image_id"] for entry in sorted(self.entries(), key=lambda entry: entry["last_accessed"])]
-        return []
+            used_at |= {entry["image_id"]: entry["last_accessed"] for entry in self.index.entries()}
+        return sorted(used_at, key=used_at.__getitem__)
 
     def _hit(self, image: Image, request: Read, from_stores: Callable[[], Reader]) -> CachedReader | None:
         def recover() -> Reader:

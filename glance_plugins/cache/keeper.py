@@ -3,7 +3,7 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -38,13 +38,18 @@ class Keeper:
             checkpoint()
             self._cache.clean()
             queued = self._cache.folder.queue.contents()
-            failures = 0
-            for image_id in (each for each in queued if time.time() - queued[each].st_mtime >= ROUND_SECONDS):
-                checkpoint()
-                failures += not self._try_to_fetch(image_id, partial(_raises, checkpoint))
-                checkpoint()
+            due = (each for each in queued if time.time() - queued[each].st_mtime >= ROUND_SECONDS)
+            self.fetch_all(due, checkpoint)
         except OSError as error:
             raise Unavailable(f"The cache's folder cannot be used: {error.strerror}.") from error
+
+    def fetch_all(self, image_ids: Iterable[str], checkpoint: Callable[[], None]) -> None:
+        """Fetch queued images, one by one. Raise `Unavailable` if any has failed and stays queued."""
+        failures = 0
+        for image_id in image_ids:
+            checkpoint()
+            failures += not self._try_to_fetch(image_id, partial(_raises, checkpoint))
+            checkpoint()
         if failures:
             raise Unavailable(f"{failures} image(s) could not be fetched into the cache, and stay queued.")
 

@@ -1,28 +1,50 @@
 """What the operator's commands share: finding the config, reporting errors, and printing tables and untrusted text."""
 
 import argparse
-import logging
 import sys
 from collections.abc import Callable, Sequence
+from importlib import metadata
 
 from glance_core import PluginContext
 from glance_core.errors import GlanceError, one_line
+from glance_core.ports import add_config_arguments
 from glance_core.runtime import config
-from glance_core.runtime.context import config_of, with_config
+from glance_core.runtime.context import config_of, loader_of, with_config
+from glance_plugins.cli.logs import add_logging_arguments, start_logging
 
 Main = Callable[[Sequence[str] | None], int]
 
 
-def open_context(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> PluginContext:
-    """Set up logging, and read the config that the arguments name."""
+def new_parser(program: str, description: str) -> argparse.ArgumentParser:
+    """Return a parser with the flags that every command takes."""
+    # With abbreviations, a plugin's `--log` would be refused as an ambiguous `--log-file`.
+    parser = argparse.ArgumentParser(prog=program, description=description, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=metadata.version("glance-core"))
+    add_config_arguments(parser)
+    add_logging_arguments(parser)
+    return parser
+
+
+def open_context(
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace, *, config_name: str | None = None
+) -> PluginContext:
+    """Read the config that the arguments name, and set up logging.
+
+    With no such argument, read the API's config and then the program's own, or that of `config_name`.
+    """
     if arguments.local is not None and arguments.config:
         parser.error("--local takes its config from its folder; leave out --config-dir and --config-file")
-    logging.basicConfig(format="%(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
-    if not arguments.debug:  # it logs a traceback for a refusal that the command then explains
-        logging.getLogger("oslo_db.sqlalchemy.exc_filters").setLevel(logging.ERROR)
     if arguments.local is not None:
-        return without_deadline(PluginContext.local(arguments.local))
-    return without_deadline(PluginContext.from_config(*(arguments.config or config.default_paths(parser.prog))))
+        context = PluginContext.local(arguments.local)
+    else:
+        context = PluginContext.from_config(*(arguments.config or config.default_paths(config_name or parser.prog)))
+    start_logging(afresh(context), arguments)
+    return without_deadline(context)
+
+
+def afresh(context: PluginContext) -> PluginContext:
+    """Return a context on the same config, which has declared no option and opened nothing."""
+    return PluginContext(config_of(context).with_own_conf(), loader_of(context).another())
 
 
 def without_deadline(context: PluginContext) -> PluginContext:

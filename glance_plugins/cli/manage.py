@@ -8,10 +8,10 @@ from itertools import groupby
 from typing import Any
 
 from glance_core import PluginContext
-from glance_core.ports import Command, add_config_arguments
+from glance_core.ports import Command
 from glance_plugins.cli.commands import plugins
 from glance_plugins.cli.commands.installed import CommandSet, installed_commands
-from glance_plugins.cli.common import open_context, printable, reporting_errors
+from glance_plugins.cli.common import new_parser, open_context, printable, reporting_errors
 
 PROGRAM = "glance-manage"
 _CHOSEN = "chosen command"  # with a space, so that no command's argument has this name
@@ -42,8 +42,7 @@ def run(
 
 
 def _parser(found: CommandSet) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=PROGRAM, description="Look after an image service's catalog.")
-    add_config_arguments(parser)
+    parser = new_parser(PROGRAM, "Look after an image service's catalog.")
     first_words = parser.add_subparsers(required=True, metavar="COMMAND")
     listing = first_words.add_parser("plugins", help=plugins.HELP, description=plugins.HELP)
     listing.add_argument("--json", action="store_true", help="print one JSON document")

@@ -1,6 +1,5 @@
 """glance-scrubber: remove the data that delayed delete has kept, or restore its image."""
 
-import argparse
 import signal
 import threading
 from collections.abc import Sequence
@@ -9,8 +8,7 @@ from oslo_config import cfg
 
 from glance_core import Glance, get_logger
 from glance_core.errors import Unavailable, one_line
-from glance_core.ports import add_config_arguments
-from glance_plugins.cli.common import open_context, reporting_errors
+from glance_plugins.cli.common import new_parser, open_context, reporting_errors
 
 LOG = get_logger(__name__)
 
@@ -22,8 +20,7 @@ OPTS = [
 
 @reporting_errors("glance-scrubber")
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="glance-scrubber", description="Remove the data of deleted images.")
-    add_config_arguments(parser)
+    parser = new_parser("glance-scrubber", "Remove the data of deleted images.")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("-D", "--daemon", action="store_true", default=None, help="repeat every wakeup_time seconds")
     mode.add_argument("--nodaemon", dest="daemon", action="store_false", help="run once, whatever the config says")

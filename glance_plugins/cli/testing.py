@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 from glance_core import Glance, PluginContext
 from glance_core.ports import Command
-from glance_core.runtime.context import config_of, loader_of
 from glance_plugins.cli import manage
 from glance_plugins.cli.commands.installed import CommandSet, installed_commands
-from glance_plugins.cli.common import reporting_errors, without_deadline
+from glance_plugins.cli.common import afresh, reporting_errors, without_deadline
 
 __all__ = ["CommandContract", "CommandResult", "run_command"]
 
@@ -32,8 +31,7 @@ def run_command(glance: Glance, *argv: str, commands: Sequence[Command] = ()) ->
     found = _beside_the_installed(commands)
 
     def context_of_its_own(*_: object) -> PluginContext:
-        config, loader = config_of(glance.context).with_own_conf(), loader_of(glance.context).another()
-        return without_deadline(PluginContext(config, loader))
+        return without_deadline(afresh(glance.context))
 
     main = reporting_errors(manage.PROGRAM)(lambda words: manage.run(found, words, context_of_its_own))
     with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:

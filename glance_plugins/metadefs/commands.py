@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from oslo_config import cfg
+from oslo_utils.strutils import bool_from_string
 
 from glance_core import PluginContext
 from glance_core.errors import Invalid
@@ -30,7 +31,8 @@ OPTS = [
 def load(context: PluginContext, arguments: Namespace) -> None:
     if_present = _if_present(arguments)
     path = _path(context, arguments)
-    if not arguments.path and path == Path(STANDARD_FOLDER) and not os.path.lexists(path):
+    # Deployment tools name the folder that Glance's package installs, below whatever prefix.
+    if (path == Path(STANDARD_FOLDER) or path.match("etc/glance/metadefs")) and not os.path.lexists(path):
         print(f"There is no {path}; loading the bundled definitions")
         path = BUNDLED_FOLDER
     documents = files.read_all(context, path)
@@ -75,6 +77,10 @@ def _add_path(text: str, parser: ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", action=PositionalFlag)
 
 
+def _truth(word: str) -> bool:
+    return bool_from_string(word, strict=True)
+
+
 def _add_load_arguments(parser: ArgumentParser) -> None:
     _add_path("a definition file, or a folder of them", parser)
     for flag, text in (
@@ -83,6 +89,7 @@ def _add_load_arguments(parser: ArgumentParser) -> None:
         ("--overwrite", "with --merge: delete the namespace first"),
     ):
         parser.add_argument(flag, action="store_true", help=text)
+        parser.add_argument(flag[2:], nargs="?", type=_truth, action=PositionalFlag)
 
 
 COMMANDS = [

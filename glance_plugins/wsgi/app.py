@@ -8,9 +8,9 @@ import sys
 from typing import Any
 
 from glance_core import Budget, Glance, PluginContext
+from glance_plugins.logs import set_up_logging
 from glance_plugins.wsgi.pipeline import make_app
 from glance_plugins.wsgi.server.capacity import raise_descriptor_limit, return_freed_memory
-from glance_plugins.wsgi.server.logging import set_up_logging
 
 
 def _run_jobs_in_each_worker(glance: Glance, uwsgi: Any) -> None:

@@ -43,7 +43,8 @@ def check(context: PluginContext, arguments: Namespace) -> int:
 
 
 def sync(runner: UpgradeRunner, arguments: Namespace) -> None:
-    if arguments.version not in (None, "head", "heads", str(Release.current())):
+    # Glance ignores the word, and a deployment tool writes the database's name there. Every version has a digit.
+    if arguments.version != str(Release.current()) and any(map(str.isdigit, arguments.version or "")):
         raise Invalid(f"this release can bring the database to {Release.current()} only; leave out the version")
     runner.sync()
     print(f"The database is up to date, at {runner.state().version}.")
@@ -106,7 +107,7 @@ def _schema_command(
 
 def _legacy_version_arguments(parser: ArgumentParser) -> None:
     """Accept the target version that Glance's `db sync` takes, as a flag or as a word."""
-    parser.add_argument("--version", help="accepted if it is heads, or this release")
+    parser.add_argument("--version", help="any version but this release is refused; other words are ignored")
     parser.add_argument("version", nargs="?", action=PositionalFlag)
 
 

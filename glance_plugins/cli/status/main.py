@@ -16,10 +16,9 @@ from prettytable import HRuleStyle, PrettyTable
 
 from glance_core import PluginContext
 from glance_core.errors import GlanceError, one_line
-from glance_core.ports import add_config_arguments
 from glance_core.ports.checks import Check, Remark
 from glance_core.runtime import discovery
-from glance_plugins.cli.common import open_context, printable
+from glance_plugins.cli.common import afresh, new_parser, open_context, printable
 from glance_plugins.cli.status import data, options, paste, storage
 
 GROUP = "glance_core.upgrade_checks"
@@ -56,8 +55,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             *BUILT_IN_CHECKS,
             *(each for name in discovery.names(GROUP) for each in discovery.factory(GROUP, name)),
         ]
+        context = open_context(parser, arguments)
         # Each check gets a new context, because they declare the same options in different ways.
-        results = {check.name: _result(check, open_context(parser, arguments)) for check in checks}
+        results = {check.name: _result(check, afresh(context)) for check in checks}
     except GlanceError as error:
         print(f"glance-status: {one_line(error)}", file=sys.stderr)
         return NOT_CHECKED
@@ -93,8 +93,7 @@ def _table(results: Mapping[str, Result]) -> str:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="glance-status", description="Say whether an upgrade or a switch is safe.")
-    add_config_arguments(parser)
+    parser = new_parser("glance-status", "Say whether an upgrade or a switch is safe.")
     parser.add_argument("family", choices=["upgrade"])
     parser.add_argument("action", choices=["check"])
     parser.add_argument("--json", action="store_true", help="print one JSON document")

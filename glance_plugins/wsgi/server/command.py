@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from glance_core import Glance, PluginContext, get_logger
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports.commands import add_config_arguments
+from glance_plugins.logs import logging_opts, set_up_logging
 from glance_plugins.wsgi.auth import flavor, local
 from glance_plugins.wsgi.pipeline import assemble, make_app
 from glance_plugins.wsgi.server import capacity, gunicorn
-from glance_plugins.wsgi.server.logging import logging_opts, set_up_logging
 
 LOG = get_logger(__name__)
 
@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _configured_server(arguments: argparse.Namespace) -> gunicorn.Server:
     context = PluginContext.from_config(*arguments.config or ())
-    set_up_logging(context, debug=arguments.debug, log_file=arguments.log_file)
+    set_up_logging(context, debug=arguments.debug or None, log_file=arguments.log_file)
     glance = Glance(context)
     app, options = make_app(glance), context.options(gunicorn.OPTS)
     listener = gunicorn.listen(options.bind_host, options.bind_port)

@@ -1,4 +1,4 @@
-"""Setting up the server's logging, with errors that name a bad option."""
+"""Setting up oslo.log for the server and the commands, with errors that name a bad option."""
 
 import logging
 from collections.abc import Iterable
@@ -17,18 +17,20 @@ _ADDED_FIELDS = (
 )
 
 
-def set_up_logging(context: PluginContext, *, debug: bool = False, log_file: str | None = None) -> None:
-    """Set up oslo.log from the config. `debug` and `log_file` are the command line's, and win over it."""
+def set_up_logging(context: PluginContext, **flags: object) -> None:
+    """Set up oslo.log from the config. `flags` are the options that the command line gave, which win over it."""
     conf = context.conf
     log.register_options(cast(cfg.ConfigOpts, _CheckedConf(context)))
-    for name, value in {"debug": debug, "log_file": log_file}.items():
-        if value:
-            conf.set_override(name, value)
+    for name, value in flags.items():
+        if value is not None:
+            conf.set_override(name, value.replace("$", "$$") if isinstance(value, str) else value)
     _check_options(context)
     try:
         log.setup(conf, "glance", fix_eventlet=False)
     except log.LogConfigError as error:
         raise context.bad_option("log_config_append", str(error)) from None
+    except RuntimeError:
+        raise context.bad_option("use_journal", "needs systemd's bindings; install systemd-python") from None
     except (OSError, ValueError, TypeError) as error:
         raise context.bad_option("log_file" if conf.log_file else "log_dir", str(error)) from None
 
