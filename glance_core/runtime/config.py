@@ -139,7 +139,8 @@ def default_paths(*programs: str) -> list[str]:
     """Return where a Glance deployment keeps the API's config, and after it that of any other program."""
     if folder := os.environ.get("OS_GLANCE_CONFIG_DIR", "").strip():
         optional = Path(folder, "glance-image-import.conf")
-        return [*([str(optional)] if optional.exists() else []), str(Path(folder, "glance-api.conf"))]
+        files = [*([str(optional)] if optional.exists() else []), str(Path(folder, "glance-api.conf"))]
+        return [*files, *cfg.find_config_dirs(PROJECT, "glance-api")]  # the variable moves only the files
     programs = ("glance-image-import", "glance-api", *programs)
     finders = (cfg.find_config_files, cfg.find_config_dirs)
     return list(dict.fromkeys(path for find in finders for name in programs for path in find(PROJECT, name)))

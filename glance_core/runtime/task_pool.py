@@ -1,10 +1,12 @@
 """The threads on which one process runs its tasks, each when its project's turn has come."""
 
+import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from glance_core.runtime.budget import Budget, room_of, turns_of
 from glance_core.runtime.reservation import reserving_for
@@ -38,6 +40,7 @@ class TaskPool:
         self.threads = ThreadPoolExecutor(room_of(budget).imports, thread_name_prefix="task")
         self._unfinished: dict[str, PooledTask] = {}
         self.is_draining = False
+        _POOLS[self] = os.getpid()
 
     def submit(self, task_id: str, project: str, memory: int, work: TaskWork) -> None:
         task = self._unfinished[task_id] = PooledTask(self, task_id, project, memory, work)
@@ -79,3 +82,21 @@ class TaskPool:
             for task in left:
                 task.ended.wait()
             self.threads.shutdown()
+
+
+_POOLS: weakref.WeakKeyDictionary[TaskPool, int] = weakref.WeakKeyDictionary()  # each with its process
+
+
+def _drain_before_exit() -> None:
+    """Finish the tasks of services that nobody has closed.
+
+    By the time of `atexit`, every `ThreadPoolExecutor` refuses work, a plugin's or a library's too, and from Python
+    3.12 no thread starts. threading's own hooks run earlier, and the last one first, so this precedes the executors'.
+    """
+    for pool, process in list(_POOLS.items()):
+        if process == os.getpid():
+            pool.drain(None)
+
+
+with suppress(RuntimeError):  # imported while the interpreter ends
+    threading._register_atexit(_drain_before_exit)  # type: ignore[attr-defined]

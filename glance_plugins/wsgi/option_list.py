@@ -4,12 +4,12 @@ from oslo_config import cfg
 
 from glance_plugins.wsgi.auth import flavor, gate
 from glance_plugins.wsgi.http import client_address
-from glance_plugins.wsgi.server import gunicorn
+from glance_plugins.wsgi.server import options
 from glance_plugins.wsgi.v2 import site
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [
-        ("DEFAULT", [*gunicorn.OPTS, *gate.OPTS, *site.OPTS, *client_address.OPTS]),
+        ("DEFAULT", [*options.OPTS, *gate.OPTS, *site.OPTS, *client_address.OPTS]),
         (flavor.SECTION, [*flavor.OPTS]),
     ]

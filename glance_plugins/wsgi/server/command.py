@@ -6,13 +6,14 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from glance_core import Glance, PluginContext, get_logger
+from glance_core import Glance, PluginContext, __version__, get_logger
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports.commands import add_config_arguments
 from glance_plugins.wsgi.auth import flavor, local
 from glance_plugins.wsgi.pipeline import assemble, make_app
 from glance_plugins.wsgi.server import capacity, gunicorn
-from glance_plugins.wsgi.server.logging import logging_opts, set_up_logging
+from glance_plugins.wsgi.server.logging import add_logging_arguments, logging_flags, logging_opts, set_up_logging
+from glance_plugins.wsgi.server.options import OPTS
 
 LOG = get_logger(__name__)
 
@@ -32,21 +33,44 @@ _LOGIN = """\
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="glance-api", description="Serve the OpenStack Images API v2.")
-    add_config_arguments(parser)
+    parser = _parser("glance-api")
     parser.add_argument("--port", type=_port, metavar="N", help="with --local: the port (default: 9292; 0: any)")
-    parser.add_argument("--log-file", metavar="FILE", help="without --local: log there")
     arguments = parser.parse_args(argv)
-    if arguments.local is not None and (arguments.config or arguments.log_file):
-        parser.error("--local cannot be combined with --config-dir, --config-file or --log-file")
+    if arguments.local is not None and (arguments.config or logging_flags(arguments).keys() - {"debug"}):
+        parser.error("--local cannot be combined with --config-dir, --config-file, or a logging flag but --debug")
     if arguments.port is not None and arguments.local is None:
         parser.error("--port goes with --local; in a config, set bind_port")
+    return _serve(parser.prog, arguments)
+
+
+def main_of_wsgi_script(argv: Sequence[str] | None = None) -> int:
+    """Run glance-wsgi-api as a program: glance-api, at the address that the flags give."""
+    parser = _parser("glance-wsgi-api")
+    parser.add_argument("-b", "--host", default="", help="the address to listen on (default: all of IPv4)")
+    parser.add_argument("-p", "--port", type=_port, default=8000, metavar="N", help="the port (default: 8000)")
+    arguments = parser.parse_args([each for each in (sys.argv[1:] if argv is None else argv) if each != "--"])
+    if arguments.local is not None:
+        parser.error("--local goes with glance-api")
+    return _serve(parser.prog, arguments, (arguments.host or "0.0.0.0", arguments.port))
+
+
+def _parser(program: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        program, description="Serve the OpenStack Images API v2.", conflict_handler="resolve"
+    )
+    add_config_arguments(parser)
+    add_logging_arguments(parser)
+    parser.add_argument("--version", action="version", version=__version__)
+    return parser
+
+
+def _serve(program: str, arguments: argparse.Namespace, address: tuple[str, int] | None = None) -> int:
     capacity.raise_descriptor_limit()
     capacity.return_freed_memory()
     try:
-        server = _configured_server(arguments) if arguments.local is None else _local_server(arguments)
+        server = _configured_server(arguments, address) if arguments.local is None else _local_server(arguments)
     except GlanceError as error:
-        print(f"glance-api: {one_line(error)}", file=sys.stderr)
+        print(f"{program}: {one_line(error)}", file=sys.stderr)
         return 1
     gc.freeze()  # or the workers' collections would copy every page that they share
     gc.set_threshold(10_000)  # or a page of images would be searched for cycles again and again while it is built
@@ -54,12 +78,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _configured_server(arguments: argparse.Namespace) -> gunicorn.Server:
+def _configured_server(arguments: argparse.Namespace, address: tuple[str, int] | None) -> gunicorn.Server:
     context = PluginContext.from_config(*arguments.config or ())
-    set_up_logging(context, debug=arguments.debug, log_file=arguments.log_file)
+    set_up_logging(context, logging_flags(arguments))
     glance = Glance(context)
-    app, options = make_app(glance), context.options(gunicorn.OPTS)
-    listener = gunicorn.listen(options.bind_host, options.bind_port)
+    app, options = make_app(glance), context.options(OPTS)
+    listener = gunicorn.listen(*address or (options.bind_host, options.bind_port))
     LOG.info("Listening on %s port %d", *listener.getsockname()[:2])
     return gunicorn.Server(glance, app, listener)
 
@@ -81,7 +105,7 @@ def _local_server(arguments: argparse.Namespace) -> gunicorn.Server:
 
 def _name_overridden_options(context: PluginContext) -> None:
     """Log the options of a server that are set, and that local mode decides for itself."""
-    address = [opt for opt in gunicorn.OPTS if opt.dest.startswith("bind_")]
+    address = [opt for opt in OPTS if opt.dest.startswith("bind_")]
     for section, opts, cause in (
         ("DEFAULT", address, f"listens on {local.ADDRESS}, at --port"),
         (flavor.SECTION, flavor.OPTS, "serves the user who started it"),

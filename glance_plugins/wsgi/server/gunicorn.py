@@ -1,37 +1,17 @@
-"""The embedded gunicorn: its options and its settings."""
+"""The embedded gunicorn: its settings."""
 
 import os
 import socket
 from wsgiref.types import WSGIApplication
 
 from gunicorn.app.base import BaseApplication
-from oslo_config import cfg
 
 from glance_core import Budget, Glance
 from glance_core.errors import ConfigError
 from glance_plugins.wsgi.http.download_body import sending_files
 from glance_plugins.wsgi.server import capacity
+from glance_plugins.wsgi.server.options import OPTS
 from glance_plugins.wsgi.server.worker import Worker
-
-OPTS = [
-    cfg.HostAddressOpt("bind_host", default="0.0.0.0", help="The address to listen on."),
-    cfg.PortOpt("bind_port", default=9292, help="The port to listen on."),
-    cfg.IntOpt(
-        "workers", min=0, help="Server processes. The default is one for each core and 512 MiB of memory, up to 8."
-    ),
-    cfg.IntOpt(
-        "client_socket_timeout",
-        default=900,
-        min=0,
-        help="Seconds that a client may stall a request or a download; 0 means for ever.",
-    ),
-    cfg.IntOpt(
-        "graceful_shutdown_timeout",
-        default=3600,
-        min=0,
-        help="Seconds that running requests and imports get after SIGTERM, before their rollback; 0 is no limit.",
-    ),
-]
 
 _OTHER_CONNECTIONS = _IDLE_CONNECTIONS = 1000
 _ROLLBACK_SECONDS = 15

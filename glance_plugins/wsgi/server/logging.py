@@ -1,7 +1,8 @@
 """Setting up the server's logging, with errors that name a bad option."""
 
+import argparse
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from oslo_config import cfg
@@ -17,20 +18,45 @@ _ADDED_FIELDS = (
 )
 
 
-def set_up_logging(context: PluginContext, *, debug: bool = False, log_file: str | None = None) -> None:
-    """Set up oslo.log from the config. `debug` and `log_file` are the command line's, and win over it."""
+_FLAG_OPTS = [*_options.common_cli_opts, *_options.logging_cli_opts]
+_OLDER_FLAGS = {
+    "log_file": ["--logfile"],
+    "log_dir": ["--logdir"],
+    "log_config_append": ["--log-config", "--log_config"],
+}
+
+
+def add_logging_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add oslo.log's flags. `logging_flags` returns those that were given."""
+    group = parser.add_argument_group("logging", "Each of these wins over the option of the same name.")
+    for opt in _FLAG_OPTS:
+        flags = [*([f"-{opt.short}"] if opt.short else []), f"--{opt.name}", *_OLDER_FLAGS.get(opt.dest, ())]
+        if isinstance(opt, cfg.BoolOpt):
+            group.add_argument(*flags, dest=opt.dest, action="store_true", default=None)
+            group.add_argument(f"--no{opt.name}", dest=opt.dest, action="store_false", default=None)
+        else:
+            group.add_argument(*flags, dest=opt.dest, metavar=opt.metavar or "NAME")
+    # A log file that has been moved away is always opened again.
+    group.add_argument("--watch-log-file", "--nowatch-log-file", action="store_true", help=argparse.SUPPRESS)
+
+
+def logging_flags(arguments: argparse.Namespace) -> dict[str, object]:
+    return {opt.dest: value for opt in _FLAG_OPTS if (value := getattr(arguments, opt.dest)) is not None}
+
+
+def set_up_logging(context: PluginContext, flags: Mapping[str, object] | None = None) -> None:
+    """Set up oslo.log from the config. `flags` are the command line's, and win over it."""
     conf = context.conf
     log.register_options(cast(cfg.ConfigOpts, _CheckedConf(context)))
-    for name, value in {"debug": debug, "log_file": log_file}.items():
-        if value:
-            conf.set_override(name, value)
+    for name, value in (flags or {}).items():
+        conf.set_override(name, value.replace("$", "$$") if isinstance(value, str) else value)
     _check_options(context)
     try:
         log.setup(conf, "glance", fix_eventlet=False)
     except log.LogConfigError as error:
         raise context.bad_option("log_config_append", str(error)) from None
-    except (OSError, ValueError, TypeError) as error:
-        raise context.bad_option("log_file" if conf.log_file else "log_dir", str(error)) from None
+    except Exception as error:  # a logging config can name any class
+        raise context.bad_option(_option_at_fault(conf, error), str(error)) from None
 
 
 def logging_opts() -> list[cfg.Opt]:
@@ -54,6 +80,16 @@ class _CheckedConf:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context.conf, name)
+
+
+def _option_at_fault(conf: cfg.ConfigOpts, error: Exception) -> str:
+    if conf.log_config_append:
+        return "log_config_append"
+    if "facility" in str(error):
+        return "syslog_log_facility"
+    if conf.use_journal and isinstance(error, RuntimeError):
+        return "use_journal"
+    return "log_file" if conf.log_file else "log_dir"
 
 
 def _check_options(context: PluginContext) -> None:
