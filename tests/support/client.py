@@ -5,6 +5,7 @@ import http.client
 import json
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from webob import Request
@@ -52,13 +53,16 @@ class Answer:
 
 
 class Client:
-    """`target` is a loopback port or a WSGI application. `headers` go with every request."""
+    """`target` is a loopback port or a WSGI application. `headers` go with every request.
 
-    def __init__(self, target, headers=MEMBER):
-        self.target, self.headers = target, headers
+    With `tls`, an SSL context, it speaks HTTPS.
+    """
+
+    def __init__(self, target, headers=MEMBER, tls=None):
+        self.target, self.headers, self.tls = target, headers, tls
 
     def acting_as(self, headers):
-        return Client(self.target, headers)
+        return Client(self.target, headers, self.tls)
 
     def call(self, method, path, body=None, headers=None):
         """A dict or list goes as JSON; over a socket, an iterator goes in chunks."""
@@ -69,7 +73,8 @@ class Client:
             request = Request.blank(path, method=method, headers=headers, **({} if body is None else {"body": body}))
             response = request.get_response(self.target)
             return Answer(response.status_code, response.headers, response.body)
-        connection = http.client.HTTPConnection("127.0.0.1", self.target, timeout=60, blocksize=1 << 20)
+        kind = partial(http.client.HTTPSConnection, context=self.tls) if self.tls else http.client.HTTPConnection
+        connection = kind("127.0.0.1", self.target, timeout=60, blocksize=1 << 20)
         try:
             connection.request(method, path, body, headers)
             response = connection.getresponse()

@@ -59,13 +59,17 @@ class Server:
     def data_files(self):
         return data_files(self.workdir)
 
+    def connect(self):
+        connection, tls = socket.create_connection(("127.0.0.1", self.port), timeout=30), self.client.tls
+        return tls.wrap_socket(connection, server_hostname="127.0.0.1") if tls else connection
+
     def half_upload(self, image, data, *, chunked=False, to="file"):
         """Send half of an upload, and return the open connection."""
         half = data[: len(data) // 2]
         framing = {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": len(data)}
         headers = {**MEMBER, **OCTETS, "Host": f"127.0.0.1:{self.port}", **framing}
         head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        connection = socket.create_connection(("127.0.0.1", self.port), timeout=30)
+        connection = self.connect()
         connection.sendall(f"PUT /v2/images/{image}/{to} HTTP/1.1\r\n{head}\r\n".encode())
         connection.sendall(b"%x\r\n%b\r\n" % (len(half), half) if chunked else half)
         until(lambda: self.client.show(image)["status"] != "queued")
@@ -75,7 +79,7 @@ class Server:
         """Send an upload with exactly these framing headers and bytes, and return the status."""
         headers = {**MEMBER, **OCTETS, "Host": f"127.0.0.1:{self.port}", **framing}
         head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        with socket.create_connection(("127.0.0.1", self.port), timeout=30) as connection:
+        with self.connect() as connection:
             connection.sendall(f"PUT /v2/images/{image}/{to} HTTP/1.1\r\n{head}\r\n".encode() + body)
             if hang_up:
                 connection.shutdown(socket.SHUT_WR)
