@@ -65,7 +65,7 @@ def start_logging(context: PluginContext, arguments: argparse.Namespace) -> None
 
     try:
         with redirect_stdout(sys.stderr):
-            set_up_logging(context, **given)
+            set_up_logging(context, given)
     except ConfigError as error:
         logging.basicConfig(handlers=[stderr], level=level, force=True)
         LOG.warning("Logging to stderr alone: %s", one_line(error))
