@@ -8,8 +8,8 @@ HEAD = """\
 # Options
 
 `make reference` writes this page, and `etc/glance-api.conf.sample`, from the code. A store's options are listed under
-`[backend_defaults]`; they can also stand in the store's own section, or in `[glance_store]` for a single store. A list
-that is shown in brackets needs them.
+`[backend_defaults]`; they can also stand in the store's own section, or in `[glance_store]` for a single store. See
+[configuration](configuration.md#values) for how to write lists and sizes.
 
 These sections belong to libraries. `oslo-config-generator --namespace NAME` prints their options.
 

@@ -1,0 +1,2 @@
+# Every rule is here, commented out.
+#"default": ""
