@@ -60,12 +60,14 @@ class Imports:
         stores: Sequence[str] | None = None,
         all_stores: bool | None = None,
         all_stores_must_succeed: bool | None = None,
+        recorded_as: Mapping[str, object] | None = None,
     ) -> Task | None:
         """Begin an import in the background, and return its task; `tasks.wait` gives the outcome.
 
         `parameters` are the method's, such as `{"uri": ...}`. The data goes to the default store, to `stores`,
         or to `all_stores`; unless `all_stores_must_succeed` is False, one failure undoes them all. There is
-        no task if a copy to all stores finds nothing to do.
+        no task if a copy to all stores finds nothing to do. The task's `input["import_req"]` has these arguments,
+        or else `recorded_as`: the request as a client worded it.
         """
         call, plugin = self._call, _method(self._call, method)
         options = {"stores": stores, "all_stores": all_stores, "all_stores_must_succeed": all_stores_must_succeed}
@@ -94,7 +96,8 @@ class Imports:
         call.ask_vetoes("check_import", image=image)
 
         public_ids = call.stores.public_ids(store_ids)
-        recorded = {"image_id": image.id, "import_req": {"method": sent, **options}, "backend": public_ids or (None,)}
+        asked = {"method": sent, **options} if recorded_as is None else recorded_as
+        recorded = {"image_id": image.id, "import_req": asked, "backend": public_ids or (None,)}
         task = new_task(call, "api_image_import", image.id, recorded)
         claim = imports.Claim(task_id=task.id, starts_from=plugin.starts_from, stores=public_ids)
         hold = save_task(call, task, Work.IMPORT, store_ids)
@@ -105,7 +108,10 @@ class Imports:
 
         request = ports.Import(caller=call.caller, image=image, parameters=sent)
         threads = call.assembly.imports.max_parallel_stores
-        writers = StoreWriters(call, hold, all_or_nothing=all_stores_must_succeed is not False, threads=threads)
+        # As in Glance, a copy, and staged data that goes to its stores in turn, name only the store that failed.
+        together = plugin.starts_from is Status.QUEUED or (threads > 1 and not claim.is_copy)
+        all_or_nothing = all_stores_must_succeed is not False
+        writers = StoreWriters(call, hold, all_or_nothing=all_or_nothing, threads=threads, fail_together=together)
         run_in_background(call, task, hold, partial(run_import, call, plugin, request, claim, hold, writers), writers)
         return task
 

@@ -21,11 +21,14 @@ class StoreWriters:
     """Writes one stream to the stores that a lease names. Leaving its `with` block aborts what is not committed.
 
     Unless `all_or_nothing`, it goes on while any store is left. `committed` and `failures` have the outcome.
+    With `fail_together`, the image's record blames every store for a failure that undoes the work.
     """
 
-    def __init__(self, call: Call, hold: Hold, *, all_or_nothing: bool = True, threads: int = 1) -> None:
+    def __init__(
+        self, call: Call, hold: Hold, *, all_or_nothing: bool = True, threads: int = 1, fail_together: bool = False
+    ) -> None:
         self._call, self._hold, self._all_or_nothing = call, hold, all_or_nothing
-        self.store_ids = hold.lease.stores
+        self.store_ids, self.fail_together = hold.lease.stores, fail_together
         self.threads = min(threads, len(self.store_ids))
         self.failures: dict[str, GlanceError] = {}
         self.committed: list[Location] = []

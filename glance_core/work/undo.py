@@ -78,7 +78,8 @@ def undo(call: Call, hold: Hold, writers: StoreWriters | None = None) -> Image |
             call.staging.discard_staged(image_id, hold.fence)
 
     if image is not None and is_ours:
-        failed_stores = call.stores.public_ids(writers.failures if writers and writers.failures else lease.stores)
+        blamed = writers.failures if writers and not writers.fail_together else ()
+        failed_stores = call.stores.public_ids(blamed or lease.stores)
         write = hold.change if has_task else hold.finish
         try:
             image = write(lambda current: rollback.reverted(current, lease, failed_stores))

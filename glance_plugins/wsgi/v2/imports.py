@@ -30,7 +30,7 @@ def start(request: Request, session: Session, image_id: str) -> Response:
         options["stores"] = [store]
     if node := other_node(request, session, image_id, method=method["name"]):
         return forward(request, node, orjson.dumps(document))
-    session.imports.start(image_id, method["name"], method, **options)
+    session.imports.start(image_id, method["name"], method, recorded_as=document, **options)
     return accepted()
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from glance_core import Glance, Location, Status
 from glance_core.errors import Conflict, Forbidden, Invalid, LimitExceeded, NotFound
-from tests.support.client import until
+from tests.support.client import ADMIN, until
 from tests.support.config import STORES, data_files
 from tests.support.disks import noise
 from tests.support.origin import reply
@@ -95,6 +95,44 @@ def test_one_failed_store_undoes_all(session, tmp_path):
     assert "store3: The file store's folder is missing" in task.message
     assert session.images.get(image_id).properties["os_glance_failed_import"] == "store3"
     assert_ready_for_another_try(session, image_id, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("method", "threads", "named"),
+    [
+        ("glance-direct", 3, "store1,store2,store3"),
+        ("web-download", 1, "store1,store2,store3"),
+        ("web-download", 3, "store1,store2,store3"),
+        ("copy-image", 3, "store3"),
+    ],
+)
+def test_which_stores_an_undone_import_names_as_failed(make_api, origin, tmp_path, method, threads, named):
+    api = make_api(
+        {
+            "DEFAULT": {"enabled_import_methods": f"[{method}]"},
+            "image_import_opts": {"max_parallel_stores": threads},
+            "import_filtering_opts": {"allowed_hosts": "[127.0.0.1]", "allowed_ports": "[]"},
+        }
+    ).acting_as(ADMIN)
+    image = api.uploaded(DATA) if method == "copy-image" else api.create()
+    if method == "glance-direct":
+        api.upload(image, DATA, to="stage")
+    break_store(tmp_path, "store3")
+
+    body = {"method": {"name": method, "uri": origin.serve("/disk", DATA)}, "all_stores": True}
+    assert api.call("POST", f"/v2/images/{image}/import", body).status == 202
+
+    assert until(lambda: api.show(image)["os_glance_failed_import"]) == named
+
+
+def test_a_task_records_the_body_without_the_store_of_the_header(api):
+    api.upload(image := api.create(), DATA, to="stage")
+    body = {"method": {"name": "glance-direct"}, "note": "nightly"}
+
+    assert api.call("POST", f"/v2/images/{image}/import", body, {"X-Image-Meta-Store": "store2"}).status == 202
+
+    (task,) = api.get(f"/v2/images/{image}/tasks").json["tasks"]
+    assert (task["input"]["import_req"], task["input"]["backend"]) == (body, ["store2"])
 
 
 def test_a_store_that_fails_at_its_commit_undoes_those_before_it(session, origin, tmp_path):
