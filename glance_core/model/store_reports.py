@@ -18,6 +18,9 @@ class Kind(StrEnum):
     BUSY = "busy"
     PENDING_DELETE = "pending_delete"
     MOVE = "move"
+    STRANDED = "stranded"  # Glance began work on the image, and fell silent
+    STAGED = "staged"  # the image waits for its import
+    SETTLED = "settled"  # the image shows no work
 
 
 class Outcome(StrEnum):

@@ -92,6 +92,9 @@ class ImageRepository(Protocol):
         if the image is absent or deleted. `lease` is written in the same transaction.
         """
 
+    def drop_unfinished_locations(self, image_id: str) -> None:
+        """Delete the placeholders that Glance's parallel import records for its stores. An `Image` never has them."""
+
     def usage(self, project_id: str) -> Usage: ...
 
 
@@ -230,6 +233,9 @@ class Inventory(Protocol):
     def count(self) -> int: ...
 
     def image_ids(self, *, after: str, limit: int) -> Sequence[str]: ...
+
+    def unfinished_image_ids(self) -> Sequence[str]:
+        """Return the ids of the images that are `saving`, `uploading` or `importing`, or have the import lock."""
 
     def lookalikes(self, name: str, size: int | None, checksum: str | None) -> Sequence[Copy]:
         """Return at least the copies that may lead to one object.

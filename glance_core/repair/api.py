@@ -2,21 +2,23 @@
 
 from collections.abc import Generator
 
-from glance_core.model.image import Status
+from glance_core.model.image import ImageId, Status, id_of_image
 from glance_core.model.store_reports import Meter, ProjectUsage, StagingUsage, StoreFinding, StoreUsage
 from glance_core.repair.check import check_stores
 from glance_core.repair.drain import drain_store
 from glance_core.repair.heal import heal_marked, scrub_due
 from glance_core.repair.inventory import usage_by_project, usage_by_store
+from glance_core.repair.reset import reset_images
 from glance_core.repair.run import Run
 from glance_core.repair.space import free_by_store, staging_usage
+from glance_core.repair.stranded import find_stranded
 from glance_core.work.call import Call
 
 
 class Storage:
     """Looks after the stores. It is for admins, and safe while the service runs.
 
-    A check, a heal, a scrub or a drain does its work as its findings are read.
+    A check, a heal, a scrub, a drain or a reset does its work as its findings are read.
     """
 
     def __init__(self, call: Call) -> None:
@@ -85,3 +87,17 @@ class Storage:
         """Move every image's copy from one store to another. No quota applies. Safe to stop, and to repeat."""
         self._call.access.require_admin("check or drain the stores")
         yield from drain_store(Run(self._call, meter or Meter(), dry_run=dry_run), source, target)
+
+    def stranded(self, *, idle_seconds: float = 3600) -> Generator[StoreFinding, None, None]:
+        """Find the images that show work and have no lease. That is Glance's, and dead if it was silent for so long."""
+        self._call.access.require_admin("find or reset stranded images")
+        yield from find_stranded(Run(self._call, Meter(), dry_run=True), idle_seconds)
+
+    def reset(
+        self, *image_ids: ImageId, idle_seconds: float = 3600, discard_staged: bool = False, dry_run: bool = False
+    ) -> Generator[StoreFinding, None, None]:
+        """Make stranded images `queued` and empty. One with accepted or staged data only loses its import lock."""
+        self._call.access.require_admin("find or reset stranded images")
+        ids = list(dict.fromkeys(map(id_of_image, image_ids)))
+        run = Run(self._call, Meter(), dry_run=dry_run)
+        yield from reset_images(run, ids, idle_seconds, discard_staged=discard_staged)

@@ -62,6 +62,12 @@ class Staging:
     def scratch_path(self, image_id: str, attempt_id: str) -> Path:
         return self.folder / f".{image_id}.{attempt_id}.{uuid.uuid4().hex}.partial"
 
+    def glances_scratch_paths(self, image_id: str) -> list[Path]:
+        """List what Glance's import plugins have made of the image's staged file, such as ID.raw."""
+        with suppress(OSError):
+            return [self.folder / name for name in os.listdir(self.folder) if name.startswith(f"{image_id}.")]
+        return []
+
     def claim(self, image_id: str, attempt_id: str) -> Claim:
         """Begin to count what an attempt writes against the budget. The caller closes the claim."""
         self.make_folder()

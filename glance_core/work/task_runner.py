@@ -97,7 +97,7 @@ def lock_image(call: Call, hold: Hold, take_lock: Callable[[Image], Image], stal
         call.announce("image.update", image)
         if stale_holder is not None:
             with suppress(NotFound):
-                _save_outcome(call, stale_holder, TaskStatus.FAILURE, "It fell silent, and another task took over.")
+                save_outcome(call, stale_holder, TaskStatus.FAILURE, "It fell silent, and another task took over.")
     return image
 
 
@@ -142,9 +142,9 @@ def end_task(
         undo(call, hold, writers)
     with suppress(NotFound):  # the worker died before it could save the task
         if failure is None or hold.lease.is_done:
-            _save_outcome(call, hold.lease.id, TaskStatus.SUCCESS, "", {"image_id": hold.lease.image_id}, progress)
+            save_outcome(call, hold.lease.id, TaskStatus.SUCCESS, "", {"image_id": hold.lease.image_id}, progress)
         else:
-            _save_outcome(call, hold.lease.id, TaskStatus.FAILURE, failure, None, progress)
+            save_outcome(call, hold.lease.id, TaskStatus.FAILURE, failure, None, progress)
     hold.end()
 
 
@@ -210,7 +210,7 @@ class Progress:
         )
 
 
-def _save_outcome(
+def save_outcome(
     call: Call,
     task_id: str,
     status: TaskStatus,
@@ -218,6 +218,7 @@ def _save_outcome(
     result: Mapping[str, object] | None = None,
     progress: Progress | None = None,
 ) -> None:
+    """End a task, unless it has ended."""
     lifetime = timedelta(hours=call.settings.task_time_to_live)
     message = values.made_storable(message[:MAX_MESSAGE_LENGTH])
 

@@ -42,6 +42,13 @@ def add_logging_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(_flag(f"no{name}"), action=_Set, option=name, nargs=0, const=False, help=argparse.SUPPRESS)
 
 
+def without_configured_files(arguments: argparse.Namespace) -> None:
+    """Have `start_logging` open a log file only if a flag names one, or its folder."""
+    given = vars(arguments).setdefault(_GIVEN, {})
+    if not given.keys() & {"log_file", "log_dir"}:
+        given.update(log_file="", log_dir="")
+
+
 def start_logging(context: PluginContext, arguments: argparse.Namespace) -> None:
     """Log to stderr, and wherever the flags or the config say. Stdout is kept for the command's results.
 

@@ -1,14 +1,17 @@
-"""Reading the catalog's locations where there is no service yet. It works on Glance's schema too."""
+"""Reading the catalog where there is no service yet. It works on Glance's schema too."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from functools import partial
 
-from sqlalchemy import Connection, Row, and_, inspect, or_, select
+from sqlalchemy import Connection, Row, and_, exists, func, inspect, or_, select
 
 from glance_core import Location, PluginContext
 from glance_plugins.sql.baseline import image_locations as locations
-from glance_plugins.sql.baseline import images
+from glance_plugins.sql.baseline import images, tasks
 from glance_plugins.sql.catalog.images.read import json_object
+from glance_plugins.sql.catalog.inventory import UNFINISHED
+from glance_plugins.sql.catalog.leases import leases
 from glance_plugins.sql.catalog.pending_deletes import PENDING
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
 from glance_plugins.sql.connection.database import Database
@@ -32,6 +35,24 @@ def recorded_locations(context: PluginContext) -> Iterator[tuple[str, Location]]
         for _, image_id, url, metadata in rows:
             yield image_id, Location(cipher.decrypt(url), json_object(metadata) or {})
         after = rows[-1].id
+
+
+def stranded_images(context: PluginContext, *, silent_for: timedelta) -> Sequence[str]:
+    """Return the ids of the images that show work with no lease, of which the catalog has heard nothing for so long."""
+    database = context.shared(Database)
+    since, column = database.now() - silent_for, images.c
+    lively = exists().where(tasks.c.image_id == column.id, tasks.c.updated_at > since)
+    only_staged = and_(column.status == "uploading", column.size.is_not(None))
+    found = UNFINISHED.where(func.coalesce(column.updated_at, column.created_at) <= since, ~lively, ~only_staged)
+
+    def work(connection: Connection) -> Sequence[str]:
+        ids = connection.scalars(found).all()
+        leased = (
+            set(connection.scalars(select(leases.c.image_id))) if inspect(connection).has_table(leases.name) else ()
+        )
+        return [each for each in ids if each not in leased]
+
+    return database.read(work)
 
 
 def _page(connection: Connection, after: int) -> list[Row[int, str, str, str]]:

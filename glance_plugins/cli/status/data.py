@@ -5,6 +5,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -18,9 +19,11 @@ from glance_core.runtime.assembly import upgrade_runner
 from glance_core.runtime.context import in_section
 from glance_core.runtime.store_config import ConfiguredStore, StoreConfig, store_type
 from glance_plugins.cli.status.formats import affected_images
+from glance_plugins.cli.status.mirrors import refused_hosts
 from glance_plugins.cli.status.storage import NoDatabase, with_untouched_database
 from glance_plugins.sql import Database, recorded_locations
 from glance_plugins.sql.baseline import image_properties, images
+from glance_plugins.sql.recorded import stranded_images
 from glance_plugins.stores.file.folders import Folders, path_in
 from glance_plugins.stores.file.options import Options as FileOptions
 from glance_plugins.stores.names import is_image_id
@@ -30,6 +33,7 @@ from glance_plugins.stores.s3.options import Options as S3Options
 LONGEST_VALUE = 65535  # bytes
 _SHOWN_IDS = 3
 _SIGNATURE_DETAILS = ("img_signature_hash_method", "img_signature_key_type", "img_signature_certificate_uuid")
+_DIRECT_URL = [cfg.BoolOpt("show_image_direct_url")]
 _AS_WRITTEN = [cfg.StrOpt("https_ca_certificates_file"), cfg.BoolOpt("https_insecure")]
 
 Test = Callable[[str], bool]  # of a location's URL
@@ -38,7 +42,7 @@ Test = Callable[[str], bool]  # of a location's URL
 def check_data(context: PluginContext) -> Iterator[Remark]:
     stores = StoreConfig.read(context).stores
     if not context.settings.do_secure_hash:
-        yield Remark.warning(
+        yield Remark.note(
             "With do_secure_hash off, nothing has checked the hashes that came with locations. Downloads will, and "
             "fail where one is wrong. Find those with: glance-manage store check --verify"
         )
@@ -53,6 +57,8 @@ def check_data(context: PluginContext) -> Iterator[Remark]:
         except (GlanceError, NoDatabase):
             return  # the check of the schema reports it
         yield from _locations(context, stores)
+        yield from _mirrors(context, stores)
+        yield from _stranded(context)
         yield from _formats(context)
         yield from _records(context.shared(Database))
         yield from _half_signed(context.shared(Database))
@@ -60,9 +66,13 @@ def check_data(context: PluginContext) -> Iterator[Remark]:
 
 def _open_folders(context: PluginContext) -> Iterator[Remark]:
     options = FileOptions.read(context)
-    for folder in options.priorities if options.mode is None else ():
+    # Another service reads the files only if it is told their paths. The mounts are described for no other purpose.
+    shows_url = context.options(_DIRECT_URL, "DEFAULT").show_image_direct_url
+    tells_paths = shows_url or context.settings.show_multiple_locations
+    remark = Remark.warning if options.mounts else Remark.note
+    for folder in options.priorities if options.mode is None and (options.mounts or tells_paths) else ():
         if _lets_everyone_read(folder):
-            yield Remark.warning(
+            yield remark(
                 f"Every user of the machine can read images in {folder}; new ones will have mode 640. If Nova or "
                 f"Cinder reads them from outside their group, set [{context.section}] filesystem_store_file_perm = "
                 f"644. Otherwise run: chmod o-rwx {folder}"
@@ -97,6 +107,23 @@ def _locations(context: PluginContext, stores: Sequence[ConfiguredStore]) -> Ite
             )
         else:
             yield Remark.warning(f"Data lies outside store {store.id}, and a delete will leave it: {_listed(ids)}.")
+
+
+def _mirrors(context: PluginContext, stores: Sequence[ConfiguredStore]) -> Iterator[Remark]:
+    if not (http_stores := [each for each in stores if each.type == "http"]):
+        return
+    has_proxy = any(context.is_set("http_proxy_information", each.section) for each in http_stores)
+    urls = ((image_id, location.url) for image_id, location in recorded_locations(context))
+    for host, causes, ids in refused_hosts(context, urls, has_proxy=has_proxy):
+        yield Remark.warning(f"Data at {host} could no longer be downloaded: {_listed(ids)}. {' '.join(causes)}")
+
+
+def _stranded(context: PluginContext) -> Iterator[Remark]:
+    if ids := stranded_images(context, silent_for=timedelta(hours=1)):  # a note: they are no worse off after the switch
+        yield Remark.note(
+            f"Glance seems to have left work unfinished: {_listed(ids)}. After db expand, see: "
+            "glance-manage image stranded"
+        )
 
 
 def _possible_holders(location: Location, stores: Sequence[ConfiguredStore]) -> list[ConfiguredStore]:

@@ -19,7 +19,8 @@ from glance_core.errors import GlanceError, one_line
 from glance_core.ports.checks import Check, Remark
 from glance_core.runtime import discovery
 from glance_plugins.cli.common import afresh, new_parser, open_context, printable
-from glance_plugins.cli.status import data, options, paste, storage
+from glance_plugins.cli.logs import without_configured_files
+from glance_plugins.cli.status import data, logs, options, paste, storage
 
 GROUP = "glance_core.upgrade_checks"
 BUILT_IN_CHECKS = [
@@ -27,6 +28,7 @@ BUILT_IN_CHECKS = [
     Check(name="Store drivers", run=storage.check_drivers),
     Check(name="Stored data", run=data.check_data),
     Check(name="Options", run=options.check_options),
+    Check(name="Logging", run=logs.check_logging),
     Check(name="Paste pipeline", run=paste.check_pipeline),
 ]
 NOT_CHECKED = 255  # the exit status when the checks could not run
@@ -50,6 +52,7 @@ class Result(NamedTuple):
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments = parser.parse_args(argv)
+    without_configured_files(arguments)  # run as root, this would make a file that the server cannot open
     try:
         checks = [
             *BUILT_IN_CHECKS,

@@ -7,7 +7,7 @@ from sqlalchemy import Select, and_, false, func, or_, select, true
 
 from glance_core import Location, Status
 from glance_core.ports.repository import Copy, StoreUsage, is_storable, usage_of
-from glance_plugins.sql.baseline import images
+from glance_plugins.sql.baseline import image_properties, images
 from glance_plugins.sql.catalog.images.read import json_object
 from glance_plugins.sql.catalog.images.store_column import STORE_IS_STALE, locations
 from glance_plugins.sql.catalog.pending_deletes import PENDING
@@ -25,6 +25,12 @@ _COPIES = _HOLDING_DATA.add_columns(
     *(locations.c.id, locations.c.image_id, locations.c.value, locations.c.meta_data),
     *(images.c.size, _IS_PENDING, images.c.owner),
 ).order_by(locations.c.id)
+_LOCKED = select(image_properties.c.image_id).where(
+    live(image_properties), image_properties.c.name == "os_glance_import_task"
+)
+UNFINISHED = select(images.c.id).where(
+    live(images), or_(images.c.status.in_(["saving", "uploading", "importing"]), images.c.id.in_(_LOCKED))
+)
 
 
 class SqlInventory:
@@ -38,6 +44,9 @@ class SqlInventory:
     def image_ids(self, *, after: str, limit: int) -> Sequence[str]:
         statement = select(images.c.id).where(live(images), images.c.id > after).order_by(images.c.id).limit(limit)
         return self._database.read(lambda connection: connection.scalars(statement).all())
+
+    def unfinished_image_ids(self) -> Sequence[str]:
+        return [image_id for (image_id,) in self._rows(UNFINISHED.order_by(images.c.id))]
 
     def lookalikes(self, name: str, size: int | None, checksum: str | None) -> Sequence[Copy]:
         url = locations.c.value

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, update
 
 from glance_core import Image
 from glance_core.errors import Conflict
 from glance_core.ports import Usage, UsageLimit
 from glance_core.ports.repository import NO_TERMS, ImageQuery, LeaseWrite, Terms, Viewer, is_storable
+from glance_plugins.sql.baseline import image_locations
 from glance_plugins.sql.catalog.images.read import read_image
 from glance_plugins.sql.catalog.images.search import search
-from glance_plugins.sql.catalog.images.write import insert_image, lock_image, write_changes
+from glance_plugins.sql.catalog.images.write import deletion, insert_image, lock_image, write_changes
 from glance_plugins.sql.catalog.integrity import write_digest
 from glance_plugins.sql.catalog.leases import frees_space, read_leases, write_lease
 from glance_plugins.sql.catalog.url_cipher import UrlCipher
@@ -69,6 +70,12 @@ class SqlImages:
             return self._database.write(work, frees_space=terms.frees_space or frees_space(lease), locks=locks)
         except DuplicateKey:
             raise Conflict(_SAME_NAMES) from None
+
+    def drop_unfinished_locations(self, image_id: str) -> None:
+        rows = image_locations.c
+        found = update(image_locations).where(rows.image_id == image_id, rows.status.in_(["pending", "uploading"]))
+        gone = deletion(self._database.now()) | {"status": "deleted"}
+        self._database.write(lambda connection: connection.execute(found, gone), locks=[("images", image_id)])
 
     def usage(self, project_id: str) -> Usage:
         if not is_storable(project_id):

@@ -91,6 +91,14 @@ class Rbd(PerAttemptAdapter):
             return Location(self._url(cluster.get_fsid(), request.image_id))
         return None
 
+    def abandon(self, request: Write) -> list[Location]:
+        self.discard(request, None)
+        # Not `committed`: Glance writes under the image's own name, and makes the snapshot last.
+        with self._pool() as (cluster, pool), suppress(self._rbd.ImageNotFound):
+            self._rbd.Image(pool, request.image_id, read_only=True).close()
+            return [Location(self._url(cluster.get_fsid(), request.image_id))]
+        return []
+
     def add(self, request: Write, data: Pipe) -> tuple[Location, int]:
         return added(self.driver().add, attempt_name(request), data, request.size, request)
 

@@ -2,8 +2,11 @@
 
 import gzip
 import json
+import re
 import shutil
+import socket
 import uuid
+from unittest import mock
 
 import pytest
 
@@ -25,11 +28,11 @@ def image(glance):
 
 @pytest.fixture
 def check(tmp_path, capsys):
-    def run(config=None, **options):
+    def run(config=None, *, is_note=False, **options):
         capsys.readouterr()
         status.main(["--config-dir", str(write_config(tmp_path, config, **options)), "upgrade", "check", "--json"])
         (row,) = (each for each in json.loads(capsys.readouterr().out)["checks"] if each["check"] == "Stored data")
-        assert row["result"] == bool(row["details"]), row
+        assert row["result"] == (bool(row["details"]) and not is_note), row
         return row["details"] or ""
 
     return run
@@ -38,11 +41,11 @@ def check(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("kind", "options", "url", "words"),
     [
-        ("http", {}, "https://me:s3cret@example.org/disk", "will verify the certificates"),
-        ("http", {}, "http://example.org/disk", None),
-        ("http", {"https_insecure": True}, "https://example.org/disk", None),
-        ("http", {"https_insecure": False}, "https://example.org/disk", None),
-        ("http", {"https_ca_certificates_file": "ca.pem"}, "https://example.org/disk", None),
+        ("http", {}, "https://me:s3cret@192.0.2.1/disk", "will verify the certificates"),
+        ("http", {}, "http://192.0.2.1/disk", None),
+        ("http", {"https_insecure": True}, "https://192.0.2.1/disk", None),
+        ("http", {"https_insecure": False}, "https://192.0.2.1/disk", None),
+        ("http", {"https_ca_certificates_file": "ca.pem"}, "https://192.0.2.1/disk", None),
         ("s3", store_options(1, "own"), f"s3://me:s3cret@127.0.0.1:1/other/{ID}", "outside store far"),
         ("s3", store_options(1, "own"), f"s3://old.example.org/own/{ID}", None),
         ("rbd", {}, f"rbd://fsid/volumes/{ID}/snap", "outside store far"),
@@ -54,7 +57,9 @@ def check(tmp_path, capsys):
 def test_a_location_is_named_if_its_store_is_stricter_now(glance, image, check, kind, options, url, words):
     edit(glance, image, locations=(Location(url, {"store": "far"}),))
 
-    details = check({"DEFAULT": {"enabled_backends": f"store1:file,far:{kind}"}, "far": options})
+    allowed = {"import_filtering_opts": {"allowed_networks": "[192.0.2.0/24]"}}
+
+    details = check({"DEFAULT": {"enabled_backends": f"store1:file,far:{kind}"}, "far": options} | allowed)
 
     assert (words in details and image in details) if words else not details
     assert "s3cret" not in details
@@ -86,9 +91,55 @@ def test_a_folder_is_named_if_others_read_it_by_default(image, check, tmp_path, 
     (tmp_path / "store1").chmod(folder)
     (tmp_path / "store1" / image).chmod(file)
 
-    details = check({"store1": {"filesystem_store_file_perm": perm}})
+    config = {"store1": {"filesystem_store_file_perm": perm}, "DEFAULT": {"show_image_direct_url": True}}
 
-    assert ("[store1] filesystem_store_file_perm" in details) is is_named
+    assert ("[store1] filesystem_store_file_perm" in check(config, is_note=True)) is is_named
+
+
+def test_an_open_folder_is_a_warning_only_where_other_services_mount_it(image, check, tmp_path):
+    (tmp_path / "store1").chmod(0o755)
+    (tmp_path / "store1" / image).chmod(0o644)
+    (mounts := tmp_path / "mounts.json").write_text(json.dumps({"id": "nfs", "mountpoint": str(tmp_path)}))
+
+    assert not check()
+    assert "filesystem_store_file_perm" in check({"store1": {"filesystem_store_metadata_file": mounts}})
+
+
+@pytest.mark.parametrize(
+    ("url", "filtering", "options"),
+    [
+        ("http://me:s3cret@127.0.0.1/disk?s3cret", {}, ["allowed_networks"]),
+        ("http://localhost/disk", {}, ["allowed_networks"]),
+        ("http://[fd00::1]:8080/disk", {}, ["allowed_ports", "allowed_networks"]),
+        ("http://10.0.0.1/disk", {"allowed_hosts": "[10.0.0.2]"}, ["allowed_hosts"]),
+        ("http://10.0.0.1/disk", {"allowed_networks": "[10.0.0.0/8]"}, []),
+        ("http://localhost:8080/disk", {"allowed_hosts": "[localhost]", "allowed_ports": "[8080]"}, []),
+        ("http://[broken/disk", {}, []),
+    ],
+)
+def test_a_mirror_that_the_filter_refuses_is_named_once_with_its_options(glance, check, url, filtering, options):
+    images = [stored(glance) for _ in range(2)]
+    for image in images:
+        edit(glance, image, owner="p1", locations=(Location(f"{url}{image}", {"store": "web"}),))
+
+    details = check({"DEFAULT": {"enabled_backends": "store1:file,web:http"}, "import_filtering_opts": filtering})
+
+    assert re.findall(r"\] (allowed_\w+)", details) == options
+    assert [details.count(each) for each in (*images, "Data at ")] == [bool(options)] * 3
+    assert "s3cret" not in details
+
+
+@pytest.mark.parametrize("has_proxy", [False, True])
+def test_a_name_that_does_not_resolve_matters_only_behind_a_proxy(glance, image, check, monkeypatch, has_proxy):
+    monkeypatch.setattr(socket, "getaddrinfo", mock.Mock(side_effect=socket.gaierror))
+    for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    edit(glance, image, locations=(Location("http://mirror.invalid/disk", {"store": "web"}),))
+    proxy = {"http_proxy_information": "http:127.0.0.1:1" if has_proxy else None}
+
+    details = check({"DEFAULT": {"enabled_backends": "store1:file,web:http"}, "web": proxy})
+
+    assert ("mirror.invalid' cannot be resolved" in details) if has_proxy else not details
 
 
 @pytest.mark.parametrize(("visibility", "is_named"), [("private", True), ("shared", True), ("public", False)])
@@ -119,7 +170,7 @@ def test_a_half_described_signature_is_named(glance, check):
 
 
 def test_unchecked_hashes_are_named(glance, check):
-    assert "store check --verify" in check({"DEFAULT": {"do_secure_hash": False}})
+    assert "store check --verify" in check({"DEFAULT": {"do_secure_hash": False}}, is_note=True)
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def check(tmp_path, capsys):
 
 def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
     login = {"auth_type": "password", "auth_url": "https://id.example.org", "username": "glance", "password": "x"}
-    config = {"keystone_authtoken": login, "DEFAULT": {"debug": "true", "log_file": "glance.log"}}
+    config = {"keystone_authtoken": login, "DEFAULT": {"debug": "true", "log_file": tmp_path / "api.log"}}
     policy = {"policy.yaml": '"get_image": "rule:staff"\n"staff": "role:staff"'}
     before = (tmp_path / "glance.sqlite").read_bytes()
 
@@ -75,6 +75,7 @@ def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
     assert (code, details.strip()) == (0, "The database is at 2024_1_contract01. Next, run: glance-manage db expand")
     assert [each.read_bytes() for each in tmp_path.glob("glance.sqlite*")] == [before]
     assert not (tmp_path / "store1").exists()
+    assert not (tmp_path / "api.log").exists()
 
 
 @pytest.mark.parametrize(
@@ -194,3 +195,13 @@ def test_an_option_is_not_called_ignored_beside_a_plugin_that_lists_none(install
     status.main(["--config-dir", str(etc), "upgrade", "check", "--json"])
 
     assert "unless it is read by a plugin that lists no options (sample-plugin)" in capsys.readouterr().out
+
+
+def test_the_journal_needs_its_bindings(check, monkeypatch):
+    monkeypatch.setattr("glance_plugins.cli.common.start_logging", lambda *_: None)  # it replaces pytest's handlers
+    monkeypatch.setitem(sys.modules, "systemd.journal", None)
+
+    code, details = check({"DEFAULT": {"use_journal": True}}, paste())
+
+    assert (code, "Install systemd-python" in details) == (2, True)
+    assert check({"DEFAULT": {"use_journal": True, "log_config_append": "logging.ini"}}, paste())[0] == 0

@@ -2,9 +2,11 @@
 
 import contextlib
 import signal
+import time
 
 import pytest
 
+from glance_plugins.cli import manage
 from tests.support.bridge import MIB, named, noise, single
 from tests.support.client import ADMIN, identity, until
 from tests.support.reference import Reference
@@ -130,6 +132,22 @@ def test_an_upload_that_a_crash_ends_is_undone(ceph, pool, tmp_path):
         assert not [name for name in ceph.rbd("ls", pool) if image in name]
         assert server.client.upload(image, DATA).status == 204
         assert all(server.client.holds(each, DATA) for each in (kept, image))
+
+
+def test_an_upload_that_glance_stranded_is_reset(ceph, pool, tmp_path):
+    config = named("rbd", ceph.store_options(pool))
+    with Reference(tmp_path, config) as theirs:
+        image = theirs.client.create()
+        with contextlib.closing(theirs.half_upload(image, noise(30 * MIB))):
+            until(lambda: image in ceph.rbd("ls", pool), 60)
+            theirs.stop(signal.SIGKILL)
+
+    with Server(tmp_path, config) as server:
+        reset = ["--config-dir", str(server.etc), "image", "reset", "--idle", "0", image]
+        until(lambda: manage.main(reset) == 0 or time.sleep(5), 90)  # Ceph takes the data to be open for a while
+
+        assert image not in ceph.rbd("ls", pool)
+        assert server.client.upload(image, DATA).status == 204
 
 
 def test_memory_does_not_grow_with_the_image(ceph, pool, tmp_path):
