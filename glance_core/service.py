@@ -1,6 +1,7 @@
 """The way in: `Glance`, a service, and `Session`, one caller's use of it."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -101,6 +102,7 @@ class Glance:
 
     def __init__(self, context: PluginContext) -> None:
         self.context = context
+        self._closing = threading.RLock()
         self._built: Assembly | None = None
         self._jobs: Scheduler | None = None
         loader = loader_of(context)
@@ -188,12 +190,12 @@ class Glance:
     def close(self, timeout: float | None = None) -> None:
         """Wait for the imports that this process runs; after `timeout` seconds, stop them and roll them back.
 
-        From then on the service and its sessions raise `Unavailable`.
+        From then on the service and its sessions raise `Unavailable`. Another thread may call this meanwhile, with a
+        shorter `timeout`.
         """
         scheduler = self._scheduler
         with ExitStack() as stack:
-            stack.callback(self._assembly.closed.set)  # last, because a plugin may use the service as it closes
-            stack.callback(self.context.close)
+            stack.callback(self._close_plugins)
             scheduler.stop(self._jobs_of_plugins)  # first, because they may start imports
             self._assembly.task_pool.get().drain(timeout)
 
@@ -214,6 +216,13 @@ class Glance:
         if self._jobs is None:
             raise ConfigError("a plugin's factory asks for the jobs, which are known only once every plugin is made")
         return self._jobs
+
+    def _close_plugins(self) -> None:
+        with self._closing:
+            try:
+                self.context.close()
+            finally:
+                self._assembly.closed.set()  # last, because a plugin may use the service as it closes
 
     def _operator(self, project_id: str = "admin") -> Call:
         caller = Caller(project_id=project_id, user_id="admin", roles={"admin", "member", "reader"})

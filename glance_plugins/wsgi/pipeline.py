@@ -12,22 +12,24 @@ from glance_plugins.wsgi.exchange import Exchange
 from glance_plugins.wsgi.http.bodies import discarding_unread_body
 from glance_plugins.wsgi.http.route_checks import checked_routes
 from glance_plugins.wsgi.http.routing import Router
-from glance_plugins.wsgi.middleware import oslo, profiler
+from glance_plugins.wsgi.middleware import audit, oslo, profiler
 from glance_plugins.wsgi.middleware.readiness import answering_readiness
 from glance_plugins.wsgi.middleware.reporting import counting_in_flight, reporting
 from glance_plugins.wsgi.middleware.versions import negotiating
+from glance_plugins.wsgi.paste.wishes import Wishes, honoured
 from glance_plugins.wsgi.v2.routes import built_in_routes
 from glance_plugins.wsgi.v2.site import Site
 
 
 def make_app(glance: Glance) -> WSGIApplication:
     """Return the API as a WSGI application. Callers are authenticated as the config's flavor says."""
-    return assemble(glance, flavor.configured_names(glance.context))
+    return assemble(glance, flavor.configured_names(glance.context), honoured(glance.context))
 
 
-def assemble(glance: Glance, authenticator_names: Sequence[str]) -> WSGIApplication:
+def assemble(glance: Glance, authenticator_names: Sequence[str], wishes: Wishes | None = None) -> WSGIApplication:
     """Return the application with these authenticators, whatever the config's flavor. The innermost comes first."""
-    context, site = glance.context, Site.of(glance)
+    context, site, wishes = glance.context, Site.of(glance), wishes or Wishes()
+    oslo.take_settings(context, wishes)
     authenticators = flavor.load(context, authenticator_names)
     router = Router(checked_routes(built_in_routes(site), context.load_all("glance_wsgi.routes")))
     middleware = context.load_all("glance_wsgi.middleware")
@@ -36,24 +38,25 @@ def assemble(glance: Glance, authenticator_names: Sequence[str]) -> WSGIApplicat
     for wrap in middleware:
         if not (callable(wrap) and callable(app := wrap(app))):
             raise ConfigError(f"a plugin of glance_wsgi.middleware gave {wrap!r}, which wraps no WSGI application")
+    app = audit.auditing(app, context, wishes)
     app = gate.identifying(app, router)
     app = profiler.profiling(app, context)
     app = counting_in_flight(app, glance, router)
     app = negotiating(app, site, router)
     app = oslo.behind_proxy(app, context)
     app = oslo.cross_origin(app, context)
-    app = _with_healthcheck(app, context)
+    app = _with_healthcheck(app, context, wishes)
     app = answering_readiness(app, glance, router)
     if flavor.LOCAL in authenticators:
         app = local.refusing_other_origins(app)  # outside the two above, so that no config can let a web page in
     return discarding_unread_body(reporting(app, glance))
 
 
-def _with_healthcheck(app: WSGIApplication, context: PluginContext) -> WSGIApplication:
-    healthcheck = oslo.healthcheck(context)
+def _with_healthcheck(app: WSGIApplication, context: PluginContext, wishes: Wishes) -> WSGIApplication:
+    healthcheck, paths = oslo.healthcheck(context, wishes), oslo.healthcheck_paths(context, wishes)
 
     def serve(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if environ.get("PATH_INFO", "").rstrip("/") != "/healthcheck":
+        if environ.get("PATH_INFO", "").rstrip("/") not in paths:
             return app(environ, start_response)
         Exchange.of(environ).route = "/healthcheck"
         return healthcheck(environ, start_response)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-from importlib import metadata, resources
+from importlib import metadata, resources, util
 
 import glance_core
 
@@ -18,6 +18,8 @@ for distribution in ("glance-core", "glance-wsgi"):
     for entry_point in metadata.distribution(distribution).entry_points:
         if entry_point.group != "pytest11":  # that needs the extra `testing`
             entry_point.load()
+assert util.find_spec("glance.wsgi.api").origin.startswith(sys.prefix)
+subprocess.run(["glance-wsgi-api", "--version"], check=True)
 
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 with tempfile.TemporaryDirectory() as folder:

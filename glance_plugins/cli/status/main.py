@@ -20,7 +20,7 @@ from glance_core.ports import add_config_arguments
 from glance_core.ports.checks import Check, Remark
 from glance_core.runtime import discovery
 from glance_plugins.cli.common import open_context, printable
-from glance_plugins.cli.status import data, options, paste, storage
+from glance_plugins.cli.status import data, options, storage
 
 GROUP = "glance_core.upgrade_checks"
 BUILT_IN_CHECKS = [
@@ -28,7 +28,6 @@ BUILT_IN_CHECKS = [
     Check(name="Store drivers", run=storage.check_drivers),
     Check(name="Stored data", run=data.check_data),
     Check(name="Options", run=options.check_options),
-    Check(name="Paste pipeline", run=paste.check_pipeline),
 ]
 NOT_CHECKED = 255  # the exit status when the checks could not run
 _TITLE = "Upgrade Check Results"

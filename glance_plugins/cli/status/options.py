@@ -23,7 +23,6 @@ WITHOUT_EFFECT = {
         *("db_inc_retry_interval", "db_max_retries", "db_max_retry_interval", "db_retry_interval", "use_db_reconnect"),
     ],
     "keystone_authtoken": ["delay_auth_decision"],
-    "paste_deploy": ["config_file"],
     "profiler": ["trace_sqlalchemy"],
     "task": ["task_executor", "work_dir"],
     "taskflow_executor": ["conversion_format", "engine_mode", "max_workers"],

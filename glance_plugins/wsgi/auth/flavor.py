@@ -16,11 +16,22 @@ OPTS = [
         help="The authenticators to ask, in order and separated by commas: keystone, a plugin's name, or "
         "trusted-auth alone to believe the identity headers that a proxy of yours sets. "
         "It may end in +caching or +cachemanagement.",
-    )
+    ),
+    cfg.StrOpt(
+        "config_file",
+        help="Glance's paste file, whose audit filter and health check are honoured. The default is "
+        "glance-api-paste.ini beside the config, if it is there.",
+    ),
 ]
 KEYSTONE, TRUSTED, LOCAL = "keystone", "trusted-auth", "local"
 
 _CACHE_FLAVORS = ("caching", "cachemanagement")
+OPEN_IN_GLANCE = ("", *_CACHE_FLAVORS)
+
+
+def as_written(context: PluginContext) -> str:
+    """Return the flavor as Glance takes it, which is empty by default."""
+    return (context.options(OPTS, SECTION).flavor or "") if context.is_set("flavor", SECTION) else ""
 
 
 def configured_names(context: PluginContext) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 from collections.abc import Iterable
+from functools import cache
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from webob import Request
@@ -28,7 +29,13 @@ _ADMIN = Caller(project_id="admin", user_id="admin", roles=("admin", "member", "
 
 def secret(context: PluginContext) -> str | None:
     """Make the token that stands for the user, if the system cannot tell who connects. It is for `context.shared`."""
-    return None if peer.can_tell() else secrets.token_hex(24)
+    return None if peer.can_tell() else _token()
+
+
+@cache
+def _token() -> str:
+    """One for the process, so that it outlives a reload."""
+    return secrets.token_hex(24)
 
 
 class LocalAdmin:

@@ -15,6 +15,7 @@ from webob import Request
 
 from glance_core.errors import GlanceError, Invalid, LimitExceeded, quoted
 from glance_plugins.wsgi.http import uwsgi_chunks
+from glance_plugins.wsgi.http.hang_up import shut_down
 from glance_plugins.wsgi.http.json_room import UNCOUNTED_BYTES, take_room
 from glance_plugins.wsgi.http.responses import HttpError
 
@@ -113,9 +114,8 @@ def _read_deadline(seconds: float, connection: socket.socket | None) -> Iterator
     """End all reading from the connection after `seconds`. A socket's timeout would restart with each byte."""
 
     def stop() -> None:
-        with suppress(OSError):
-            if connection:
-                connection.shutdown(socket.SHUT_RD)
+        if connection:
+            shut_down(connection, socket.SHUT_RD)
 
     timer = threading.Timer(seconds, stop)
     timer.start()

@@ -1,12 +1,14 @@
 """Image data as the body of a response, which breaks off if the data fails on the way."""
 
 import socket
+import ssl
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from glance_core import Download, get_logger
 from glance_core.errors import GlanceError, one_line
+from glance_plugins.wsgi.http.hang_up import shut_down
 
 LOG = get_logger(__name__)
 
@@ -40,14 +42,13 @@ class DownloadBody:
         with closing(self):
             try:
                 yield self._first
-                if self._data.length is None:  # the server has to frame the chunks
+                if self._data.length is None or isinstance(connection, ssl.SSLSocket):  # to be framed or encrypted
                     yield from iter(self._data.read1, b"")
                 else:
                     self._data.send_to(connection)
             except GlanceError as error:
                 self._log(error)
-                with suppress(OSError):
-                    connection.shutdown(socket.SHUT_RDWR)
+                shut_down(connection)
 
     def close(self) -> None:
         try:

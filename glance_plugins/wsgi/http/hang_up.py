@@ -1,6 +1,8 @@
-"""Noticing that a client has gone, without reading from it."""
+"""Noticing that a client has gone, without reading from it, and hanging up on one."""
 
 import select
+import socket
+from contextlib import suppress
 from wsgiref.types import WSGIEnvironment
 
 from glance_plugins.wsgi.http.responses import HttpError
@@ -16,3 +18,9 @@ def check_client(environ: WSGIEnvironment) -> None:
         poller.register(connection, _HAS_CLOSED)
         if poller.poll(0):
             raise HttpError(408, "The client hung up while the request waited for its turn.")
+
+
+def shut_down(connection: socket.socket, how: int = socket.SHUT_RDWR) -> None:
+    """End a connection that another thread may be using."""
+    with suppress(OSError):
+        socket.socket.shutdown(connection, how)  # an SSLSocket's own would have that thread go on without TLS

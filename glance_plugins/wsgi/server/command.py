@@ -5,15 +5,18 @@ import gc
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 
 from glance_core import Glance, PluginContext, __version__, get_logger
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports.commands import add_config_arguments
 from glance_plugins.wsgi.auth import flavor, local
 from glance_plugins.wsgi.pipeline import assemble, make_app
-from glance_plugins.wsgi.server import capacity, gunicorn
+from glance_plugins.wsgi.server import capacity, gunicorn, tls
 from glance_plugins.wsgi.server.logging import add_logging_arguments, logging_flags, logging_opts, set_up_logging
 from glance_plugins.wsgi.server.options import OPTS
+from glance_plugins.wsgi.server.service import Address, Service, listen
 
 LOG = get_logger(__name__)
 
@@ -64,43 +67,61 @@ def _parser(program: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _serve(program: str, arguments: argparse.Namespace, address: tuple[str, int] | None = None) -> int:
+def _serve(program: str, arguments: argparse.Namespace, address: Address | None = None) -> int:
     capacity.raise_descriptor_limit()
     capacity.return_freed_memory()
+    load = (
+        partial(_configured_service, arguments, address)
+        if arguments.local is None
+        else partial(_local_service, arguments)
+    )
     try:
-        server = _configured_server(arguments, address) if arguments.local is None else _local_server(arguments)
+        server = gunicorn.Server(load(None), load)
     except GlanceError as error:
         print(f"{program}: {one_line(error)}", file=sys.stderr)
         return 1
-    gc.freeze()  # or the workers' collections would copy every page that they share
     gc.set_threshold(10_000)  # or a page of images would be searched for cycles again and again while it is built
     server.run()
     return 0
 
 
-def _configured_server(arguments: argparse.Namespace, address: tuple[str, int] | None) -> gunicorn.Server:
-    context = PluginContext.from_config(*arguments.config or ())
-    set_up_logging(context, logging_flags(arguments))
-    glance = Glance(context)
-    app, options = make_app(glance), context.options(OPTS)
-    listener = gunicorn.listen(*address or (options.bind_host, options.bind_port))
-    LOG.info("Listening on %s port %d", *listener.getsockname()[:2])
-    return gunicorn.Server(glance, app, listener)
+def _configured_service(arguments: argparse.Namespace, address: Address | None, running: Service | None) -> Service:
+    context, flags = PluginContext.from_config(*arguments.config or ()), logging_flags(arguments)
+    with ExitStack() as on_error:
+        if running:
+            on_error.callback(set_up_logging, running.glance.context, flags, afresh=True)
+        set_up_logging(context, flags, afresh=bool(running))
+        options, certificates = context.options(OPTS), tls.configured(context)
+        glance = on_error.enter_context(Glance(context))
+        app, address = make_app(glance), address or (options.bind_host, options.bind_port)
+        if listener := listen(address, running):
+            LOG.info("Listening on %s port %d%s", *listener.getsockname()[:2], ", with TLS" if certificates else "")
+        on_error.pop_all()
+    return Service(glance, app, address, listener, certificates)
 
 
-def _local_server(arguments: argparse.Namespace) -> gunicorn.Server:
+def _local_service(arguments: argparse.Namespace, running: Service | None) -> Service:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level="DEBUG" if arguments.debug else "WARNING")
     logging.getLogger("glance.plugins.wsgi").setLevel("INFO")
-    listener = gunicorn.listen(local.ADDRESS, 9292 if arguments.port is None else arguments.port)
-    glance = Glance.open(arguments.local)
-    app = assemble(glance, [flavor.LOCAL])
-    _name_overridden_options(glance.context)
-    url, secret = f"http://{local.ADDRESS}:{listener.getsockname()[1]}", glance.context.shared(local.secret)
+    address = (local.ADDRESS, 9292 if arguments.port is None else arguments.port)
+    listener = listen(address, running)
+    with ExitStack() as on_error:
+        glance = on_error.enter_context(Glance.open(arguments.local))
+        app = assemble(glance, [flavor.LOCAL])
+        glance.context.options(OPTS)  # now, while a bad one can still stop a reload
+        _name_overridden_options(glance.context)
+        on_error.pop_all()
+    if listener:
+        _welcome(arguments.local, listener.getsockname()[1], glance.context.shared(local.secret))
+    return Service(glance, app, address, listener, default_workers=1)
+
+
+def _welcome(folder: str, port: int, secret: str | None) -> None:
+    url = f"http://{local.ADDRESS}:{port}"
     # With a token, the client takes the endpoint as it is, and does not look for the version.
     auth = f"admin_token --os-endpoint {url}/v2" if secret else f"none --os-endpoint {url}"
     login = _LOGIN.format(secret=secret) if secret else ""
-    print(_WELCOME.format(folder=arguments.local, url=url, auth=auth, login=login), flush=True)
-    return gunicorn.Server(glance, app, listener, workers=1)
+    print(_WELCOME.format(folder=folder, url=url, auth=auth, login=login), flush=True)
 
 
 def _name_overridden_options(context: PluginContext) -> None:
@@ -108,6 +129,7 @@ def _name_overridden_options(context: PluginContext) -> None:
     address = [opt for opt in OPTS if opt.dest.startswith("bind_")]
     for section, opts, cause in (
         ("DEFAULT", address, f"listens on {local.ADDRESS}, at --port"),
+        ("DEFAULT", tls.OPTS, "speaks plain HTTP"),
         (flavor.SECTION, flavor.OPTS, "serves the user who started it"),
         ("DEFAULT", logging_opts(), "logs to standard error, and takes --debug"),
     ):

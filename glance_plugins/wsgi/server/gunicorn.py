@@ -1,53 +1,48 @@
-"""The embedded gunicorn: its settings."""
+"""The embedded gunicorn, and its settings."""
 
-import os
-import socket
 from wsgiref.types import WSGIApplication
 
 from gunicorn.app.base import BaseApplication
 
-from glance_core import Budget, Glance
-from glance_core.errors import ConfigError
+from glance_core import Budget
 from glance_plugins.wsgi.http.download_body import sending_files
 from glance_plugins.wsgi.server import capacity
+from glance_plugins.wsgi.server.master import Master
 from glance_plugins.wsgi.server.options import OPTS
-from glance_plugins.wsgi.server.worker import Worker
+from glance_plugins.wsgi.server.service import Load, Service
+from glance_plugins.wsgi.server.worker import FOR_EVER, Worker
 
 _OTHER_CONNECTIONS = _IDLE_CONNECTIONS = 1000
 _ROLLBACK_SECONDS = 15
-_FOR_EVER = 20 * 24 * 3600  # about the most that poll() takes
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=4096, dualstack_ipv6=host == "::")
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise ConfigError(f"cannot listen on {host} port {port}: {cause}") from None
 
 
 class Server(BaseApplication):  # type: ignore[misc]
-    """Runs gunicorn on a service that is already built.
+    """Runs gunicorn on a service that is already built. At SIGHUP, `load_service` builds the next."""
 
-    It is built before the workers fork, so that they share its memory and its errors come early.
-    """
+    def __init__(self, service: Service, load_service: Load) -> None:
+        self.load_service = load_service
+        self._measure(service)
+        super().__init__()
 
-    def __init__(
-        self, glance: Glance, app: WSGIApplication, listener: socket.socket, *, workers: int | None = None
-    ) -> None:
-        self.glance, self._app = glance, app
-        self.options = glance.context.options(OPTS)
-        self.drain_seconds = min(self.options.graceful_shutdown_timeout or _FOR_EVER, _FOR_EVER)
-        self.stall_seconds = min(self.options.client_socket_timeout or _FOR_EVER, _FOR_EVER)
-        if self.options.workers is not None:
-            workers = self.options.workers
-        budget = glance.context.shared(Budget)
+    def run(self) -> None:
+        Master(self).run()
+
+    def adopt(self, service: Service) -> None:
+        """Have the workers that start from now on serve this."""
+        self._measure(service)
+        self.load_config()
+
+    def _measure(self, service: Service) -> None:
+        self.service, options = service, service.glance.context.options(OPTS)
+        self.drain_seconds = min(options.graceful_shutdown_timeout or FOR_EVER, FOR_EVER)
+        self.stall_seconds = min(options.client_socket_timeout or FOR_EVER, FOR_EVER)
+        workers = service.default_workers if options.workers is None else options.workers
+        budget = service.glance.context.shared(Budget)
         self._workers = capacity.default_workers(budget.memory_limit) if workers is None else max(workers, 1)
         budget.divide(self._workers)
         self._threads = budget.requests + _OTHER_CONNECTIONS
-        self._descriptor = listener.detach()
-        super().__init__()
+        if service.listener:
+            self._descriptor = service.listener.detach()
 
     def load_config(self) -> None:
         settings = {
@@ -71,4 +66,4 @@ class Server(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> WSGIApplication:
-        return sending_files(self._app)
+        return sending_files(self.service.app)

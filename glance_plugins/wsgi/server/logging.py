@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from oslo_config import cfg
 from oslo_context.context import RequestContext
-from oslo_log import _options, log
+from oslo_log import _options, log, rate_limit
 
 from glance_core import PluginContext
 
@@ -44,13 +44,18 @@ def logging_flags(arguments: argparse.Namespace) -> dict[str, object]:
     return {opt.dest: value for opt in _FLAG_OPTS if (value := getattr(arguments, opt.dest)) is not None}
 
 
-def set_up_logging(context: PluginContext, flags: Mapping[str, object] | None = None) -> None:
-    """Set up oslo.log from the config. `flags` are the command line's, and win over it."""
+def set_up_logging(context: PluginContext, flags: Mapping[str, object] | None = None, *, afresh: bool = False) -> None:
+    """Set up oslo.log from the config. `flags` are the command line's, and win over it.
+
+    With `afresh`, what an earlier config has set up is undone first.
+    """
     conf = context.conf
     log.register_options(cast(cfg.ConfigOpts, _CheckedConf(context)))
     for name, value in (flags or {}).items():
         conf.set_override(name, value.replace("$", "$$") if isinstance(value, str) else value)
     _check_options(context)
+    if afresh:
+        _undo_logging()
     try:
         log.setup(conf, "glance", fix_eventlet=False)
     except log.LogConfigError as error:
@@ -80,6 +85,17 @@ class _CheckedConf:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context.conf, name)
+
+
+def _undo_logging() -> None:
+    rate_limit.uninstall_filter()
+    vars(log._load_log_config).pop("old_time", None)  # or a logging config that has not changed would be skipped
+    for logger in (logging.root, *list(logging.root.manager.loggerDict.values())):
+        if isinstance(logger, logging.Logger) and not logger.name.startswith("gunicorn"):
+            for handler in logger.handlers:
+                handler.close()
+            logger.handlers, logger.propagate = [], True
+            logger.setLevel(logging.WARNING if logger is logging.root else logging.NOTSET)
 
 
 def _option_at_fault(conf: cfg.ConfigOpts, error: Exception) -> str:

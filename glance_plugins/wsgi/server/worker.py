@@ -1,12 +1,16 @@
 """One process of glance-api: it holds only as many connections as fit, and drains and rolls back at shutdown."""
 
 import errno
+import os
 import select
+import selectors
+import signal
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from functools import partial
 from typing import Any
 from wsgiref.types import WSGIApplication
 
@@ -15,11 +19,16 @@ from gunicorn.util import close_graceful
 from gunicorn.workers.gthread import _DEFER, TConn, ThreadWorker
 
 from glance_core import get_logger
+from glance_plugins.wsgi.http.hang_up import shut_down
 from glance_plugins.wsgi.server.capacity import connections_that_fit
 from glance_plugins.wsgi.server.documents import Documents
 from glance_plugins.wsgi.server.threads import Threads
+from glance_plugins.wsgi.server.tls import refuse_plain_client
 
 LOG = get_logger(__name__)
+
+RETIRE = signal.SIGUSR2  # as SIGTERM, but with no limit on the time
+FOR_EVER = 20 * 24 * 3600  # about the most that poll() takes
 
 _HEAD_BYTES = 96 << 10
 _HEAD_SECONDS = 30
@@ -41,9 +50,26 @@ class _Request(Request):  # type: ignore[misc]
 
 
 class _Connection(TConn):  # type: ignore[misc]
+    sock: socket.socket
+    tls: ssl.SSLContext | None = None
+
     def init(self) -> None:
+        if self.tls and not self.initialized:
+            self._shake_hands(self.tls)
         super().init()
         self.parser.mesg_class = _Request
+
+    def _shake_hands(self, tls: ssl.SSLContext) -> None:
+        """Begin TLS, on the connection's own thread. It counts as part of the first request's head."""
+        try:
+            if refuse_plain_client(self.sock):
+                raise StopIteration  # gunicorn closes the connection
+            self.sock = wrapped = tls.wrap_socket(self.sock, server_side=True, do_handshake_on_connect=False)
+            wrapped.do_handshake()
+        except OSError as error:
+            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):  # and not a port's probe
+                LOG.info("The TLS handshake with %s failed: %s", self.client[0], error.reason)
+            raise StopIteration from None
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
@@ -59,12 +85,17 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._documents = Documents()
         super().init_process()
 
+    def init_signals(self) -> None:
+        super().init_signals()
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it is for the master, but may be sent to all by name
+        signal.signal(RETIRE, self._retire)
+
     def load_wsgi(self) -> None:
         super().load_wsgi()
         self.wsgi: WSGIApplication = self._documents.watching(self.wsgi)
 
     def run(self) -> None:
-        self.app.glance.keep_recovering()
+        self.app.service.glance.keep_recovering()
         try:
             super().run()
         finally:
@@ -90,7 +121,9 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 self._short_until = time.monotonic() + _SHORTAGE_SECONDS
                 return
             self.nr_conns += 1
-            self.enqueue_req(_Connection(self.cfg, client, peer, address))
+            connection = _Connection(self.cfg, client, peer, address)
+            connection.tls = self.app.service.tls
+            self.enqueue_req(connection)
 
     def handle(self, connection: Any) -> Any:
         """Serve a connection's requests on this thread, for as long as each follows the last at once."""
@@ -112,15 +145,23 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def finish_request(self, connection: Any, outcome: Any) -> None:
         if connection.sock.fileno() < 0:
             self.nr_conns -= 1  # gunicorn would count a closed one twice, and so end a drain too soon
+        elif not (self.alive or connection.initialized or outcome.exception()) and outcome.result() is _DEFER:
+            # Its first request is still to come, and gunicorn would hang up.
+            connection.set_timeout()
+            self.pending_conns.append(connection)
+            readable = partial(self.on_pending_socket_readable, connection)
+            self.poller.register(connection.sock, selectors.EVENT_READ, readable)
         else:
             super().finish_request(connection, outcome)
 
     def handle_request(self, request: Any, connection: Any) -> Any:
         self._busy[connection] = float("inf")
         connection.sock.settimeout(self.app.stall_seconds)
+        if connection.tls:
+            request.scheme = "https"
         try:
             return super().handle_request(request, connection)
-        except TimeoutError:  # the client has stopped reading
+        except (TimeoutError, ssl.SSLError):  # the client has stopped reading, or has gone
             return False
         finally:
             self._documents.forget(connection.sock)
@@ -139,18 +180,18 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         if is_full:
             self._close_idle(now - _IDLE_SECONDS_WHEN_FULL, [*self.keepalived_conns, *self.pending_conns])
             for client in self._documents.begun_by(now - _DOCUMENT_SECONDS_WHEN_FULL):
-                _shut_down(client)
+                shut_down(client)
         elif not self.alive:
             self._close_idle(now - _HURRIED_HEAD_SECONDS, self.pending_conns)
 
-    def handle_exit(self, *signal: Any) -> None:
+    def handle_exit(self, *details: Any) -> None:
         self._deadline = min(self._deadline, time.monotonic() + self.app.drain_seconds)
-        super().handle_exit(*signal)
+        super().handle_exit(*details)
 
-    def handle_quit(self, *signal: Any) -> None:
+    def handle_quit(self, *details: Any) -> None:
         self._deadline = 0
         self._drop_connections()
-        super().handle_exit(*signal)
+        super().handle_exit(*details)
 
     def set_accept_enabled(self, enabled: bool) -> None:
         super().set_accept_enabled(enabled)
@@ -159,13 +200,23 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             for listener in self.sockets:
                 listener.close()
 
+    def _retire(self, *details: Any) -> None:
+        signal.signal(RETIRE, signal.SIG_IGN)
+        self.cfg.set("graceful_timeout", FOR_EVER)  # a later SIGTERM sets the deadline
+        super().handle_exit(*details)
+
     def _finish_imports(self) -> None:
-        seconds = min(max(self._deadline - time.monotonic(), 0), self.app.drain_seconds)
-        closing = threading.Thread(target=self.app.glance.close, args=[seconds])
-        closing.start()
-        while closing.is_alive():
+        """Close the service once its imports have ended. At the deadline, which a signal may move, stop them."""
+        waiting = threading.Thread(target=self.app.service.glance.close)
+        stopping = threading.Thread(target=self.app.service.glance.close, args=[0])
+        waiting.start()
+        while waiting.is_alive():
+            if self.ppid != os.getppid():  # with the master gone, no signal will come
+                self.handle_exit(signal.SIGTERM, None)
+            if time.monotonic() >= self._deadline and not stopping.ident:
+                stopping.start()
             self.notify()  # or the arbiter would take this worker for hung
-            closing.join(1)
+            waiting.join(_CHECK_SECONDS)
 
     def _close_idle(self, since: float, connections: Iterable[Any]) -> None:
         """Close those of the connections that have been idle since that time."""
@@ -177,15 +228,12 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         """Shut down the connections that began a request's head by that time; by default, all that are busy."""
         for connection, began in list(self._busy.items()):
             if began <= silent_since:
-                _shut_down(connection.sock)
-
-
-def _shut_down(client: socket.socket) -> None:
-    with suppress(OSError):
-        client.shutdown(socket.SHUT_RDWR)
+                shut_down(connection.sock)
 
 
 def _has_input(client: socket.socket, milliseconds: int) -> bool:
+    if isinstance(client, ssl.SSLSocket) and client.pending():  # decrypted already, so the kernel knows nothing of it
+        return True
     poller = select.poll()
     poller.register(client, select.POLLIN)
     return bool(poller.poll(milliseconds))

@@ -70,7 +70,7 @@ def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
     policy = {"policy.yaml": '"get_image": "rule:staff"\n"staff": "role:staff"'}
     before = (tmp_path / "glance.sqlite").read_bytes()
 
-    code, details = check(config, paste() | policy)
+    code, details = check(config, paste("authtoken audit") | policy)
 
     assert (code, details.strip()) == (0, "The database is at 2024_1_contract01. Next, run: glance-manage db expand")
     assert [each.read_bytes() for each in tmp_path.glob("glance.sqlite*")] == [before]
@@ -88,11 +88,10 @@ def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
         ({"config": {"DEFAULT": {"image_size_cap": "big"}}}, 2, "[DEFAULT] image_size_cap"),
         ({"config": {"database": {"connection": "oracle://s3cret"}}}, 2, "must be a sqlite, mysql or postgresql"),
         ({"flavor": None}, 2, "open to all"),
-        ({"flavor": "keystone,badge"}, 2, "'keystone,badge' is not"),
-        ({"flavor": "local"}, 2, "'local' is not"),
-        ({"flavor": "keystone,trusted-auth"}, 2, "combines trusted-auth"),
-        ({"flavor": "keystone+audit"}, 2, "'keystone+audit' is not"),
-        ({"files": paste("authtoken audit")}, 2, "audit (keystonemiddleware.audit:filter_factory) will not run"),
+        ({"flavor": "keystone,badge"}, 2, "'badge', which is none of"),
+        ({"flavor": "local"}, 2, "no config may name it"),
+        ({"flavor": "keystone,trusted-auth"}, 2, "trusted-auth cannot be combined"),
+        ({"flavor": "keystone+audit"}, 2, "not 'keystone+audit'"),
         ({"files": paste("open")}, 2, "open to all"),
         ({"files": paste("")}, 2, "does not check tokens with Keystone"),
         ({"files": paste("authtoken x", "[filter:x]\nuse = egg:ours\n  key = s3cret")}, 2, "x (egg:ours) will not"),
