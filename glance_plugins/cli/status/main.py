@@ -20,7 +20,7 @@ from glance_core.ports.checks import Check, Remark
 from glance_core.runtime import discovery
 from glance_plugins.cli.common import afresh, new_parser, open_context, printable
 from glance_plugins.cli.logs import without_configured_files
-from glance_plugins.cli.status import data, logs, options, paste, storage
+from glance_plugins.cli.status import data, logs, options, storage
 
 GROUP = "glance_core.upgrade_checks"
 BUILT_IN_CHECKS = [
@@ -29,7 +29,6 @@ BUILT_IN_CHECKS = [
     Check(name="Stored data", run=data.check_data),
     Check(name="Options", run=options.check_options),
     Check(name="Logging", run=logs.check_logging),
-    Check(name="Paste pipeline", run=paste.check_pipeline),
 ]
 NOT_CHECKED = 255  # the exit status when the checks could not run
 _TITLE = "Upgrade Check Results"
