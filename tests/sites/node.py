@@ -53,8 +53,6 @@ class Node(contextlib.ExitStack):
             "OS_IMPORT_FILTERING_OPTS__ALLOWED_HOSTS": "127.0.0.1",
             "OS_IMPORT_FILTERING_OPTS__ALLOWED_PORTS": "[]",
         }
-        with open(self._packages / "sitecustomize.py", "a") as file:  # mod_wsgi sets a HOME of its own
-            file.write(f"import os\nos.environ['HOME'] = {str(workdir)!r}\n")
         self._wrapper = self._own_journal() if tool.log == "journal" else []
 
     def run(self, line):
@@ -81,7 +79,14 @@ class Node(contextlib.ExitStack):
 
     def _command(self, line):
         program, *words = map(self._filled, line.split())
-        return [*self._wrapper, *(_not_as_root() if program == "apache2" else []), need(program), *words]
+        return [*self._wrapper, *(self._as_apaches_user() if program == "apache2" else []), need(program), *words]
+
+    def _as_apaches_user(self):
+        """mod_wsgi takes HOME from /etc/passwd, and refuses to run as root. In a namespace, root has another number."""
+        number, passwd = os.geteuid() or 33, self.workdir / "passwd"
+        passwd.write_text(f"root:x:0:0::/root:/bin/sh\nglance:x:{number}:{number}::{self.workdir}:/bin/false\n")
+        as_other = [] if os.geteuid() else [need("unshare"), "--user", "--map-user=33", "--map-group=33"]
+        return [*_with_mount(passwd, "/etc/passwd"), *as_other]
 
     def _answers(self):
         with contextlib.suppress(OSError, http.client.HTTPException):
@@ -103,10 +108,10 @@ class Node(contextlib.ExitStack):
         (thread := threading.Thread(target=receive, daemon=True)).start()
         self.callback(thread.join)
         self.callback(journal.shutdown, socket.SHUT_RD)
-        private = ["--mount", *(["--user", "--map-current-user", "--keep-caps"] if os.geteuid() else [])]
-        return [need("unshare"), *private, "sh", "-c", 'mount -n --bind "$0" /run && exec "$@"', self.values["sockets"]]
+        return _with_mount(self.values["sockets"], "/run")
 
 
-def _not_as_root():
-    """mod_wsgi refuses to run as root. In this namespace the same user has another number, and so keeps its files."""
-    return [] if os.geteuid() else [need("unshare"), "--user", "--map-user=33", "--map-group=33"]
+def _with_mount(source, target):
+    """Return the words that run a program which alone sees `source` at `target`."""
+    private = ["--mount", *(["--user", "--map-current-user", "--keep-caps"] if os.geteuid() else [])]
+    return [need("unshare"), *private, "sh", "-c", f'mount -n --bind "$0" {target} && exec "$@"', source]

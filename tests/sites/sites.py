@@ -32,7 +32,7 @@ TOOLS = {
             *(f"glance-manage db {phase}" for phase in ("expand", "migrate", "contract")),
             "glance-manage db_load_metadefs",
         ),
-        servers=(f"uwsgi-core {UWSGI_INI}",),
+        servers=(f"pyuwsgi {UWSGI_INI}",),  # its image has uWSGI from PyPI
         log="glance-api.log",
     ),
     "openstack-helm": Tool(
@@ -41,7 +41,7 @@ TOOLS = {
             "glance-manage db_sync",
             f"glance-manage --config-file @etc@/glance-api.conf {CONF_D} db_load_metadefs @lib@/etc/glance/metadefs",
         ),
-        servers=(f"pyuwsgi --ini {UWSGI_INI}",),  # its image has uWSGI from PyPI
+        servers=(f"pyuwsgi --ini {UWSGI_INI}",),
         log="stdout",
         notifies=True,
     ),
@@ -65,7 +65,7 @@ TOOLS = {
     ),
     "glance-operator": Tool(
         **_OPERATOR,
-        commands=(f"glance-manage {CONF_D} db sync glance", f"glance-manage {CONF_D} db purge 30"),
+        commands=(f"glance-manage {CONF_D} db sync glance",),
         servers=("apache2 -f @etc@/httpd.conf -DFOREGROUND -DWSGI",),
     ),
     "glance-operator with a proxy": Tool(

@@ -32,7 +32,6 @@ _LEFT_BY_TOOLS = {
     "oslo_messaging_rabbit": ["heartbeat_in_pthread", "rabbit_quorum_queues"],
     "oslo_policy": ["enforce_scope"],
     "oslo_reports": ["file_event_handler", "file_event_handler_interval", "log_dir"],
-    "paste_deploy": ["config_file"],
     "*": ["rbd_store_crush_rule", "rbd_store_replication"],
 }
 SECTIONS = {*WITHOUT_EFFECT, *MISSED, *_LEFT_BY_TOOLS} - {"*"}
