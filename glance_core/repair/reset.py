@@ -15,7 +15,7 @@ from glance_core.model.task import TaskStatus
 from glance_core.ports.repository import Terms
 from glance_core.recovery import recover
 from glance_core.repair.run import Run
-from glance_core.repair.stranded import Entries, entries_of, judge, open_tasks, shows_work
+from glance_core.repair.stranded import Entries, entries_of, judge, shows_work, tasks_of
 from glance_core.runtime.leases import Hold
 from glance_core.work.shared_data import users
 from glance_core.work.task_runner import save_outcome
@@ -68,7 +68,9 @@ def _reset_if_silent(
 
 def _reset(run: Run, seen: Image, entries: Entries, *, empties: bool, keeps_staged: bool) -> None:
     """Take the image from its worker, remove what that left, and only then free the image."""
-    call, tasks = run.call, open_tasks(run, seen)
+    call, tasks = run.call, tasks_of(run, seen)
+    # A location that was being added leads to its owner's data, such as a snapshot that Nova made.
+    was_adding_location = seen.status is Status.IMPORTING and any(it.type == "location_import" for it in tasks[:1])
 
     def take(image: Image, lease: Lease) -> Image:
         if replace(image, updated_at=seen.updated_at) != seen:
@@ -93,13 +95,12 @@ def _reset(run: Run, seen: Image, entries: Entries, *, empties: bool, keeps_stag
     with hold:
         try:
             fence = ports.Fence(confirm=confirm, seconds=hold.lease.seconds)
-            # A location that was being added leads to its owner's data, such as a snapshot that Nova made.
-            if empties and all(task.type != "location_import" for task in tasks):
+            if empties and not was_adding_location:
                 _delete_from_stores(run, hold, taken, entries, fence)
             if not keeps_staged:
                 _delete_staged(run, taken, fence)
             run.images.drop_unfinished_locations(seen.id)
-            for task in tasks:
+            for task in (each for each in tasks if not each.has_ended):
                 save_outcome(call, task.id, TaskStatus.FAILURE, TASK_RESET)
             if empties:
                 call.repository.integrity.forget_digest(seen.id)

@@ -57,16 +57,16 @@ def entries_of(run: Run, image_ids: Collection[str]) -> Entries:
     return found
 
 
-def open_tasks(run: Run, image: Image) -> list[Task]:
+def tasks_of(run: Run, image: Image) -> Sequence[Task]:
+    """Return the image's tasks, the newest first."""
     repository = run.call.repository
-    tasks = repository.tasks.find(
-        {"image_id": image.id}, order=[("id", "asc")], after=None, limit=None, now=repository.now()
+    return repository.tasks.find(
+        {"image_id": image.id}, order=[("created_at", "desc")], after=None, limit=None, now=repository.now()
     )
-    return [each for each in tasks if not each.has_ended]
 
 
 def _last_sign_of_life(run: Run, image: Image, entries: Entries) -> datetime:
-    times = [image.updated_at, *(task.updated_at for task in open_tasks(run, image))]
+    times = [image.updated_at, *(task.updated_at for task in tasks_of(run, image) if not task.has_ended)]
     times += [entry.modified_at for _, entry in entries.get(image.id, ()) if entry.modified_at]
     for path in (run.call.staging.path(image.id), *run.call.staging.glances_scratch_paths(image.id)):
         with suppress(OSError):

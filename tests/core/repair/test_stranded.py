@@ -122,9 +122,11 @@ def test_data_that_another_image_points_at_stays(glance, saving, tmp_path):
     assert (record(glance, saving).locations, downloaded(glance, other)) == ((), DATA)
 
 
-def test_the_data_of_a_location_that_was_being_added_stays(glance, saving, tmp_path):
+@pytest.mark.parametrize("status", [TaskStatus.PROCESSING, TaskStatus.FAILURE])
+def test_the_data_of_a_location_that_was_being_added_stays(glance, saving, tmp_path, status):
     path = tmp_path / "store2" / saving
-    lock(glance, saving, "location_import", status=Status.IMPORTING, locations=(at(path, "store2"),))
+    task = lock(glance, saving, "location_import", status=Status.IMPORTING, locations=(at(path, "store2"),))
+    glance._assembly.repository.tasks.update(task, lambda it: replace(it, status=status))
 
     assert reset(glance, saving, idle_seconds=0) == [("stranded", "done")]
     assert (record(glance, saving).locations, path.exists()) == ((), True)
