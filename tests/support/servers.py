@@ -97,7 +97,7 @@ class Server:
 
 
 class Uwsgi(Server):
-    """The importable application under uWSGI, with the options that docs/deployment.md gives."""
+    """The importable application under PyPI's uWSGI, which a SIGTERM ends at once."""
 
     def command(self):
         return [
