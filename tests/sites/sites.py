@@ -3,7 +3,6 @@
 In a file or a command, `@name@` stands for a path, a port, an address or an account. Nothing else is changed.
 """
 
-import signal
 from dataclasses import dataclass
 
 UWSGI_INI = "@etc@/glance-api-uwsgi.ini"
@@ -18,9 +17,8 @@ class Tool:
     servers: tuple[str, ...]  # the first is the one that is told to stop
     log: str  # a file in the log folder, "stdout" or "journal"
     store: str = "file"
-    stop: signal.Signals = signal.SIGTERM
     notifies: bool = False
-    waits_for_imports: bool = True
+    waits_for_imports: bool = True  # at SIGTERM
     waits_for_requests: bool = True
 
 
@@ -50,6 +48,7 @@ TOOLS = {
         commands=("glance-manage db_sync", *CACHE_JOBS),
         servers=(f"uwsgi-core --autoload --ini {UWSGI_INI}",),
         log="journal",
+        waits_for_requests=False,
     ),
     "Debian": Tool(
         folder="debian",
@@ -62,11 +61,14 @@ TOOLS = {
         commands=("glance-manage db_sync",),
         servers=(f"uwsgi_python3 --http-socket 127.0.0.1:@port@ --ini {UWSGI_INI}",),
         log="glance-api.log",
+        waits_for_requests=False,
     ),
     "glance-operator": Tool(
         **_OPERATOR,
         commands=(f"glance-manage {CONF_D} db sync glance",),
         servers=("apache2 -f @etc@/httpd.conf -DFOREGROUND -DWSGI",),
+        waits_for_imports=False,
+        waits_for_requests=False,
     ),
     "glance-operator with a proxy": Tool(
         **_OPERATOR,

@@ -51,22 +51,29 @@ def test_a_tools_files_work_as_they_are(node, filled, alice, origin):
     complaints = re.findall(r".*(?:WARNING glance|ERROR|Traceback).*", node.log())
     assert [line for line in complaints if "there is no policy.yaml" not in line] == []  # one tool names it in vain
 
-    imported, uploaded = client.create(), client.create()
     method = {"name": "web-download", "uri": origin.trickling("/disk", DATA)}
-    assert client.call("POST", f"/v2/images/{imported}/import", {"method": method}).status == 202
-    until(lambda: origin.seen)
+    in_flight = [client.create()]
+    assert client.call("POST", f"/v2/images/{in_flight[0]}/import", {"method": method}).status == 202
+    until(lambda: origin.seen and "/import" in node.log())
     with ThreadPoolExecutor() as pool:
-        upload = pool.submit(client.upload, uploaded, _halves(origin.released), {"Content-Length": str(len(DATA))})
-        until(lambda: _status(node, uploaded) == "saving")
-        node.daemons[0].process.send_signal(tool.stop)
-        time.sleep(1)
-        origin.released.set()
+        if tool.waits_for_requests:
+            in_flight.append(client.create())
+            upload = pool.submit(client.upload, in_flight[1], _halves(origin.released), {"Content-Length": len(DATA)})
+            until(lambda: _status(node, in_flight[1]) == "saving")
+        else:
+            time.sleep(0.5)  # for the last request to end
+        node.daemons[0].process.terminate()
+        if tool.waits_for_imports:
+            time.sleep(1)
+            origin.released.set()
         node.daemons[0].process.wait(60)
 
-    print(upload.exception(), _status(node, imported), _status(node, uploaded))
-    assert (_status(node, imported), _status(node, uploaded)) == ("active", "active")
-    assert upload.result().status == 204
-    assert (filled.folder / imported).read_bytes() == (filled.folder / uploaded).read_bytes() == DATA
+    if tool.folder == "kolla":  # its import options are in glance.conf.d
+        assert run_sql(node.values["database"], "SELECT 1 FROM image_properties WHERE name = 'deployed_by'")
+    assert not tool.waits_for_requests or upload.result().status == 204
+    for image in in_flight:
+        stored = [file.read_bytes() == DATA for file in filled.folder.rglob(f"*{image}*")]
+        assert (_status(node, image), stored) == (("active", [True]) if tool.waits_for_imports else ("queued", []))
 
 
 def _halves(released):
