@@ -33,9 +33,15 @@ class Node(contextlib.ExitStack):
         self.tool, self.workdir, self.port, self.daemons = tool, workdir, free_port(), []
         self.etc, self.logs, self._journal = workdir / ".glance", workdir / "log", []
         self.values = values | {
-            **{"etc": self.etc, "log": self.logs, "lib": workdir / "lib", "bin": BIN, "modules": hosts.MODULES},
-            **{"port": self.port, "spare_port": free_port()},
-            **{"user": pwd.getpwuid(os.geteuid()).pw_name, "group": grp.getgrgid(os.getegid()).gr_name},
+            "etc": self.etc,
+            "log": self.logs,
+            "lib": workdir / "lib",
+            "bin": BIN,
+            "modules": hosts.MODULES,
+            "port": self.port,
+            "spare_port": free_port(),
+            "user": pwd.getpwuid(os.geteuid()).pw_name,
+            "group": grp.getgrgid(os.getegid()).gr_name,
             "sockets": self.enter_context(tempfile.TemporaryDirectory()),  # a socket's path must be short
         }
         for folder in (self.etc / "glance.conf.d", self.logs, workdir / "lib"):

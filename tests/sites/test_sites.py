@@ -22,8 +22,12 @@ DATA = os.urandom(3 << 20)
 def node(request, tmp_path, filled, keystone, keystone_config, memcached):
     tool, broker = TOOLS[request.param], RabbitMQ(tmp_path / "broker")
     values = {
-        **{"database": filled.new_database(), "images": filled.folder, "memcached": memcached, "rabbit": broker.url},
-        **{"keystone": keystone.url.removesuffix("/v3"), "password": PASSWORD},
+        "database": filled.new_database(),
+        "images": filled.folder,
+        "memcached": memcached,
+        "rabbit": broker.url,
+        "keystone": keystone.url.removesuffix("/v3"),
+        "password": PASSWORD,
         "endpoint": keystone_config()["oslo_limit"]["endpoint_id"],
     }
     with Node(tool, tmp_path, **values) as node:

@@ -80,9 +80,9 @@ class Review:
                     yield source, f"{shown} is given {len(given)} times, and only the last counts."
                 if doubt := values.doubt(found.opt, given[-1]):
                     yield source, f"{shown} {doubt}."
-            elif self._stores.cannot_judge(section, name):
-                continue
-            elif not self._has_stores and (is_store_option(name) or self._known.find(SHARED_SECTION, name)):
+            elif self._stores.cannot_judge(section, name) or (
+                not self._has_stores and (is_store_option(name) or self._known.find(SHARED_SECTION, name))
+            ):
                 continue
             elif not self._is_section(section):
                 strays.setdefault((source, section), []).append(name)

@@ -23,6 +23,7 @@ _LEFT_BY_TOOLS = {
     "default": [
         *("backlog", "http_keepalive", "max_header_line", "tcp_keepidle", "verbose"),
         *("enable_v[12]_api", "enable_v[12]_registry", "registry_*", "use_user_token"),
+        *("cinder_catalog_info", "use_forwarded_for"),
     ],
     "keystone_authtoken": ["auth_uri", "auth_version", "revocation_cache_time", "signing_dir"],
     "os_brick": ["lock_path", "wait_mpath_device_*"],
@@ -32,6 +33,8 @@ _LEFT_BY_TOOLS = {
     "oslo_messaging_rabbit": ["heartbeat_in_pthread", "rabbit_quorum_queues"],
     "oslo_policy": ["enforce_scope"],
     "oslo_reports": ["file_event_handler", "file_event_handler_interval", "log_dir"],
+    "privsep": ["*"],  # these two are for the helper that the Cinder driver starts
+    "privsep_osbrick": ["*"],
     "*": ["rbd_store_crush_rule", "rbd_store_replication"],
 }
 SECTIONS = {*WITHOUT_EFFECT, *MISSED, *_LEFT_BY_TOOLS} - {"*"}

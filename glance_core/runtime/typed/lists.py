@@ -35,12 +35,14 @@ def pairs(name: str, value: str) -> dict[str, str]:
     text = _body(name, value, has_bounds=False)
     if _is_of_words(name) and not name.endswith("labels"):
         text = re.sub(r"[ \t]*:[ \t]*", ":", text)
+    if is_of_stores := name.endswith("backends"):  # an id may have a space, and a type may not
+        text = re.sub(r"(:[^\s,]+)[ \t]+(?=\S+:)", r"\1,", text)
     found: dict[str, str] = {}
-    for item in _split(text, at_spaces=name.endswith("backends")):
+    for item in _split(text, at_spaces=False):
         item = item[1:-1] if re.fullmatch(_QUOTED, item) else item
         if not (pair := re.fullmatch(rf"({_QUOTED}|[^:]+?)\s*:\s*(.*)", item)):
             raise Unclear("must be NAME:VALUE pairs, separated by commas")
-        key, entry = (_unquoted(name if name.endswith("backends") else "", each) for each in pair.groups())
+        key, entry = _unquoted("", pair[1]), _unquoted(name if is_of_stores else "", pair[2])
         if key in found:
             raise ValueError(f"gives {key[:100]!r} twice")
         found[key] = entry

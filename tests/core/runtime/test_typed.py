@@ -96,6 +96,7 @@ READ = [
     ("cities", "New York, L'Aquila", ["New York", "L'Aquila"]),
     ("paths", "~/a, /b c", ["/home/me/a", "/b c"]),
     ("inject", '"a":"x, y", b:two words, c:http://h/#1 # three', {"a": "x, y", "b": "two words", "c": "http://h/#1"}),
+    ("enabled_backends", "my disk:file, ceph#1:rbd", {"my disk": "file", "ceph#1": "rbd"}),
     ("inject", "a:,b:x;y", {"a": "", "b": "x;y"}),
     ("http_proxy_information", "http:u:p #x@proxy:3128 # ours", {"http": "u:p #x@proxy:3128"}),
     *(("datadirs", text, ["/a:1", "/b:2"]) for text in ("/a:1, /b:2 # two", "['/a:1', '/b:2']", "/a:1 /b:2")),
