@@ -47,7 +47,8 @@ def test_a_tools_files_work_as_they_are(node, filled, alice, origin):
 
     node.start()
     assert client.acting_as({}).get("/v2/images").status == 401
-    assert client.holds(old := filled.images[tool.store], filled.data)
+    old = filled.images[tool.store]
+    assert client.holds(old, filled.data)
     assert client.download(old, {"Range": "bytes=5-9"}).body == filled.data[5:10]
     assert client.holds(client.uploaded(DATA), DATA)
     assert client.holds(client.uploaded(iter([DATA[:1000], DATA[1000:]])), DATA)  # in chunks, as the clients send it

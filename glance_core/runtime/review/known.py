@@ -17,6 +17,7 @@ _LIBRARIES = {
     "oslo.log": ("default",),
     "oslo.db": ("database", "sql", "default"),
     "oslo.policy": ("oslo_policy",),
+    "oslo.cache": ("cache",),
     "oslo.middleware.cors": ("cors",),
     "oslo.middleware.healthcheck": ("healthcheck",),
     "oslo.middleware.http_proxy_to_wsgi": ("oslo_middleware",),

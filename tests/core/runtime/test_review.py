@@ -6,7 +6,8 @@ from oslo_config import cfg
 from glance_core import Glance, PluginContext
 from glance_core.errors import ConfigError
 from glance_core.runtime.review.findings import Review
-from tests.support.config import write_config
+from glance_plugins.wsgi import make_app
+from tests.support.config import open_glance, write_config
 from tests.support.programs import ROOT
 
 
@@ -154,3 +155,29 @@ def test_a_rule_with_two_checks_is_refused(start, policy):
 
 def test_a_rule_may_be_repeated_as_it_is(start):
     assert start(policy="get_image: role:a\nget_image: 'role:a'") == []
+
+
+def test_a_frontend_names_mistakes_once_its_plugins_have_read_their_options(install, tmp_path, caplog):
+    plugin = "from oslo_config import cfg\ndef routes(context):\n    context.options([cfg.StrOpt('colour')], 'mine')"
+    install(plugin, "[glance_wsgi.routes]\nsample = sample_plugin:routes")
+
+    with open_glance(tmp_path, {"mine": {"colour": "red", "color": "red"}}) as glance:
+        make_app(glance)
+
+    assert [each.partition(": ")[2] for each in caplog.messages] == [
+        "[mine] color is ignored: nothing reads it. Did you mean colour?"
+    ]
+
+
+def test_the_options_of_a_bridged_store_are_known_before_it_is_opened(tmp_path):
+    ceph = {"rbd_store_pool": "images", "rbd_store_chunk_size": "8 MiB", "rbd_store_usr": "glance"}
+    config = {
+        "DEFAULT": {"enabled_backends": "store1:file,rbd:rbd"},
+        "rbd": ceph,
+        "glance_store": {"rbd_store_pool": 1},
+    }
+    context = PluginContext.from_config(write_config(tmp_path, config, stores=["store1"]))
+
+    ((_, text),) = Review(context, is_running=False).findings()
+
+    assert text == "[rbd] rbd_store_usr is ignored: nothing reads it. Did you mean rbd_store_user?"
