@@ -61,8 +61,6 @@ def test_no_request_fails_and_nothing_is_lost(server_url, tmp_path):
 
         with Traffic(*tenants, pause=0.5) as traffic:
             traffic.let_run(6)
-            for name in folders:  # as the check advises, since Glance lets everyone read
-                (tmp_path / name).chmod(0o750)
             verdict = ours("glance-status", etc, "upgrade", "check")
             assert verdict.returncode == 0, verdict.stdout + verdict.stderr
             assert [db(each) for each in ("check", "expand", "check", "migrate")] == [3, 0, 4, 0]
