@@ -39,8 +39,9 @@ def node(request, tmp_path, filled, keystone, keystone_config, memcached):
 @pytest.mark.timeout(300)
 def test_a_tools_files_work_as_they_are(node, filled, alice, origin):
     tool, client = node.tool, Client(node.port, alice.headers)
-    check = node.run("glance-status upgrade check --json")
-    assert [each for each in json.loads(check.stdout)["checks"] if each["result"]] == []
+    if tool is next(each for each in TOOLS.values() if each.folder == tool.folder):  # once for each set of files
+        check = node.run("glance-status upgrade check --json")
+        assert [each for each in json.loads(check.stdout)["checks"] if each["result"]] == []
     for line in tool.commands:
         done = node.run(line)
         assert (done.returncode, done.stderr) == (0, ""), line
