@@ -14,7 +14,7 @@ import threading
 from pathlib import Path
 
 from tests.support import hosts
-from tests.support.client import Client
+from tests.support.client import Client, until
 from tests.support.processes import Daemon, free_port
 from tests.support.programs import BIN, absent, need
 from tests.support.reference import stock_paste
@@ -72,6 +72,9 @@ class Node(contextlib.ExitStack):
                 Daemon(self._command(line), self.logs / "stdout", ready, env=self._environment, cwd=self.workdir)
             )
             self.callback(self.daemons[-1].stop, signal.SIGKILL)
+        if "uwsgi" in self.tool.servers[0]:  # a worker that is still loading would miss the signal to stop
+            count = int(re.search(r"processes = (\d+)", (self.etc / "glance-api-uwsgi.ini").read_text())[1])
+            until(lambda: sum(file.read_text().count(") ready in ") for file in self.logs.iterdir()) == count, 60)
 
     def log(self):
         """Return what is in the place where the tool looks for the service's log."""
