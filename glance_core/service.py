@@ -1,10 +1,11 @@
 """The way in: `Glance`, a service, and `Session`, one caller's use of it."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from typing import Self
+from typing import Self, TypeVar
 
 from glance_core.errors import ConfigError, GlanceError
 from glance_core.fetch.downloader import Downloader
@@ -27,8 +28,12 @@ from glance_core.repair.api import Storage
 from glance_core.runtime import hooks
 from glance_core.runtime.assembly import Assembly, open_repository, upgrade_runner
 from glance_core.runtime.context import PluginContext, loader_of
+from glance_core.runtime.review.findings import log_findings
+from glance_core.runtime.review.known import plugins_without_lists
 from glance_core.tasks import Tasks
 from glance_core.work.call import Call
+
+Service = TypeVar("Service", bound="Glance")
 
 
 class Session:
@@ -106,6 +111,7 @@ class Glance:
 
     def __init__(self, context: PluginContext) -> None:
         self.context = context
+        self._closing = threading.RLock()
         self._built: Assembly | None = None
         self._jobs: Scheduler | None = None
         loader = loader_of(context)
@@ -134,12 +140,12 @@ class Glance:
         with _closed_on_error(context):
             glance.recover()
             glance._assembly.repository.disconnect()
-        return glance
+        return _reviewed(glance)
 
     @classmethod
     def from_config(cls, *paths: str | os.PathLike[str]) -> Self:
         """Open a deployment from its config files or folders. This never changes the schema."""
-        return cls(PluginContext.from_config(*paths))
+        return _reviewed(cls(PluginContext.from_config(*paths)))
 
     @property
     def jobs(self) -> Jobs:
@@ -191,6 +197,10 @@ class Glance:
         self._assembly.check_open()
         self._scheduler.start()
 
+    def review_config(self) -> None:
+        """Log each option and section that nothing reads, once. A frontend calls it when it has made its plugins."""
+        self.context.shared(log_findings)
+
     def report_request(self, request: AnsweredRequest) -> None:
         """Tell the hooks of an answered request. It is for frontends."""
         self._assembly.hooks.tell("on_request", request=request)
@@ -198,12 +208,12 @@ class Glance:
     def close(self, timeout: float | None = None) -> None:
         """Wait for the imports that this process runs; after `timeout` seconds, stop them and roll them back.
 
-        From then on the service and its sessions raise `Unavailable`.
+        From then on the service and its sessions raise `Unavailable`. Another thread may call this meanwhile, with a
+        shorter `timeout`.
         """
         scheduler = self._scheduler
         with ExitStack() as stack:
-            stack.callback(self._assembly.closed.set)  # last, because a plugin may use the service as it closes
-            stack.callback(self.context.close)
+            stack.callback(self._close_plugins)
             scheduler.stop(self._jobs_of_plugins)  # first, because they may start imports
             self._assembly.task_pool.get().drain(timeout)
 
@@ -225,9 +235,22 @@ class Glance:
             raise ConfigError("a plugin's factory asks for the jobs, which are known only once every plugin is made")
         return self._jobs
 
+    def _close_plugins(self) -> None:
+        with self._closing:
+            try:
+                self.context.close()
+            finally:
+                self._assembly.closed.set()  # last, because a plugin may use the service as it closes
+
     def _operator(self, project_id: str = "admin", user_id: str = "admin") -> Call:
         caller = Caller(project_id=project_id, user_id=user_id, roles={"admin", "member", "reader"})
         return Call(self._assembly, caller, unrestricted=True)
+
+
+def _reviewed(glance: Service) -> Service:
+    if not plugins_without_lists("glance_wsgi."):  # what those read is known only once the frontend has made them
+        glance.review_config()
+    return glance
 
 
 def _jobs_of_plugins(assembly: Assembly) -> list[Periodic]:

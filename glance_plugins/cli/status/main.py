@@ -16,11 +16,11 @@ from prettytable import HRuleStyle, PrettyTable
 
 from glance_core import PluginContext
 from glance_core.errors import GlanceError, one_line
-from glance_core.ports import add_config_arguments
 from glance_core.ports.checks import Check, Remark
 from glance_core.runtime import discovery
-from glance_plugins.cli.common import open_context, printable
-from glance_plugins.cli.status import data, options, paste, storage
+from glance_plugins.cli.common import afresh, new_parser, open_context, printable
+from glance_plugins.cli.logs import without_configured_files
+from glance_plugins.cli.status import data, logs, options, storage
 
 GROUP = "glance_core.upgrade_checks"
 BUILT_IN_CHECKS = [
@@ -28,7 +28,7 @@ BUILT_IN_CHECKS = [
     Check(name="Store drivers", run=storage.check_drivers),
     Check(name="Stored data", run=data.check_data),
     Check(name="Options", run=options.check_options),
-    Check(name="Paste pipeline", run=paste.check_pipeline),
+    Check(name="Logging", run=logs.check_logging),
 ]
 NOT_CHECKED = 255  # the exit status when the checks could not run
 _TITLE = "Upgrade Check Results"
@@ -51,13 +51,15 @@ class Result(NamedTuple):
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments = parser.parse_args(argv)
+    without_configured_files(arguments)  # run as root, this would make a file that the server cannot open
     try:
         checks = [
             *BUILT_IN_CHECKS,
             *(each for name in discovery.names(GROUP) for each in discovery.factory(GROUP, name)),
         ]
+        context = open_context(parser, arguments)
         # Each check gets a new context, because they declare the same options in different ways.
-        results = {check.name: _result(check, open_context(parser, arguments)) for check in checks}
+        results = {check.name: _result(check, afresh(context)) for check in checks}
     except GlanceError as error:
         print(f"glance-status: {one_line(error)}", file=sys.stderr)
         return NOT_CHECKED
@@ -93,8 +95,7 @@ def _table(results: Mapping[str, Result]) -> str:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="glance-status", description="Say whether an upgrade or a switch is safe.")
-    add_config_arguments(parser)
+    parser = new_parser("glance-status", "Say whether an upgrade or a switch is safe.")
     parser.add_argument("family", choices=["upgrade"])
     parser.add_argument("action", choices=["check"])
     parser.add_argument("--json", action="store_true", help="print one JSON document")

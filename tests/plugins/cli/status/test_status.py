@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from glance_core.runtime.review.harmless import WITHOUT_EFFECT
 from glance_plugins.cli.status import main as status
-from glance_plugins.cli.status.options import WITHOUT_EFFECT
 from tests.plugins.sql.upgrade.test_sync import make_as_glance
 from tests.support.config import sync, write_config
 from tests.support.databases import run_sql
@@ -66,33 +66,33 @@ def check(tmp_path, capsys):
 
 def test_a_plain_deployment_is_safe_and_is_not_changed(check, tmp_path):
     login = {"auth_type": "password", "auth_url": "https://id.example.org", "username": "glance", "password": "x"}
-    config = {"keystone_authtoken": login, "DEFAULT": {"debug": "true", "log_file": "glance.log"}}
+    config = {"keystone_authtoken": login, "DEFAULT": {"debug": "true", "log_file": tmp_path / "api.log"}}
     policy = {"policy.yaml": '"get_image": "rule:staff"\n"staff": "role:staff"'}
     before = (tmp_path / "glance.sqlite").read_bytes()
 
-    code, details = check(config, paste() | policy)
+    code, details = check(config, paste("authtoken audit") | policy)
 
     assert (code, details.strip()) == (0, "The database is at 2024_1_contract01. Next, run: glance-manage db expand")
     assert [each.read_bytes() for each in tmp_path.glob("glance.sqlite*")] == [before]
     assert not (tmp_path / "store1").exists()
+    assert not (tmp_path / "api.log").exists()
 
 
 @pytest.mark.parametrize(
     ("given", "code", "words"),
     [
         ({"config": {"DEFAULT": {"enabled_backends": "store1:file,old:sheepdog"}}}, 2, "old has the type sheepdog"),
-        ({"config": {"DEFAULT": {"image_size_capp": 1}}}, 1, "capp would be ignored. Did you mean image_size_cap?"),
-        ({"config": {"store1": {"filesystem_store_timeout": 1}}}, 1, "[store1] filesystem_store_timeout would be"),
-        ({"config": {"store4": {"filesystem_store_datadir": "/x"}}}, 1, "[store4] filesystem_store_datadir would"),
-        ({"config": {"database": {"slave_connection": "sqlite://s3cret"}}}, 1, "slave_connection has no effect"),
+        ({"config": {"DEFAULT": {"image_size_capp": 1}}}, 1, "nothing reads it. Did you mean image_size_cap?"),
+        ({"config": {"store1": {"filesystem_store_timeout": 1}}}, 1, "[store1] filesystem_store_timeout has no"),
+        ({"config": {"store4": {"filesystem_store_datadir": "/x"}}}, 1, "[store4] is ignored, with filesystem"),
+        ({"config": {"database": {"conection": "sqlite://s3cret"}}}, 1, "Did you mean connection?"),
         ({"config": {"DEFAULT": {"image_size_cap": "big"}}}, 2, "[DEFAULT] image_size_cap"),
         ({"config": {"database": {"connection": "oracle://s3cret"}}}, 2, "must be a sqlite, mysql or postgresql"),
         ({"flavor": None}, 2, "open to all"),
-        ({"flavor": "keystone,badge"}, 2, "'keystone,badge' is not"),
-        ({"flavor": "local"}, 2, "'local' is not"),
-        ({"flavor": "keystone,trusted-auth"}, 2, "combines trusted-auth"),
-        ({"flavor": "keystone+audit"}, 2, "'keystone+audit' is not"),
-        ({"files": paste("authtoken audit")}, 2, "audit (keystonemiddleware.audit:filter_factory) will not run"),
+        ({"flavor": "keystone,badge"}, 2, "'badge', which is none of"),
+        ({"flavor": "local"}, 2, "no config may name it"),
+        ({"flavor": "keystone,trusted-auth"}, 2, "trusted-auth cannot be combined"),
+        ({"flavor": "keystone+audit"}, 2, "not 'keystone+audit'"),
         ({"files": paste("open")}, 2, "open to all"),
         ({"files": paste("")}, 2, "does not check tokens with Keystone"),
         ({"files": paste("authtoken x", "[filter:x]\nuse = egg:ours\n  key = s3cret")}, 2, "x (egg:ours) will not"),
@@ -194,3 +194,13 @@ def test_an_option_is_not_called_ignored_beside_a_plugin_that_lists_none(install
     status.main(["--config-dir", str(etc), "upgrade", "check", "--json"])
 
     assert "unless it is read by a plugin that lists no options (sample-plugin)" in capsys.readouterr().out
+
+
+def test_the_journal_needs_its_bindings(check, monkeypatch):
+    monkeypatch.setattr("glance_plugins.cli.common.start_logging", lambda *_: None)  # it replaces pytest's handlers
+    monkeypatch.setitem(sys.modules, "systemd.journal", None)
+
+    code, details = check({"DEFAULT": {"use_journal": True}}, paste())
+
+    assert (code, "Install systemd-python" in details) == (2, True)
+    assert check({"DEFAULT": {"use_journal": True, "log_config_append": "logging.ini"}}, paste())[0] == 0
