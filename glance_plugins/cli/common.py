@@ -8,7 +8,6 @@ from importlib import metadata
 from glance_core import PluginContext
 from glance_core.errors import GlanceError, one_line
 from glance_core.ports import add_config_arguments
-from glance_core.runtime import config
 from glance_core.runtime.context import config_of, loader_of, with_config
 from glance_plugins.cli.logs import add_logging_arguments, start_logging
 
@@ -37,7 +36,7 @@ def open_context(
     if arguments.local is not None:
         context = PluginContext.local(arguments.local)
     else:
-        context = PluginContext.from_config(*(arguments.config or config.default_paths(config_name or parser.prog)))
+        context = PluginContext.from_command_line(arguments.config, config_name or parser.prog)
     start_logging(afresh(context), arguments)
     return without_deadline(context)
 

@@ -49,6 +49,7 @@ def assemble(glance: Glance, authenticator_names: Sequence[str], wishes: Wishes 
     app = answering_readiness(app, glance, router)
     if flavor.LOCAL in authenticators:
         app = local.refusing_other_origins(app)  # outside the two above, so that no config can let a web page in
+    glance.review_config()
     return discarding_unread_body(reporting(app, glance))
 
 

@@ -51,7 +51,7 @@ class Node(contextlib.ExitStack):
         for file in filter(Path.is_file, source.rglob("*")):
             (target := self.etc / file.relative_to(source)).parent.mkdir(exist_ok=True)
             target.write_text(self._filled(file.read_text()))
-        self._packages = hosts._packages(self)
+        self._packages = hosts.packages(self)
         self._environment = os.environ | {
             "HOME": str(workdir),
             "PYTHONPATH": str(self._packages),

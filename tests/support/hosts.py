@@ -21,7 +21,7 @@ def certify(server):
     return files
 
 
-def _packages(server):
+def packages(server):
     """Return a folder for PYTHONPATH that brings in this environment. PYTHONPATH alone would skip its .pth files."""
     (folder := server.workdir / "python").mkdir(exist_ok=True)
     (folder / "sitecustomize.py").write_text(
@@ -49,7 +49,7 @@ class DebianUwsgi(Server):
     def command(self):
         program, plugin = need("uwsgi-core"), _need_module(Path("/usr/lib/uwsgi/plugins/python3_plugin.so"))
         (self.etc / "uwsgi.ini").write_text(f"[uwsgi]\nplugin = {plugin}\n{self.settings}\n")
-        return ["env", f"PYTHONPATH={_packages(self)}", program, "--ini", self.etc / "uwsgi.ini"]
+        return ["env", f"PYTHONPATH={packages(self)}", program, "--ini", self.etc / "uwsgi.ini"]
 
 
 class Apache(Server):
@@ -72,4 +72,4 @@ class Apache(Server):
         (self.etc / "httpd").write_text("\n".join(lines) + "\n")
         # mod_wsgi refuses to run as root. In this namespace the same user has another number, and so keeps its files.
         as_other = [] if os.geteuid() else [need("unshare"), "--user", "--map-user=33", "--map-group=33"]
-        return [*as_other, "env", f"PYTHONPATH={_packages(self)}", program, "-f", self.etc / "httpd", "-DFOREGROUND"]
+        return [*as_other, "env", f"PYTHONPATH={packages(self)}", program, "-f", self.etc / "httpd", "-DFOREGROUND"]

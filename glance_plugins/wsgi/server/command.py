@@ -86,7 +86,7 @@ def _serve(program: str, arguments: argparse.Namespace, address: Address | None 
 
 
 def _configured_service(arguments: argparse.Namespace, address: Address | None, running: Service | None) -> Service:
-    context, flags = PluginContext.from_config(*arguments.config or ()), logging_flags(arguments)
+    context, flags = PluginContext.from_command_line(arguments.config), logging_flags(arguments)
     with ExitStack() as on_error:
         if running:
             on_error.callback(set_up_logging, running.glance.context, flags, afresh=True)
