@@ -130,6 +130,18 @@ def test_an_image_that_is_given_the_name_is_a_new_build(team):
     assert team.current() == ready
 
 
+def test_a_build_that_moves_between_families_takes_no_members_back(team_on_each_database):
+    team, testing = team_on_each_database, f"{NAME}-testing"
+    team.share(team.publish(), "p2", "accepted")
+    team.client.call("PUT", f"/v2/families/{testing}", {})
+    before, tested = (team.client.uploaded(b"data", name=testing) for _ in range(2))
+
+    assert team.change(tested, name=NAME) == 200
+
+    assert (team.current(), team.members(tested)) == (tested, {"p2": "accepted"})
+    assert (team.client.listed(f"name={testing}"), team.members(before)) == ([before], {})
+
+
 def test_a_restored_build_stays_hidden(make_team, new_database):
     team = make_team({"DEFAULT": {"delayed_delete": True}}, database=new_database())
     team.delete(older := team.publish())
