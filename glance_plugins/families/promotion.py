@@ -117,7 +117,10 @@ def _take_stock(lineup: Lineup, old: Image | None) -> tuple[list[BuildRecord], l
     for image in lineup.images.values():
         build = lineup.builds.get(image.id) or BuildRecord(image_id=image.id)
         is_known = image.id in lineup.builds and build.state is not None
-        is_restored = old is not None and old.id == image.id and old.status in _REMOVED
+        is_written = old is not None and old.id == image.id
+        is_restored = is_written and old is not None and old.status in _REMOVED
+        if build.state is None and is_written and not is_restored and not image.os_hidden:
+            build.number = None  # it is given the name again, and so arrives anew
         if build.state is None or is_restored:
             build.state = BuildState.CANDIDATE if build.number is None and not is_restored else BuildState.WITHDRAWN
         is_new = image.status in _WITH_DATA and build.number is None

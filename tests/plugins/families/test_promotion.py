@@ -128,6 +128,9 @@ def test_an_image_that_is_given_the_name_is_a_new_build(team):
 
     team.change(ready := team.client.uploaded(b"data", name="new"), name=NAME)
     assert team.current() == ready
+    team.change(ready, name="by mistake")
+    team.change(ready, name=NAME)
+    assert team.current() == ready
 
 
 def test_a_build_that_moves_between_families_takes_no_members_back(team_on_each_database):
