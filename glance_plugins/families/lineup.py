@@ -36,11 +36,11 @@ class Lineup:
     def give_turn(self, build: BuildRecord) -> None:
         build.last_turn = _after(each.last_turn for each in self.builds.values())
 
-    def check_visibility(self, image: Image, visibility: Visibility) -> None:
-        """Raise unless the caller may make the image current with this visibility."""
+    def check_visibility(self, image: Image, visibility: Visibility, *, has_rights: bool = True) -> None:
+        """Raise unless the caller may make the image current with this visibility. Without `has_rights` none count."""
         rule = VISIBILITY_RULES.get(visibility)
         is_wider = image.visibility not in (visibility, Visibility.PUBLIC)
-        if rule and is_wider and not self.transaction.allows(rule, image):
+        if rule and is_wider and not (has_rights and self.transaction.allows(rule, image)):
             raise Forbidden(f"The family is {visibility}, and policy rule {rule} does not allow its build to be so.")
         check_no_public_twin(self.transaction, self.family, visibility)
 

@@ -74,7 +74,7 @@ def settle(transaction: Transaction, family: FamilyRecord, write: Write | None =
         image = lineup.images[build.image_id]
         own = image.visibility if edited and edited.id == image.id and edited.visibility != image.visibility else None
         try:
-            _promote(lineup, build, outgoing, "It was unhidden.", is_asked=True, visibility=own)
+            _promote(lineup, build, outgoing, "It was unhidden.", new, is_asked=True, visibility=own)
             break
         except (Conflict, Forbidden) as refusal:
             if edited and edited.id == image.id:
@@ -85,7 +85,7 @@ def settle(transaction: Transaction, family: FamilyRecord, write: Write | None =
             lineup.note("hold", "It waits, since the family is promoted by hand.", build.image_id)
         elif family.current_id == previous:
             try:
-                _promote(lineup, build, outgoing, _why_new(build), is_asked=False)
+                _promote(lineup, build, outgoing, _why_new(build), new, is_asked=False)
             except (Conflict, Forbidden) as refusal:
                 lineup.note("hold", str(refusal), build.image_id)
 
@@ -102,7 +102,7 @@ def settle(transaction: Transaction, family: FamilyRecord, write: Write | None =
         build = lineup.builds[edited.id]
         if build.last_turn is not None and lineup.is_active(edited.id):
             with suppress(Conflict, Forbidden):
-                _promote(lineup, build, None, "It is active again, and no build was current.", is_asked=True)
+                _promote(lineup, build, None, "It is active again, and no build was current.", new, is_asked=True)
     lineup.save()
 
 
@@ -149,14 +149,15 @@ def _promote(
     build: BuildRecord,
     outgoing: Image | None,
     reason: str,
+    written: Image | None,
     *,
     is_asked: bool,
     visibility: Visibility | None = None,
 ) -> None:
-    """Make the build current, or raise and change nothing."""
+    """Make the build current, or raise and change nothing. The caller's rights count only for the `written` image."""
     family, image, previous = lineup.family, lineup.images[build.image_id], lineup.family.current_id
     visibility = visibility or Visibility(family.visibility or image.visibility)
-    lineup.check_visibility(image, visibility)
+    lineup.check_visibility(image, visibility, has_rights=written is not None and written.id == image.id)
     if not lineup.transaction.hold(image.id):
         raise Conflict("The build is being deleted.")
     is_rollback = is_asked and previous is not None and (build.number or 0) < (lineup.builds[previous].number or 0)

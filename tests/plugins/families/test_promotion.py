@@ -263,6 +263,16 @@ def test_what_was_written_without_the_plugin_is_repaired(team_on_each_database):
         assert (team.current(), team.history()[0]["user_id"]) == (current, "repair")
 
 
+def test_an_admins_write_does_not_publish_what_glance_took_from_a_member(team):
+    team.admin.set(visibility="public")
+    public, members = team.admin.publish(), team.client.uploaded(b"data", name="new")
+    write(team, members, name=NAME)
+
+    team.admin.client.create(name=NAME)
+
+    assert (team.current(), team.client.show(members)["visibility"]) == (public, "shared")
+
+
 def test_a_build_that_is_being_deleted_is_never_made_current(make_glance_service, tmp_path):
     began, go_on = threading.Event(), threading.Event()
 
