@@ -103,6 +103,9 @@ def settle(transaction: Transaction, family: FamilyRecord, write: Write | None =
         if build.last_turn is not None and lineup.is_active(edited.id):
             with suppress(Conflict, Forbidden):
                 _promote(lineup, build, None, "It is active again, and no build was current.", new, is_asked=True)
+    for image in lineup.images.values():
+        if image.status not in _WITH_DATA:  # also one that has lost its data, as a location that proves unsafe does
+            lineup.builds[image.id].state, lineup.builds[image.id].number = BuildState.CANDIDATE, None
     lineup.save()
 
 

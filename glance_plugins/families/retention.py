@@ -16,6 +16,8 @@ def expired(family: FamilyRecord, builds: Mapping[str, BuildRecord], images: Map
     """Return the builds that no rule keeps, oldest first. Only those count that have had data."""
     if family.keep is None and family.keep_days is None:
         return []
+    if (shown := images.get(family.current_id or "")) and shown.os_hash_algo and not shown.os_hash_value:
+        return []  # its location is still being read, and may prove unsafe
     counted = [each for each in builds.values() if each.state and each.number and each.image_id in images]
     counted.sort(key=lambda each: each.number or 0)
     current = builds.get(family.current_id or "")
