@@ -49,7 +49,8 @@ families, builds, history = (Table(name, MetaData(), *columns) for name, columns
 
 def _create(op: "Operations") -> None:
     for name, columns in _first_columns().items():
-        op.create_table(name, *columns, mysql_engine="InnoDB", mysql_charset="utf8")
+        # MySQL compares a binary collation with any other. Glance's tables may not have the server's present default.
+        op.create_table(name, *columns, mysql_engine="InnoDB", mysql_charset="utf8", mysql_collate="utf8_bin")
     op.create_index("ix_glance_core_families_name", families.name, ["name", "id"])
     op.create_index("ix_glance_core_families_due", families.name, ["due_at"])
 

@@ -8,6 +8,7 @@ from glance_core.ports import hookimpl
 from glance_plugins.families import Families, history
 from tests.plugins.families.team import NAME, PATH
 from tests.support.client import ADMIN, identity
+from tests.support.databases import run_sql
 
 
 def listed(client, query=""):
@@ -197,3 +198,15 @@ def test_with_the_hook_off_no_family_can_be_made(make_api):
     answer = make_api({"plugins": {"disabled_hooks": "families"}}).call("PUT", PATH, {})
 
     assert (answer.status, "disabled_hooks" in answer.text) == (503, True)
+
+
+def test_glances_tables_may_have_another_collation(make_team, mariadb):
+    team = make_team(database=(url := mariadb.new_database()))
+    columns = ", ".join(f"MODIFY {each} VARCHAR(255) COLLATE utf8_unicode_ci" for each in ("name", "owner"))
+    run_sql(url, f"ALTER TABLE images {columns}")
+    team.set()
+    team.publish()
+
+    team.glance.jobs.run("family-repair")
+
+    assert listed(team.client) == [("p1", NAME)]
