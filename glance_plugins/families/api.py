@@ -198,16 +198,20 @@ class Families:
         rules = {"keep": old.keep, "keep_days": old.keep_days}
         if rules.keys() & wanted.keys() and any(wanted.get(key, value) is not None for key, value in rules.items()):
             actions.append("delete_image")
-        if wanted.get("visibility") in VISIBILITY_RULES:
-            actions.append(VISIBILITY_RULES[Visibility(wanted["visibility"])])
-        namesakes = self._transactions.read(session, lambda it: it.namesakes(owner, name)) if actions else []
+        namesakes = self._transactions.read(session, lambda it: it.namesakes(owner, name))
+        visibilities = {wanted.get("visibility")}
+        if "source" in wanted:
+            session.require("set_family_source", target(owner, name))
+        if wanted.get("source") is not None:  # whoever chooses the source publishes its builds
+            actions.append("add_image")
+            if not wanted.get("visibility"):
+                visibilities = {old.visibility} if found else {each.visibility for each in namesakes}
+        actions += [rule for visibility, rule in VISIBILITY_RULES.items() if visibility in visibilities]
         for action in actions:
             session.require(action, target(owner, name))
             for image in namesakes:
                 session.require(action, image)
 
-        if "source" in wanted:
-            session.require("set_family_source", target(owner, name))
         if wanted.get("source") is not None:
             if METHOD not in session.imports.methods:
                 raise Conflict(f"A source needs {METHOD}, which enabled_import_methods leaves out here.")

@@ -197,6 +197,17 @@ def test_a_source_goes_through_the_guard(make_team, upstream):
     assert (answer.status, upstream.origin.seen) == (400, [])
 
 
+def test_who_may_set_a_source_cannot_publish_through_it(make_team, upstream):
+    team = make_team(LOOPBACK_ALLOWED, files={"policy.yaml": "set_family_source: role:member\n"})
+    team.admin.publish(visibility="public")
+
+    for _ in ("adopting the image", "once the family is there"):
+        refusal = team.client.call("PUT", PATH, {"source": upstream.source})
+        assert (refusal.status, "publicize_image" in refusal.text) == (403, True)
+        team.set()
+    team.set(source=upstream.source, visibility="private")
+
+
 def test_a_source_needs_web_download(make_team, upstream):
     team = make_team(LOOPBACK_ALLOWED | {"DEFAULT": {"enabled_import_methods": "[glance-direct]"}}).admin
 
