@@ -96,7 +96,8 @@ class Subscriptions:
             if checks.importing:
                 checks.importing["error"] = error
             elif is_interrupted:
-                checks.next_check = time.time() if now.source else None
+                if now.source == claimed.source:  # or else whoever changed it has said when it is due
+                    checks.next_check = time.time()
             elif checks.last_check == claimed.checks.last_check:  # or else the new build has arrived already
                 _end(transaction, now, error)
 

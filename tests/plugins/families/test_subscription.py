@@ -146,6 +146,18 @@ def test_the_job_checks_what_is_due_and_not_what_is_paused(team, upstream):
     assert team.set(source=None)["checking"] is False
 
 
+def test_a_pause_stops_a_check_that_is_reading_the_list(team, upstream):
+    listing = upstream.origin.routes["/SHA256SUMS"]
+
+    def pause(handler):
+        team.set(source=upstream.source | {"paused": True})
+        reply(handler, listing)
+
+    upstream.origin.serve("/SHA256SUMS", pause)
+
+    assert (check(team).checking, upstream.downloads) == (False, 0)
+
+
 def test_a_slow_source_does_not_hold_up_the_request(team, upstream, monkeypatch):
     monkeypatch.setattr(api, "REQUEST_SECONDS", 0.1)
     upstream.origin.trickling("/SHA256SUMS", upstream.origin.routes["/SHA256SUMS"])
