@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -21,6 +22,7 @@ from glance_plugins.families.subscription import METHOD, Subscriptions
 from glance_plugins.sql import Database, DuplicateKey, Transaction, Transactions
 
 REQUEST_SECONDS = 10  # that a check may hold up its caller
+_NARROWEST_FIRST = (Visibility.PRIVATE, Visibility.SHARED, Visibility.COMMUNITY, Visibility.PUBLIC)
 
 
 class _DryRun(Exception):
@@ -46,8 +48,8 @@ class Families:
         """Make a family of the project's images of this name, or change one. Settings that are left out stay.
 
         `promote` is "auto" or "manual". Retention keeps the newest `keep` builds, and those that were current within
-        `keep_days`; with neither, all. `visibility` is that of the current build. `source` is the upstream to follow.
-        With `dry_run`, return what the family would be, and change nothing.
+        `keep_days`; with neither, all. `visibility` is that of the current build, and narrows the others too.
+        `source` is the upstream to follow. With `dry_run`, return what the family would be, and change nothing.
         """
         if (owner := owner or self._session.caller.project_id) is None:
             raise Invalid("A family belongs to a project, and this caller has none.")
@@ -76,6 +78,7 @@ class Families:
                 history.note(transaction, family, "update", f"Its settings changed: {told}.")
             check_no_public_twin(transaction, family, visibility)
             if visibility and (dry_run or family.current_id is None):
+                history.note(transaction, family, "update", f"It became {visibility}.")
                 family.visibility = str(visibility)
             records.save(transaction.connection, family)
             if dry_run:
@@ -89,8 +92,8 @@ class Families:
         except _DryRun as result:
             shown: Family = result.args[0]
             return shown
-        if visibility and family.current_id and visibility != family.visibility:
-            self._session.images.update(family.current_id, visibility=visibility)
+        if visibility:
+            self._give_visibility(family, Visibility(visibility))
         return self._with_builds(family)
 
     def get(self, name: str, /, *, owner: str | None = None) -> Family:
@@ -217,6 +220,21 @@ class Families:
                 raise Conflict(f"A source needs {METHOD}, which enabled_import_methods leaves out here.")
             self._context.shared(Sources).check(wanted["source"])
         return wanted
+
+    def _give_visibility(self, family: FamilyRecord, visibility: Visibility) -> None:
+        """Give it to the current build, and to each other that is open to more. Go on if one is promoted meanwhile."""
+        wider, changed = _NARROWEST_FIRST[_NARROWEST_FIRST.index(visibility) + 1 :], set()
+        while True:
+            lineup = self._transactions.read(self._session, lambda it: Lineup(it, _read(it, family)))
+            due = [each.id for each in lineup.images.values() if each.visibility in wider]
+            if (current := lineup.images.get(lineup.family.current_id or "")) and current.visibility is not visibility:
+                due = [*(each for each in due if each != current.id), current.id]  # last, so that a retry does the rest
+            if not (due := [each for each in due if each not in changed]):
+                return
+            for image_id in due:
+                with suppress(NotFound):
+                    self._session.images.update(image_id, visibility=visibility)
+            changed.update(due)
 
     def _with_builds(self, family: FamilyRecord) -> Family:
         lineup = self._transactions.read(self._session, lambda it: Lineup(it, _read(it, family)))

@@ -97,6 +97,8 @@ def settle(transaction: Transaction, family: FamilyRecord, write: Write | None =
         visibility = lineup.images[previous].visibility
         if write is not None:
             check_no_public_twin(transaction, family, visibility)
+        if visibility != family.visibility:
+            lineup.note("update", f"It became {visibility}.", previous)
         family.visibility = str(visibility)
     elif family.current_id is None and edited and edited.status in (Status.DEACTIVATED, Status.PENDING_DELETE):
         build = lineup.builds[edited.id]

@@ -194,6 +194,19 @@ def test_a_member_cannot_publish_through_a_public_family(team):
     assert team.change(public, os_hidden=False) == 200
 
 
+def test_a_family_that_is_made_private_leaves_no_build_public(team):
+    guest, first = team.acting_as(identity("p2")), team.publish()
+    team.admin.set(visibility="public")
+    second, third = team.admin.publish(), team.admin.publish()
+    team.change(first, visibility="private")
+
+    team.set(visibility="shared")
+
+    assert [team.client.show(each)["visibility"] for each in (first, second, third)] == ["private", "shared", "shared"]
+    assert (guest.client.listed("os_hidden=true"), team.current()) == ([], third)
+    assert [team.history()[0][key] for key in ("reason", "user_id")] == ["It became shared.", "user-of-p1"]
+
+
 def test_only_one_family_of_a_name_is_public(team):
     team.admin.set(visibility="public")
     rival = team.acting_as(identity("p2", "admin,member,reader"))
