@@ -10,6 +10,8 @@ from glance_plugins.families import retention
 from glance_plugins.stores.file import FileStore
 from tests.plugins.families.team import NAME, PATH
 from tests.support.config import data_files
+from tests.support.disks import run
+from tests.support.origin import LOOPBACK_ALLOWED, reply
 
 
 def prune(team, query=""):
@@ -124,3 +126,19 @@ def test_who_may_not_delete_cannot_have_retention_do_it(make_team):
     team.admin.set(keep=5, keep_days=30)
     assert team.client.call("PUT", PATH, {"keep": None}).status == 403
     assert team.set(keep=None, keep_days=None)["keep"] is None
+
+
+@pytest.mark.programs
+def test_a_location_that_proves_unsafe_leaves_the_build_before_it(make_team, origin, tmp_path):
+    run("qemu-img", "create", "-f", "qcow2", "-u", "-b", "/nonexistent", "-F", "raw", tmp_path / "overlay", "4M")
+    overlay = (tmp_path / "overlay").read_bytes()
+    url = origin.serve("/disk", lambda it: reply(it, bytes(len(overlay)) if "Range" in it.headers else overlay))
+    team = make_team(LOOPBACK_ALLOWED | {"DEFAULT": {"enabled_backends": "store1:file,web:http"}})
+    team.set(keep=1)
+    good, build, session = team.publish(), team.client.create(name=NAME), team.glance.as_admin("p1")
+
+    session.tasks.wait(session.locations.add(build, url).id)
+
+    assert (team.history()[0]["action"], team.states()) == ("fallback", {build: "candidate", good: "current"})
+    team.client.upload(build, b"data")
+    assert team.current() == build
