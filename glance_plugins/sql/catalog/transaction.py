@@ -6,12 +6,12 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from sqlalchemy import Connection, Executable, bindparam, select
+from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from glance_core import Caller, Image, Member, MemberStatus, PluginContext, Visibility
 from glance_core.errors import NotFound
 from glance_core.ports.repository import REMOVED, Actor, Work
-from glance_plugins.sql.baseline import images
+from glance_plugins.sql.baseline import image_locations, images
 from glance_plugins.sql.catalog.images.read import all_images, images_from_rows, read_image
 from glance_plugins.sql.catalog.images.write import deletion, lock_image, write_fields
 from glance_plugins.sql.catalog.leases import leases
@@ -22,8 +22,11 @@ from glance_plugins.sql.connection.expressions import is_exactly, live
 
 Result = TypeVar("Result")
 
-_NAMESAKES = all_images(aggregated=False).where(
-    is_exactly(images.c.name, bindparam("name")), is_exactly(images.c.owner, bindparam("owner")), live(images)
+_FIRST_LOCATION = select(func.min(image_locations.c.id)).where(image_locations.c.image_id == images.c.id)
+_NAMESAKES = (
+    all_images(aggregated=False)
+    .where(is_exactly(images.c.name, bindparam("name")), is_exactly(images.c.owner, bindparam("owner")), live(images))
+    .order_by(_FIRST_LOCATION.scalar_subquery(), images.c.id)  # among those of one second, which MySQL cannot part
 )
 # A locking read, because MySQL's snapshot may be older than the lock on the image.
 _WORK = select(leases.c.work).where(leases.c.image_id == bindparam("image")).with_for_update()
@@ -81,7 +84,7 @@ class Transaction:
             found.pop(pending.id, None)
             if (pending.owner, pending.name) == (owner, name) and pending.status not in REMOVED:
                 found[pending.id] = pending
-        return sorted(found.values(), key=lambda each: (each.created_at, each.id))
+        return sorted(found.values(), key=lambda each: each.created_at)
 
     def hold(self, image_id: str) -> bool:
         """Keep a delete of the image from beginning until the commit. Return False if one has begun."""

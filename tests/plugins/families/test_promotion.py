@@ -235,6 +235,15 @@ def test_making_a_family_adopts_the_namesakes(make_team, new_database):
     assert team.glance.as_admin().images.get(images[2]) == before
 
 
+def test_of_namesakes_from_one_second_the_last_with_data_is_adopted(make_team, new_database):
+    team = make_team(database=new_database())
+    images = [team.publish(id=f"{digit}0000000-0000-4000-8000-000000000000") for digit in "321"]
+    for each in images:
+        write(team, each, created_at=datetime(2020, 1, 1, tzinfo=UTC))
+
+    assert [each["id"] for each in team.set()["builds"]] == images[::-1]
+
+
 def test_bookkeeping_does_not_touch_the_current_build(team):
     old, current = team.publish(), team.publish()
     before = team.glance.as_admin().images.get(current)
