@@ -25,7 +25,8 @@ def on_write(transaction: Transaction, old: Image | None, new: Image) -> None:
     """Keep the rule in the families that the image joins, stays in or leaves."""
     if old is not None and _standing(old) == _standing(new):
         return
-    for owner, name in sorted({(it.owner, it.name) for it in (old, new) if it and it.owner and it.name}):
+    # The one that it leaves comes first, or that would carry over the members that the other has given it.
+    for owner, name in dict.fromkeys((it.owner, it.name) for it in (old, new) if it and it.owner and it.name):
         # Read first, so that an image of no family takes no lock.
         if records.read(transaction.connection, owner, name) and (family := records.lock(transaction, owner, name)):
             settle(transaction, family, (old, new))
@@ -73,7 +74,7 @@ def settle(transaction: Transaction, family: FamilyRecord, write: Write | None =
         image = lineup.images[build.image_id]
         own = image.visibility if edited and edited.id == image.id and edited.visibility != image.visibility else None
         try:
-            _promote(lineup, build, outgoing, "It was unhidden.", is_asked=True, visibility=own)
+            _promote(lineup, build, outgoing, "It was unhidden.", new, is_asked=True, visibility=own)
             break
         except (Conflict, Forbidden) as refusal:
             if edited and edited.id == image.id:
@@ -84,7 +85,7 @@ def settle(transaction: Transaction, family: FamilyRecord, write: Write | None =
             lineup.note("hold", "It waits, since the family is promoted by hand.", build.image_id)
         elif family.current_id == previous:
             try:
-                _promote(lineup, build, outgoing, _why_new(build), is_asked=False)
+                _promote(lineup, build, outgoing, _why_new(build), new, is_asked=False)
             except (Conflict, Forbidden) as refusal:
                 lineup.note("hold", str(refusal), build.image_id)
 
@@ -96,12 +97,17 @@ def settle(transaction: Transaction, family: FamilyRecord, write: Write | None =
         visibility = lineup.images[previous].visibility
         if write is not None:
             check_no_public_twin(transaction, family, visibility)
+        if visibility != family.visibility:
+            lineup.note("update", f"It became {visibility}.", previous)
         family.visibility = str(visibility)
     elif family.current_id is None and edited and edited.status in (Status.DEACTIVATED, Status.PENDING_DELETE):
         build = lineup.builds[edited.id]
         if build.last_turn is not None and lineup.is_active(edited.id):
             with suppress(Conflict, Forbidden):
-                _promote(lineup, build, None, "It is active again, and no build was current.", is_asked=True)
+                _promote(lineup, build, None, "It is active again, and no build was current.", new, is_asked=True)
+    for image in lineup.images.values():
+        if image.status not in _WITH_DATA:  # also one that has lost its data, as a location that proves unsafe does
+            lineup.builds[image.id].state, lineup.builds[image.id].number = BuildState.CANDIDATE, None
     lineup.save()
 
 
@@ -116,7 +122,10 @@ def _take_stock(lineup: Lineup, old: Image | None) -> tuple[list[BuildRecord], l
     for image in lineup.images.values():
         build = lineup.builds.get(image.id) or BuildRecord(image_id=image.id)
         is_known = image.id in lineup.builds and build.state is not None
-        is_restored = old is not None and old.id == image.id and old.status in _REMOVED
+        is_written = old is not None and old.id == image.id
+        is_restored = is_written and old is not None and old.status in _REMOVED
+        if build.state is None and is_written and not is_restored and not image.os_hidden:
+            build.number = None  # it is given the name again, and so arrives anew
         if build.state is None or is_restored:
             build.state = BuildState.CANDIDATE if build.number is None and not is_restored else BuildState.WITHDRAWN
         is_new = image.status in _WITH_DATA and build.number is None
@@ -145,14 +154,15 @@ def _promote(
     build: BuildRecord,
     outgoing: Image | None,
     reason: str,
+    written: Image | None,
     *,
     is_asked: bool,
     visibility: Visibility | None = None,
 ) -> None:
-    """Make the build current, or raise and change nothing."""
+    """Make the build current, or raise and change nothing. The caller's rights count only for the `written` image."""
     family, image, previous = lineup.family, lineup.images[build.image_id], lineup.family.current_id
     visibility = visibility or Visibility(family.visibility or image.visibility)
-    lineup.check_visibility(image, visibility)
+    lineup.check_visibility(image, visibility, has_rights=written is not None and written.id == image.id)
     if not lineup.transaction.hold(image.id):
         raise Conflict("The build is being deleted.")
     is_rollback = is_asked and previous is not None and (build.number or 0) < (lineup.builds[previous].number or 0)

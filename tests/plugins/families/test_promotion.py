@@ -128,6 +128,21 @@ def test_an_image_that_is_given_the_name_is_a_new_build(team):
 
     team.change(ready := team.client.uploaded(b"data", name="new"), name=NAME)
     assert team.current() == ready
+    team.change(ready, name="by mistake")
+    team.change(ready, name=NAME)
+    assert team.current() == ready
+
+
+def test_a_build_that_moves_between_families_takes_no_members_back(team_on_each_database):
+    team, testing = team_on_each_database, f"{NAME}-testing"
+    team.share(team.publish(), "p2", "accepted")
+    team.client.call("PUT", f"/v2/families/{testing}", {})
+    before, tested = (team.client.uploaded(b"data", name=testing) for _ in range(2))
+
+    assert team.change(tested, name=NAME) == 200
+
+    assert (team.current(), team.members(tested)) == (tested, {"p2": "accepted"})
+    assert (team.client.listed(f"name={testing}"), team.members(before)) == ([before], {})
 
 
 def test_a_restored_build_stays_hidden(make_team, new_database):
@@ -179,6 +194,19 @@ def test_a_member_cannot_publish_through_a_public_family(team):
     assert team.change(public, os_hidden=False) == 200
 
 
+def test_a_family_that_is_made_private_leaves_no_build_public(team):
+    guest, first = team.acting_as(identity("p2")), team.publish()
+    team.admin.set(visibility="public")
+    second, third = team.admin.publish(), team.admin.publish()
+    team.change(first, visibility="private")
+
+    team.set(visibility="shared")
+
+    assert [team.client.show(each)["visibility"] for each in (first, second, third)] == ["private", "shared", "shared"]
+    assert (guest.client.listed("os_hidden=true"), team.current()) == ([], third)
+    assert [team.history()[0][key] for key in ("reason", "user_id")] == ["It became shared.", "user-of-p1"]
+
+
 def test_only_one_family_of_a_name_is_public(team):
     team.admin.set(visibility="public")
     rival = team.acting_as(identity("p2", "admin,member,reader"))
@@ -205,6 +233,15 @@ def test_making_a_family_adopts_the_namesakes(make_team, new_database):
     team.set()
     assert (team.current(), team.states()) == (images[2], states)
     assert team.glance.as_admin().images.get(images[2]) == before
+
+
+def test_of_namesakes_from_one_second_the_last_with_data_is_adopted(make_team, new_database):
+    team = make_team(database=new_database())
+    images = [team.publish(id=f"{digit}0000000-0000-4000-8000-000000000000") for digit in "321"]
+    for each in images:
+        write(team, each, created_at=datetime(2020, 1, 1, tzinfo=UTC))
+
+    assert [each["id"] for each in team.set()["builds"]] == images[::-1]
 
 
 def test_bookkeeping_does_not_touch_the_current_build(team):
@@ -246,6 +283,16 @@ def test_what_was_written_without_the_plugin_is_repaired(team_on_each_database):
         write(team, image, **values)
         team.glance.jobs.run("family-repair")
         assert (team.current(), team.history()[0]["user_id"]) == (current, "repair")
+
+
+def test_an_admins_write_does_not_publish_what_glance_took_from_a_member(team):
+    team.admin.set(visibility="public")
+    public, members = team.admin.publish(), team.client.uploaded(b"data", name="new")
+    write(team, members, name=NAME)
+
+    team.admin.client.create(name=NAME)
+
+    assert (team.current(), team.client.show(members)["visibility"]) == (public, "shared")
 
 
 def test_a_build_that_is_being_deleted_is_never_made_current(make_glance_service, tmp_path):

@@ -146,6 +146,18 @@ def test_the_job_checks_what_is_due_and_not_what_is_paused(team, upstream):
     assert team.set(source=None)["checking"] is False
 
 
+def test_a_pause_stops_a_check_that_is_reading_the_list(team, upstream):
+    listing = upstream.origin.routes["/SHA256SUMS"]
+
+    def pause(handler):
+        team.set(source=upstream.source | {"paused": True})
+        reply(handler, listing)
+
+    upstream.origin.serve("/SHA256SUMS", pause)
+
+    assert (check(team).checking, upstream.downloads) == (False, 0)
+
+
 def test_a_slow_source_does_not_hold_up_the_request(team, upstream, monkeypatch):
     monkeypatch.setattr(api, "REQUEST_SECONDS", 0.1)
     upstream.origin.trickling("/SHA256SUMS", upstream.origin.routes["/SHA256SUMS"])
@@ -195,6 +207,17 @@ def test_a_source_goes_through_the_guard(make_team, upstream):
     answer = make_team().admin.client.call("PUT", PATH, {"source": upstream.source})
 
     assert (answer.status, upstream.origin.seen) == (400, [])
+
+
+def test_who_may_set_a_source_cannot_publish_through_it(make_team, upstream):
+    team = make_team(LOOPBACK_ALLOWED, files={"policy.yaml": "set_family_source: role:member\n"})
+    team.admin.publish(visibility="public")
+
+    for _ in ("adopting the image", "once the family is there"):
+        refusal = team.client.call("PUT", PATH, {"source": upstream.source})
+        assert (refusal.status, "publicize_image" in refusal.text) == (403, True)
+        team.set()
+    team.set(source=upstream.source, visibility="private")
 
 
 def test_a_source_needs_web_download(make_team, upstream):
