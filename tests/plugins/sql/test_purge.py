@@ -135,3 +135,17 @@ def test_a_purged_image_takes_its_digest_along(repository, db, counts, backdate)
     assert db("purge_images_table") == 0
 
     assert counts("glance_core_digests") == [1]
+
+
+def test_digests_are_matched_to_images_of_another_collation(make_glance, mariadb, tmp_path):
+    glance = make_glance(database=(url := mariadb.new_database()))
+    kept = "SELECT table_name, constraint_name FROM information_schema.referential_constraints"
+    keys = run_sql(url, f"{kept} WHERE constraint_schema = DATABASE() AND referenced_table_name = 'images'")
+    run_sql(url, *(f"ALTER TABLE {table} DROP FOREIGN KEY {key}" for table, key in keys))
+    for table in ("images", *CHILDREN):
+        run_sql(url, f"ALTER TABLE {table} CONVERT TO CHARACTER SET utf8 COLLATE utf8_unicode_ci")
+    images = glance.as_admin().images
+    image = images.upload(images.create(disk_format="raw", container_format="bare"), b"data")
+
+    assert glance._assembly.repository.integrity.unscrubbed(60, limit=5) == [image.id]
+    assert manage.main(["--config-dir", str(tmp_path / "etc"), "db", "purge_images_table"]) == 0

@@ -21,6 +21,7 @@ def upgrade(op: "Operations") -> None:
         Column("broken_off_at", Double),
         mysql_engine="InnoDB",
         mysql_charset="utf8",
+        mysql_collate="utf8_bin",  # it compares with whichever collation Glance's tables have
     )
     op.create_table(
         "glance_core_damage",

@@ -101,7 +101,7 @@ def test_each_phase_waits_for_the_one_before_and_can_be_repeated(site, is_of_gla
         assert site.said == f"2027_1_{phase}\n"
         Glance.from_config(site.etc).close()
 
-    assert (site.db("check"), site.db("upgrade"), site.db("sync", "heads"), site.db("sync", "ocata")) == (0, 0, 0, 1)
+    assert (site.db("check"), site.db("upgrade"), site.db("sync", "heads"), site.db("sync", "pike01")) == (0, 0, 0, 1)
 
 
 def test_another_release_than_the_expected_one_changes_nothing(site, monkeypatch):
