@@ -64,7 +64,7 @@ class Review:
         count = 0
         for setting in self.settings():
             source, section, name, given = setting
-            shown = f"{_shown_section(section)} {_shown(name)}"
+            shown = f"{_shown_section(section)} {_shown_name(name)}"
             for hidden in _STARTS_AN_OPTION.findall("".join(given)):
                 if self.declared(setting._replace(name=hidden)):
                     yield source, f"{_shown_section(section)} {hidden} is indented, so it is read as more of {name}."
@@ -90,7 +90,7 @@ class Review:
                 yield source, f"{shown} is ignored: nothing reads it{self._hedge()}.{self._advice(section, name)}"
         for (source, section), names in strays.items():
             if (count := count + 1) <= MOST_FINDINGS:
-                listed = ", ".join(map(_shown, names[:10])) + (", ..." if names[10:] else "")
+                listed = ", ".join(map(_shown_name, names[:10])) + (", ..." if names[10:] else "")
                 what = f"{_shown_section(section)} is ignored, with {listed}: nothing reads that section{self._hedge()}"
                 yield source, f"{what}.{self._advice_on_section(section, names)}"
         if count > MOST_FINDINGS:
@@ -142,6 +142,13 @@ def _nearest(name: str, candidates: Iterable[str], cutoff: float = 0.7) -> str |
 
 def _shown_section(section: str) -> str:
     return f"[{'DEFAULT' if section == 'default' else _shown(section)}]"
+
+
+def _shown_name(name: str) -> str:
+    """Return an option's name. In a line that lacks its =, or is the rest of a wrapped one, that may be a secret."""
+    if not (plain := re.match(r"[\w.-]+(?=\s|$)", name)):
+        return "a line that starts with no option's name"
+    return _shown(plain[0]) + ("" if plain[0] == name else " ...")
 
 
 def _shown(name: str) -> str:

@@ -22,6 +22,8 @@ _SEPARATE = "separate the items with commas, and close each quote and bracket"
 def items(name: str, value: str, *, has_bounds: bool = False) -> list[str]:
     """Read a list. `has_bounds` says that Glance needs brackets around it."""
     text = _body(name, value, has_bounds=has_bounds)
+    if name.endswith("levels"):
+        text = re.sub(r"[ \t]*=[ \t]*", "=", text)
     found = [_unquoted(name, each) for each in _split(text, at_spaces=_is_of_words(name))]
     if name.endswith("roles") and text == raw_text(value).partition(" #")[0].strip().strip("[]"):
         words = [each.split() for each in _split(text, at_spaces=False)]

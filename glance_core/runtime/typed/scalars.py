@@ -12,18 +12,19 @@ _SECRET_NAME = re.compile(r"pass(word|wd|phrase)?$|secret(_id)?$|token$|keys?$|c
 _TEXT_NAME = re.compile(r"description|format|message|parameters|pattern|regex|template|text|title|^logging_")
 _PATH_NAME = re.compile(r"(dirs?|directory|file|folder|paths?|cacert|_conf|config|_append|_db)$")
 _URL_NAME = re.compile(r"(connection|connection_string|url|uri)$")
-_SPACED_NAME = re.compile(r"(name|user|container|region)$")  # Keystone and Swift allow spaces in these
+_SPACED_NAME = re.compile(r"(name|user|container|region|volume_type)$")  # Keystone, Swift and Cinder allow spaces
 
 _URL = re.compile(r"[a-z][\w+.-]*://", re.I)
 _FILE_URL = re.compile(r"sqlite[\w+]*:///|file://", re.I)
 _PATH = re.compile(r"(~|\.{0,2})/")
 _QUOTED = re.compile(r"""(["'])((?:(?!\1).)*)\1(\s*[#;].*)?""")
 _ONE_WORD = re.compile(r"\S*(\s+([#;]|//\s).*)?|[#;]+\s.*|\S+#\s.*")
-_MARK = re.compile(r"(?:^|\s+)[#;]|\s+//(?=\s)|#(?=\s)")
+_MARK = re.compile(r"(?:^|\s+)[#;]|\s+//(?=\s)|[#;](?=\s)")
 _PLAIN_COMMENT = re.compile(r"(?:^|\s+)(?:[#;]+|//)(?:\s|$)")
 _NUMBERED = re.compile(r"\s+#[0-9]+(/|$)")  # as in "disk #2"
 # host:port and then a comment with a mail address is no user and password.
-_CREDENTIALS = re.compile(r"(?://|,)[^\s:/@,]*:(?![0-9]+(?:/\S*)?\s(?![^@]*@\S+/))[^@]*@|[?&]passw(?:or)?d=[^&]*")
+_CREDENTIALS = re.compile(r"(?://|,)(?!\[)[^\s:/@,]*:(?![0-9]+(?:/\S*)?\s(?![^@]*@\S+/))[^@]*@|[?&]passw(?:or)?d=[^&]*")
+_ASSIGNMENT = re.compile(r"\n(\w+)[ \t]*=")
 
 AMBIGUOUS = "may end in a comment; put the comment on a line of its own, or the whole value in quotes"
 
@@ -34,6 +35,12 @@ def is_path_option(name: str) -> bool:
 
 def is_text_option(name: str) -> bool:
     return bool(_TEXT_NAME.search(name)) and not is_path_option(name)
+
+
+def swallowed_secret(value: str) -> str | None:
+    """Return the name of an option that may hold a secret, if it is indented and so has become part of `value`."""
+    names = _ASSIGNMENT.findall(value)
+    return next((name for name in names if _SECRET_NAME.search(name) or _URL_NAME.search(name)), None)
 
 
 def word(value: str) -> str:

@@ -7,13 +7,14 @@ from typing import Any
 from oslo_config import cfg, types
 
 from glance_core.runtime.typed import lists, scalars, sizes
-from glance_core.runtime.typed.written import raw_text
+from glance_core.runtime.typed.written import Unclear, Written, raw_text
 
 _WORDS = (types.Boolean, types.Number, types.Range, types.HostAddress, types.Hostname, types.IPAddress)
 
 
 def read(opt: cfg.Opt, value: Any) -> Any:
     """Return the option's value, or raise `ValueError`. A type that is not oslo.config's gets the text as it is."""
+    _refuse_swallowed_secret(opt, value)
     if not opt.multi:
         return opt.type(_as_meant(opt, value) if isinstance(value, str) and value != opt.default else value)
     lines = [value] if isinstance(value, str) else value  # a variable has one
@@ -28,9 +29,16 @@ def doubt(opt: cfg.Opt, value: str) -> str | None:
     with suppress(ValueError):  # whoever reads the option refuses it
         if _is_flat_list(opt.type) and lists.may_lack_commas(opt.dest, value):
             return "is read as one item with spaces in it. Separate items with commas, or put the one in quotes"
-        if is_bare and re.search(r"\s[#;]\s", scalars.string(opt.dest, value, is_secret=opt.secret)):
+        if is_bare and re.search(r"\s[#;]\s", _as_meant(opt, value)):
             return "is read with what looks like a comment as part of it. If that is right, put it all in quotes"
     return None
+
+
+def _refuse_swallowed_secret(opt: cfg.Opt, value: Any) -> None:
+    """A value that is no secret may be quoted in an error, or served, as a store's description is."""
+    for text in value if isinstance(value, list) else [value]:
+        if isinstance(text, Written) and not opt.secret and (name := scalars.swallowed_secret(text)):
+            raise Unclear(f"the line of {name} is indented, which makes it part of this value")
 
 
 def _as_meant(opt: cfg.Opt, value: str) -> Any:

@@ -40,6 +40,9 @@ def start(make_glance, caplog):
         ("[keystone_authtokn]\nauth_type = password\npassword = s3cret", "Did you mean [keystone_authtoken]?"),
         ("[keystone_authtoken]\npasword = s3cret", "Did you mean password?"),
         ("[oslo_messaging_rabbit]\nrabbit_ha_queue = 1", "Did you mean rabbit_ha_queues?"),
+        ("[keystone_authtoken]\npassword s3cret==", "password ... is ignored"),
+        ("[keystone_authtokn]\npassword s3cret==", "is ignored, with password ..."),
+        ("[DEFAULT]\ns3cret@mq:5672/", "a line that starts with no option's name is ignored"),
         ("[oslo_concurrency]\nlock_pth = /a", "lock_pth is ignored"),
         ("[stoer1]\nfilesystem_store_datadir = /a", "No store in enabled_backends has that id. Did you mean [store1]?"),
         ("[ceph]\nrbd_store_pool = images", "[ceph] is ignored, with rbd_store_pool"),
@@ -59,6 +62,10 @@ def test_a_mistake_is_named_once(start, text, words):
     assert words in warning
     assert "more.conf: " in warning
     assert "s3cret" not in warning
+
+
+def test_a_comment_that_is_left_out_is_not_named(start):
+    assert start("[DEFAULT]\nuser_storage_quota = 1 GiB # for now") == []
 
 
 def test_a_misspelt_variable_is_named_but_not_another_services(start, monkeypatch):

@@ -9,6 +9,7 @@ from glance_core.errors import ConfigError
 OPTS = [
     *map(cfg.StrOpt, ["data_dir", "auth_url", "flavor", "project_name", "store_description", "api_key", "greeting"]),
     *(cfg.StrOpt(name, secret=True) for name in ("password", "connection", "transport_url")),
+    cfg.StrOpt("cinder_volume_type"),
     cfg.StrOpt("mode", choices=["fast", "safe"]),
     cfg.IntOpt("workers", default=4),
     cfg.BoolOpt("debug"),
@@ -68,6 +69,10 @@ READ = [
     ("password", '"a" # of the service', "a"),
     *(("flavor", text, "keystone") for text in ("keystone # a", "keystone #a", "keystone ;a", "'keystone' # a")),
     ("project_name", "Team #1 # ours", "Team #1"),
+    ("cinder_volume_type", "Tier #1 SSD # ours", "Tier #1 SSD"),
+    ("auth_url", "http://[::1]:5000 # ask bob@x.org", "http://[::1]:5000"),
+    ("auth_url", "http://id:5000; the old one", "http://id:5000"),
+    ("default_log_levels", "a = WARN, b =INFO", ["a=WARN", "b=INFO"]),
     ("mode", "safe # not fast", "safe"),
     *(("workers", text, 8) for text in ("8 # cores", "8#cores", "8 ; cores", '"8" # cores', "8\n  # cores")),
     ("workers", "# later", 4),
@@ -107,6 +112,9 @@ READ = [
 REFUSED = [
     *(("data_dir", text) for text in ("/srv/a #big", "/srv/a# big", "~nobody-here/a", '"/srv/a', "\u201c/srv/a\u201d")),
     ("data_dir", "/srv/a\n  workers = 3"),
+    ("data_dir", "/srv/a; big"),
+    *((name, "a\n  s3_store_secret_key = s3cret") for name in ("flavor", "store_description", "cities", "driver")),
+    ("enabled_backends", "a:file\n  transport_url = rabbit://u:s3cret@mq/"),
     ("connection", "mysql://u:s3cret@db/g\n  max_retries = 3"),
     ("project_name", "service #ours"),
     *(("workers", text) for text in ("8;16", "8 cores", "8 KB")),
