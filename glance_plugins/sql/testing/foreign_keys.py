@@ -49,7 +49,7 @@ def _why_never_null(tables: Mapping[str, Table], table: Table, name: str) -> str
     if column.is_required or column.is_computed or name in table.primary_key:
         return "is NOT NULL, computed or in the primary key"
     if name in table.checked:
-        return "has a CHECK"
+        return "is named by a CHECK or a computed column"
     for other in tables.values():
         for key in other.keys:
             is_to_it = key.target.name.lower() == table.name and name in key.target_columns

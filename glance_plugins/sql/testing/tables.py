@@ -103,12 +103,12 @@ class Table:
     added: Release | None = None
     columns: dict[str, Column] = field(default_factory=dict)
     primary_key: set[str] = field(default_factory=set)
-    checked: set[str] = field(default_factory=set)  # the columns that a CHECK names
+    checked: set[str] = field(default_factory=set)  # the columns that a CHECK or a computed column names
     keys: list[ForeignKey] = field(default_factory=list)
 
     def add(self, element: exp.Expr, release: Release | None) -> None:
         """Take in a column or a constraint, as CREATE TABLE or ALTER TABLE ADD has it."""
-        for check in element.find_all(exp.CheckColumnConstraint, exp.Check):
+        for check in element.find_all(exp.CheckColumnConstraint, exp.Check, *_COMPUTED):
             self.checked |= {each.name.lower() for each in check.find_all(exp.Identifier)}
         if isinstance(element, exp.ColumnDef | exp.Identifier):
             column = Column.of(element, release)
