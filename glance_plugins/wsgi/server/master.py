@@ -32,12 +32,14 @@ class Master(Arbiter):  # type: ignore[misc]
         _freeze_memory()
 
     def handle_hup(self) -> None:
-        running = self.app.service
+        running, cause = self.app.service, None
         try:
             self._try_apart(partial(self.app.load_service, running))
             service = self.app.load_service(running)
         except Exception as error:
-            LOG.error("The config was not reloaded, and the old one stays: %s", _cause(error))
+            cause = _cause(error)
+        if cause is not None:  # within `except`, oslo.log would add the cause a second time
+            LOG.error("The config was not reloaded, and the old one stays: %s", cause)
             return
         try:
             running.glance.close()  # this process's copy, or new workers would keep its metrics' port open

@@ -102,6 +102,7 @@ def test_a_bad_config_is_logged_and_a_good_one_moves_the_port_and_the_log(tmp_pa
         pids, logging = server.pids(), f"[DEFAULT]\nlog_config_append = {log_config}\n"
         reload(server, logging + "image_size_cap = big", says="[DEFAULT] image_size_cap")
         reload(server, f"[DEFAULT]\nbind_port = {taken.getsockname()[1]}", says="Address already in use")
+        assert server.log.read_text().count("Address already in use") == 1
         assert (server.pids(), server.client.get("/v2/images").status) == (pids, 200)
 
         reload(server, logging + f"bind_port = {(port := free_port())}", log=log)
