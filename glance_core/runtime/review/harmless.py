@@ -21,7 +21,7 @@ MISSED = {"taskflow_executor": ["conversion_format"], "*": ["filesystem_store_ti
 # Deployment tools write these for Glance's helpers, for older releases of it, or for their own scripts.
 _LEFT_BY_TOOLS = {
     "default": [
-        *("backlog", "http_keepalive", "max_header_line", "tcp_keepidle", "verbose"),
+        *("backlog", "http_keepalive", "max_header_line", "tcp_keepidle", "verbose", "watch_log_file"),
         *("enable_v[12]_api", "enable_v[12]_registry", "registry_*", "use_user_token"),
         *("cinder_catalog_info", "use_forwarded_for"),
     ],
