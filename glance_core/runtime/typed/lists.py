@@ -9,8 +9,8 @@ from glance_core.runtime.typed.written import Unclear, raw_text
 # No item of these lists has a space, so a space can stand for a comma.
 _OF_WORDS = re.compile(
     r"(backends|formats|headers|hooks|hosts|labels|levels|methods|middleware|networks|nonfatal|notifications|origin"
-    r"|plugins|ports|properties|ranges|routes|schemes|secrets|servers|stores|topics|types|information|^target_keys"
-    r"|^driver)$"
+    r"|plugins|ports|properties|ranges|routes|schemes|secrets|servers|(?<!data)stores|topics|types|information"
+    r"|^target_keys|^driver)$"
 )
 _KEYSTONE_ROLES = {"admin", "manager", "member", "reader", "service", "_member_"}
 _QUOTED = r"""(?<![^\s,:\[({])(?:"[^"\n]*"|'[^'\n]*')(?![^\s,:\])}#;])"""

@@ -12,7 +12,7 @@ _SECRET_NAME = re.compile(r"pass(word|wd|phrase)?$|secret(_id)?$|token$|keys?$|c
 _TEXT_NAME = re.compile(r"description|format|message|parameters|pattern|regex|template|text|title|^logging_")
 _PATH_NAME = re.compile(r"(dirs?|directory|file|folder|paths?|cacert|_conf|config|_append|_db)$")
 _URL_NAME = re.compile(r"(connection|connection_string|url|uri)$")
-_SPACED_NAME = re.compile(r"(name|user|container|region|volume_type)$")  # Keystone, Swift and Cinder allow spaces
+_SPACED_NAME = re.compile(r"(name|user|container|region|volume_type|datastores)$")  # these may have spaces
 
 _URL = re.compile(r"[a-z][\w+.-]*://", re.I)
 _FILE_URL = re.compile(r"sqlite[\w+]*:///|file://", re.I)
@@ -88,7 +88,7 @@ def spaced_name(line: str) -> str:
     for mark in _MARK.finditer(line):
         if _PLAIN_COMMENT.match(line, mark.start()):
             return line[: mark.start()]
-        if mark[0][0].isspace() and not re.match(r"\s+#[0-9]+([\s,\]]|$)", line[mark.start() :]):
+        if mark[0][0].isspace() and not re.match(r"\s+#[0-9]+([\s,:\]]|$)", line[mark.start() :]):
             raise Unclear(AMBIGUOUS)
     return line
 

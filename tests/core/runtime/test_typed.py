@@ -23,7 +23,7 @@ OPTS = [
     cfg.ListOpt("allowed_ports", item_type=types.Port(), bounds=True),
     *map(cfg.DictOpt, ["enabled_backends", "inject"]),
     cfg.DictOpt("http_proxy_information", secret=True),
-    *map(cfg.MultiStrOpt, ["datadirs", "driver", "policy_dirs"]),
+    *map(cfg.MultiStrOpt, ["datadirs", "driver", "policy_dirs", "vmware_datastores"]),
 ]
 TWO = [
     *("a,b", "a, b,", "[a,b]", "[ a , b, ]", "['a', 'b']", '["a","b"]', "'a', 'b'", '"a,b"', '"[a, b]"', "(a, b)"),
@@ -106,6 +106,8 @@ READ = [
     ("http_proxy_information", "http:u:p #x@proxy:3128 # ours", {"http": "u:p #x@proxy:3128"}),
     *(("datadirs", text, ["/a:1", "/b:2"]) for text in ("/a:1, /b:2 # two", "['/a:1', '/b:2']", "/a:1 /b:2")),
     ("datadirs", "/a,b:1", ["/a,b:1"]),
+    ("vmware_datastores", "Main DC:datastore1 (2):100 # fast", ["Main DC:datastore1 (2):100"]),
+    ("vmware_datastores", "dc:disk #2:100", ["dc:disk #2:100"]),
     ("policy_dirs", "a.d, b.d", ["a.d", "b.d"]),
     ("driver", "[messagingv2, log] # both", ["messagingv2", "log"]),
 ]
