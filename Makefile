@@ -26,7 +26,7 @@ minio_CONDA := minio-server minio-client
 
 # Suites that need root or a special machine have targets of their own.
 APART := k8s plugins/stores/bridge/ceph plugins/stores/bridge/swift
-PYTEST := $(BIN)/pytest --dist loadgroup $(APART:%=--ignore tests/%)
+PYTEST := $(BIN)/pytest --dist loadgroup --no-loadscope-reorder $(APART:%=--ignore tests/%)
 MARKED := servers or programs or slow
 
 .PHONY: serve test test-all test-marked test-upgrade test-operator test-csi test-ceph test-swift bench

@@ -66,7 +66,8 @@ def test_no_request_fails_and_nothing_is_lost(server_url, tmp_path):
             assert [db(each) for each in ("check", "expand", "check", "migrate")] == [3, 0, 4, 0]
             swap(0, glances, cores)
             swap(1, glances, cores)
-            assert run_sql(server_url, "SELECT release_name FROM glance_core_servers") == [("2027.1",)] * 2
+            announced = run_sql(server_url, "SELECT release_name FROM glance_core_servers WHERE owner = 'glance-core'")
+            assert announced == [("2027.1",)] * 2
             assert [db(each) for each in ("check", "contract", "check")] == [4, 0, 0]  # Glance wrote after migrate
             swap(0, cores, glances)
             swap(1, cores, glances)

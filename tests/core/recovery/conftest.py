@@ -12,7 +12,7 @@ def make_site(make_glance):
         methods = {"enabled_import_methods": "[glance-direct,web-download,copy-image]"}
         glance = make_glance({"DEFAULT": methods} | LOOPBACK_ALLOWED | (config or {}), **options)
         url = glance.context.conf.database.connection
-        glance.leases = lambda: run_sql(url, "SELECT * FROM glance_core_leases")
+        glance.leases = lambda: run_sql(url, "SELECT * FROM glance_core_leases WHERE work <> 'job'")
         glance.expire = lambda: run_sql(url, "UPDATE glance_core_leases SET expires_at = 0")
         return glance
 

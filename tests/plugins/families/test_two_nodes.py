@@ -44,7 +44,7 @@ def looking_up(nodes, names):
     ended, seen = threading.Event(), set()
 
     def look():
-        while not ended.wait(0.005):
+        while not ended.wait(0.005 * len(names) ** 2):
             for node, name in ((node, name) for node in nodes for name in names):
                 with suppress(ConnectionError, HTTPException):
                     found = node.client.get(f"/v2/images?name={name}", identity("p2")).json["images"]
@@ -77,7 +77,7 @@ def stock_clients_looking_up(node, name, workdir):
             assert cli.json(login, "image", "show", name)["status"] == "active"
             found = ansible.run("image_info", name=name)["images"]
             assert [each["status"] for each in found] == ["active"]
-            if ended.wait(1):
+            if ended.wait(5):
                 return
 
     with closing(Origin()) as proxy, closing(Openstack(workdir)) as cli, ThreadPoolExecutor() as pool:

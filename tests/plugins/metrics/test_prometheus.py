@@ -10,8 +10,12 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from glance_core import Glance
+from glance_plugins.families import Families
 from tests.plugins.metrics.scraping import Metrics
 from tests.support.client import Client, until
+from tests.support.config import sync
+from tests.support.origin import LOOPBACK_ALLOWED
 from tests.support.processes import Daemon, free_port
 from tests.support.programs import ROOT, need
 from tests.support.servers import Server
@@ -43,6 +47,7 @@ def site(tmp_path_factory):
     features = {
         "DEFAULT": {"image_cache_dir": folder / "cache"},
         "oslo_messaging_notifications": {"driver": "log", "transport_url": "fake://"},
+        **LOOPBACK_ALLOWED,
     }
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -68,7 +73,12 @@ def site(tmp_path_factory):
     ]
     prometheus = Daemon(command, folder / "prometheus.log", is_ready, cwd=folder)
     try:
-        with Server(folder, metrics.config | features, workers=2) as server:
+        server = Server(folder, metrics.config | features, workers=2)
+        sync(server.etc)
+        with Glance.from_config(server.etc) as glance:  # first, since a scrape's answer is kept
+            source = {"type": "checksums", "url": f"{server.url}/no-such-list", "file": "disk"}
+            Families(glance, glance.as_admin()).set("debian", source=source)
+        with server:
             server.client.download(image := server.client.uploaded(b"data"))
             server.client.show(image)
             until(lambda: ask("query", query="rate(glance_http_requests_total[1m])")["result"], 60)
