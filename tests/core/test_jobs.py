@@ -79,13 +79,14 @@ def test_nodes_keep_to_the_period_between_them(make_node):
     assert starts[3] - began > 0.89
 
 
+@pytest.mark.slow
 def test_a_run_outlasts_its_lease_and_is_not_begun_twice(make_node):
     runs = []
-    first, second = (make_node(nightly(until_stopped(runs), every=0.1), lease_seconds=1) for _ in range(2))
+    first, second = (make_node(nightly(until_stopped(runs), every=0.1), lease_seconds=3) for _ in range(2))
     first.keep_recovering()
     until(lambda: runs)
     second.keep_recovering()
-    time.sleep(1.5)
+    time.sleep(4)
 
     assert (runs, info(second).is_running) == ([first], True)
     with pytest.raises(Conflict, match="running already"):
