@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from glance_core import Glance, PluginContext, get_logger
-from glance_core.errors import Invalid, Unavailable
+from glance_core.errors import Invalid
 from glance_core.ports import Command
 from glance_plugins.cache.cache import Cache
-from glance_plugins.cache.folder import CacheFolder
+from glance_plugins.cache.folder import CacheFolder, unusable
 from glance_plugins.cache.keeper import Keeper
 from glance_plugins.cache.options import OPTS
 
@@ -48,17 +48,13 @@ def _command(words: str, help: str, work: Callable[[PluginContext, Cache], None]
             LOG.info("No server has used %s yet", options.image_cache_dir)
             return
         except OSError as error:
-            raise _unusable(error) from error
+            raise unusable(error) from error
         try:
             work(context, Cache(context, options))
         except OSError as error:
-            raise _unusable(error) from error
+            raise unusable(error) from error
 
     return Command(words, help=help, run=run)
-
-
-def _unusable(error: OSError) -> Unavailable:
-    return Unavailable(f"The cache's folder cannot be used: {error.strerror or error}.")
 
 
 COMMANDS = [

@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
-from glance_core.errors import Invalid
+from glance_core.errors import Invalid, Unavailable
 
 ABANDONED_SECONDS = 300  # Glance takes no lock, so an unlocked file may still have a writer
 _EVICTED = ".evicted"
@@ -173,3 +173,8 @@ def close_to_others(path: Path) -> None:
     with suppress(OSError):
         if not stat.S_ISLNK(mode := path.lstat().st_mode) and mode & stat.S_IRWXO:
             path.chmod(stat.S_IMODE(mode) & ~stat.S_IRWXO)
+
+
+def unusable(error: OSError) -> Unavailable:
+    """Return the error to raise when the cache's folder fails."""
+    return Unavailable(f"The cache's folder cannot be used: {error.strerror or error}.")

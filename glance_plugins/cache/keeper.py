@@ -10,6 +10,7 @@ from functools import partial
 from glance_core import Glance, Image, PerProcess, Status, get_logger
 from glance_core.errors import GlanceError, Invalid, NotFound, Unavailable
 from glance_plugins.cache.cache import Cache, logging_failure
+from glance_plugins.cache.folder import unusable
 
 LOG = get_logger(__name__)
 ROUND_SECONDS = 60.0
@@ -41,7 +42,7 @@ class Keeper:
             due = (each for each in queued if time.time() - queued[each].st_mtime >= ROUND_SECONDS)
             self.fetch_all(due, checkpoint)
         except OSError as error:
-            raise Unavailable(f"The cache's folder cannot be used: {error.strerror}.") from error
+            raise unusable(error) from error
 
     def fetch_all(self, image_ids: Iterable[str], checkpoint: Callable[[], None]) -> None:
         """Fetch queued images, one by one. Raise `Unavailable` if any has failed and stays queued."""

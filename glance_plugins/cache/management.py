@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from glance_core import Image, Session, Status
-from glance_core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
+from glance_core.errors import Conflict, Forbidden, Invalid, NotFound
 from glance_plugins.cache.cache import Cache
+from glance_plugins.cache.folder import unusable
 from glance_plugins.cache.hooks import ActiveCache
 from glance_plugins.cache.indexes import CentralIndex, IndexEntry
 from glance_plugins.cache.keeper import check_fetchable
@@ -108,7 +109,7 @@ class CacheManagement:
         try:
             yield active.cache
         except OSError as error:
-            failure = Unavailable(f"The cache's folder cannot be used: {error.strerror}.")
+            failure = unusable(error)
             failure.add_note(f"Path: {error.filename}")
             raise failure from error
 
