@@ -173,7 +173,7 @@ class Families:
     def prune(self, name: str, /, *, owner: str | None = None, dry_run: bool = False) -> Pruned:
         """Delete now, as the caller, the builds that the family no longer keeps. With `dry_run`, only name them."""
         family = self._access.find_to_change(name, owner, "modify_family")
-        doomed = self._transactions.read(self._session, lambda it: retention.expired_in(Lineup(it, _read(it, family))))
+        doomed = self._transactions.read(self._session, lambda it: retention.read_expired(it, _read(it, family)))
         if dry_run:
             return Pruned(deleted=[each.id for each in doomed], spared={})
         return retention.delete(self._session, doomed, lambda: None)
@@ -225,7 +225,7 @@ class Families:
         """Give it to the current build, and to each other that is open to more. Go on if one is promoted meanwhile."""
         wider, changed = _NARROWEST_FIRST[_NARROWEST_FIRST.index(visibility) + 1 :], set()
         while True:
-            lineup = self._transactions.read(self._session, lambda it: Lineup(it, _read(it, family)))
+            lineup = self._lineup(family)
             due = [each.id for each in lineup.images.values() if each.visibility in wider]
             if (current := lineup.images.get(lineup.family.current_id or "")) and current.visibility is not visibility:
                 due = [*(each for each in due if each != current.id), current.id]  # last, so that a retry does the rest
@@ -237,8 +237,10 @@ class Families:
             changed.update(due)
 
     def _with_builds(self, family: FamilyRecord) -> Family:
-        lineup = self._transactions.read(self._session, lambda it: Lineup(it, _read(it, family)))
-        return self._shown(lineup)
+        return self._shown(self._lineup(family))
+
+    def _lineup(self, family: FamilyRecord) -> Lineup:
+        return self._transactions.read(self._session, lambda it: Lineup(it, _read(it, family)))
 
     def _shown(self, lineup: Lineup) -> Family:
         return self._access.shown(lineup.family, lineup.builds, lineup.images)

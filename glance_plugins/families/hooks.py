@@ -12,7 +12,6 @@ from glance_core.errors import GlanceError, one_line, quoted
 from glance_core.ports import Event, Periodic, Series, hookimpl
 from glance_plugins.families import promotion, records, retention, series, subscription
 from glance_plugins.families.history import PROMOTIONS
-from glance_plugins.families.lineup import Lineup
 from glance_plugins.families.records import FamilyRecord
 from glance_plugins.families.subscription import Subscriptions
 from glance_plugins.families.tables import families
@@ -92,7 +91,7 @@ class Keeper:
     def _prune(self, owner: str, name: str, checkpoint: Checkpoint) -> None:
         def expired(transaction: Transaction) -> list[Image]:
             family = records.read(transaction.connection, owner, name)
-            return retention.expired_in(Lineup(transaction, family)) if family else []
+            return retention.read_expired(transaction, family) if family else []
 
         session = self._glance.as_admin(owner, user_id="retention")
         retention.delete(session, self._transactions.read(session, expired), checkpoint)

@@ -84,6 +84,10 @@ class FamilyRecord:
     def id(self) -> str:
         return family_id(self.owner, self.name)
 
+    @property
+    def keeps_all(self) -> bool:
+        return self.keep is None and self.keep_days is None
+
 
 def family_id(owner: str, name: str) -> str:
     return hashlib.sha256(json.dumps([owner, name]).encode()).hexdigest()

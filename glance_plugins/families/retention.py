@@ -8,13 +8,14 @@ from glance_core.errors import DataInUse, GlanceError, NotFound, one_line
 from glance_plugins.families.lineup import Lineup
 from glance_plugins.families.model import BuildState, Pruned
 from glance_plugins.families.records import BuildRecord, FamilyRecord
+from glance_plugins.sql import Transaction
 
 LOG = get_logger(__name__)
 
 
 def expired(family: FamilyRecord, builds: Mapping[str, BuildRecord], images: Mapping[str, Image]) -> list[Image]:
     """Return the builds that no rule keeps, oldest first. Only those count that have had data."""
-    if family.keep is None and family.keep_days is None:
+    if family.keeps_all:
         return []
     if (shown := images.get(family.current_id or "")) and shown.os_hash_algo and not shown.os_hash_value:
         return []  # its location is still being read, and may prove unsafe
@@ -35,8 +36,12 @@ def expired(family: FamilyRecord, builds: Mapping[str, BuildRecord], images: Map
     return [images[each.image_id] for each in counted[: -family.keep if family.keep else None] if not is_kept(each)]
 
 
-def expired_in(lineup: Lineup) -> list[Image]:
-    return expired(lineup.family, lineup.builds, lineup.images)
+def read_expired(transaction: Transaction, family: FamilyRecord) -> list[Image]:
+    """Return the same from the database. A family that keeps all its builds may have many, and none is read."""
+    if family.keeps_all:
+        return []
+    lineup = Lineup(transaction, family)
+    return expired(family, lineup.builds, lineup.images)
 
 
 def delete(session: Session, doomed: list[Image], checkpoint: Callable[[], None]) -> Pruned:

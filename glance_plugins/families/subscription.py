@@ -221,6 +221,6 @@ def _provenance(family: FamilyRecord, published: Published) -> dict[str, str]:
     if dated := re.search(r"(?<!\d)20\d{6}", published.version or ""):
         with suppress(ValueError):
             built = datetime.strptime(dated[0], "%Y%m%d").replace(tzinfo=UTC)
-    validity = f"last-{family.keep}" if family.keep else "forever" if family.keep_days is None else "none"
+    validity = f"last-{family.keep}" if family.keep else "forever" if family.keeps_all else "none"
     source = redacted_document(published.url)
     return {"image_source": source, "image_build_date": f"{built:%Y-%m-%d}", "uuid_validity": validity}
