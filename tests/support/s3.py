@@ -22,6 +22,7 @@ except ImportError:
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 ACCESS_KEY, SECRET_KEY = "GLANCETESTACCESS", "top/secret+of/the+tests"
+SMALL_PARTS = {"large_object_size": 0, "large_object_chunk_size": 5}
 READER_KEY = "GLANCETESTREADER"  # with the same secret, and no right to write
 _PARTS = ("master", "volume", "filer", "s3")
 _LISTENERS = [f"{part}.port{kind}" for part in _PARTS for kind in ("", ".grpc")]

@@ -9,11 +9,12 @@ from glance_core.errors import DataNotFound, StoreUnavailable
 from glance_core.ports import Access, Write
 from glance_core.testing import StoreContract
 from glance_plugins.stores.s3 import S3Store
-from tests.plugins.stores.s3.test_store import SMALL_PARTS, begin, in_brief, read
+from tests.plugins.stores.s3.test_repair import in_brief
+from tests.plugins.stores.s3.test_store import begin, read
 from tests.support.catalog import stored
 from tests.support.config import write_config
 from tests.support.disks import MIB
-from tests.support.s3 import ACCESS_KEY, MinIO, store_options
+from tests.support.s3 import ACCESS_KEY, SMALL_PARTS, MinIO, store_options
 
 ACCESS = Access(caller=Caller())
 ATTEMPT = Write(caller=Caller(), image_id="11111111-2222-3333-4444-555555555555", attempt_id="a")
